@@ -1,0 +1,149 @@
+//! Every label, annotation and driver name, once.
+
+pub const GROUP: &str = "volumeguard.dev";
+pub const POLICY_NAME: &str = "default";
+/// The field manager of every write that volumeguard makes.
+pub const MANAGER: &str = "volumeguard";
+
+// Set by users.
+pub const IGNORE: &str = "volumeguard.dev/ignore";
+pub const NODE_GROUPS: &str = "volumeguard.dev/node-groups";
+pub const ALLOW_NODE_REPLACEMENT: &str = "volumeguard.dev/allow-node-replacement";
+
+// Markers: what volumeguard changed.
+pub const MIGRATED_FROM: &str = "volumeguard.dev/migrated-from";
+pub const BINDING_MODE: &str = "volumeguard.dev/binding-mode";
+pub const MANAGED_TOPOLOGY: &str = "volumeguard.dev/managed-topology";
+pub const INJECTED_TAINTS: &str = "volumeguard.dev/injected-taints";
+
+/// The class that the leader applies as a dry run, and the stamp that the webhook gives it.
+pub const PROBE_CLASS: &str = "volumeguard-probe";
+pub const PROBE_STAMP: &str = "volumeguard.dev/probed";
+
+// Provisioners and their parameters.
+pub const IN_TREE: &str = "kubernetes.io/aws-ebs";
+pub const DRIVER: &str = "ebs.csi.aws.com";
+pub const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+pub const CSI_PARAMETER_PREFIX: &str = "csi.storage.k8s.io/";
+pub const CSI_FSTYPE: &str = "csi.storage.k8s.io/fstype";
+pub const AUTO_IOPS: &str = "allowAutoIOPSPerGBIncrease";
+pub const TAG_PARAMETER_PREFIX: &str = "tagSpecification";
+
+// The driver.
+pub const DRIVER_CONTAINER: &str = "ebs-plugin";
+pub const STARTUP_TAINT: &str = "ebs.csi.aws.com/agent-not-ready";
+pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
+pub const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
+
+// Topology.
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
+pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const ZONE_KEYS: [&str; 3] = [ZONE, EBS_ZONE, BETA_ZONE];
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+pub const EBS_TOPOLOGY_PREFIX: &str = "topology.ebs.csi.aws.com/";
+pub const OUTPOST_ID: &str = "topology.ebs.csi.aws.com/outpost-id";
+
+// Nodes.
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
+pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+pub const PROVISIONER: &str = "karpenter.sh/provisioner-name";
+pub const EKS_GROUP: &str = "eks.amazonaws.com/nodegroup";
+/// The labels by which EKS, eksctl, kOps and Gardener name a node's group.
+pub const GROUP_LABELS: [&str; 4] =
+    [EKS_GROUP, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", "worker.gardener.cloud/pool"];
+/// Labels that a node gets from its instance type or its cloud, without its group naming them.
+pub const INSTANCE_LABELS: [&str; 4] = [ARCH, INSTANCE_TYPE, ZONE_ID, "node.kubernetes.io/windows-build"];
+pub const KARPENTER_LABEL_PREFIXES: [&str; 2] = ["karpenter.sh/", "karpenter.k8s.aws/"];
+pub const EKS_LABEL_PREFIX: &str = "eks.amazonaws.com/";
+/// Old spellings of node labels, with today's.
+pub const LABEL_ALIASES: [(&str, &str); 6] = [
+    (BETA_ZONE, ZONE),
+    (EBS_ZONE, ZONE),
+    (BETA_REGION, REGION),
+    ("beta.kubernetes.io/os", OS),
+    ("beta.kubernetes.io/arch", ARCH),
+    ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
+];
+/// Prefixes of the taints that a node carries only while it boots, drains or is unwell.
+pub const PASSING_TAINT_PREFIXES: [&str; 18] = [
+    UNSCHEDULABLE_TAINT,
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    "karpenter.sh/disrupt",
+    "karpenter.sh/unregistered",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "aws-node-termination-handler/",
+    "eks.amazonaws.com/nodegroup",
+];
+/// The ending that drivers and network plugins give their startup taints.
+pub const STARTUP_TAINT_SUFFIX: &str = "/agent-not-ready";
+
+// Classes, claims and pods.
+pub const DEFAULT_CLASS: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+pub const BETA_CLAIM_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Labels that differ on every pod of a StatefulSet.
+pub const PER_POD_LABELS: [&str; 2] = ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
+
+// Deployment tools.
+pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const ARGO_TRACKING: [&str; 2] = ["argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance"];
+pub const FLUX_TRACKING: [&str; 2] = ["kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"];
+
+// Karpenter.
+pub const AWS_NODE_CLASS_GROUP: &str = "karpenter.k8s.aws";
+
+// cluster-autoscaler and AWS.
+pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
+pub const AUTOSCALER_TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/";
+pub const TEMPLATE_LABEL_TAG: &str = "k8s.io/cluster-autoscaler/node-template/label/";
+pub const TEMPLATE_TAINT_TAG: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
+pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
+pub const EKS_CLUSTER_TAG: &str = "eks:cluster-name";
+pub const EKS_GROUP_TAG: &str = "eks:nodegroup-name";
+
+// Cluster API.
+pub const CAPI_MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
+pub const CAPI_MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+pub const CAPI_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
+pub const CAPI_TAINTS: &str = "capacity.cluster-autoscaler.kubernetes.io/taints";
+pub const CAPI_OWNER_KIND: &str = "cluster.x-k8s.io/owner-kind";
+pub const CAPI_OWNER_NAME: &str = "cluster.x-k8s.io/owner-name";
+pub const CAPI_CLUSTER: &str = "cluster.x-k8s.io/cluster-name";
+pub const CAPI_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
+/// The domains of the Machine labels that Cluster API copies to the node.
+pub const CAPI_SYNCED_DOMAINS: [&str; 3] =
+    ["node-role.kubernetes.io", "node-restriction.kubernetes.io", "node.cluster.x-k8s.io"];
+
+/// Today's spelling of a node label.
+pub fn canonical_label(key: &str) -> &str {
+    LABEL_ALIASES.iter().find(|(old, _)| *old == key).map_or(key, |(_, new)| new)
+}
+
+/// Whether a snapshot needs this annotation. The others can be large and are never copied.
+pub fn is_kept_annotation(key: &str) -> bool {
+    const PREFIXES: [&str; 4] = [GROUP, "cluster.x-k8s.io/", "capacity.cluster-autoscaler.", "storageclass."];
+    PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+        || [MIGRATED_PLUGINS, CSI_NODE_IDS, BETA_CLAIM_CLASS, SELECTED_NODE].contains(&key)
+}

@@ -1,0 +1,234 @@
+//! The VolumePolicy's spec. Doc comments here are the CRD's field descriptions.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Effect, PolicyStatus, Selector, Severity, SignedDuration, Str, Taint, Zone, names, parse_duration,
+};
+
+/// What volumeguard may change, and how it judges the cluster. Every field is optional.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "volumeguard.dev",
+    version = "v1alpha1",
+    kind = "VolumePolicy",
+    plural = "volumepolicies",
+    shortname = "vp",
+    status = "PolicyStatus",
+    doc = "VolumePolicy configures volumeguard and reports what could leave a pod with an EBS volume Pending."
+)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicySpec {
+    /// Enforce makes changes. Warn makes no new change, and says what Enforce would do.
+    pub mode: Mode,
+    /// Refuse a StorageClass or NodePool write that brings in a violation of severity Error.
+    pub deny_errors: bool,
+    /// How long a passing state, such as a booting node or a vanished zone, is left alone.
+    #[schemars(with = "String", length(max = 24), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h))+$') && duration(self) <= duration('8760h')",
+        "message": "must be a duration of at most 8760h, such as 90s, 10m or 1h30m",
+    }]))]
+    pub grace_period: Period,
+    /// Field managers whose objects get no new change, because they would re-create or reject a mutated object.
+    #[schemars(length(max = 64))]
+    pub skip_managers: Vec<Str>,
+    /// Changes to StorageClasses.
+    #[schemars(extend("default" = {}))]
+    pub storage_classes: ClassPolicy,
+    /// Changes to Karpenter NodePools and Provisioners.
+    #[schemars(extend("default" = {}))]
+    pub node_pools: PoolPolicy,
+    /// Node groups that cannot be read from the cluster itself.
+    #[schemars(extend("default" = {}))]
+    pub node_groups: GroupPolicy,
+    /// Settings for single rules, by rule name. The Ready condition reports an unknown name.
+    pub rules: BTreeMap<String, RuleSettings>,
+}
+
+impl Default for PolicySpec {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Enforce,
+            deny_errors: false,
+            grace_period: Period { text: "10m".to_owned(), length: SignedDuration::from_mins(10) },
+            skip_managers: vec!["Terraform".into(), "HashiCorp".into()],
+            storage_classes: ClassPolicy::default(),
+            node_pools: PoolPolicy::default(),
+            node_groups: GroupPolicy::default(),
+            rules: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    Enforce,
+    Warn,
+}
+
+/// A duration that remembers its spelling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Period {
+    text: String,
+    pub length: SignedDuration,
+}
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match parse_duration(&text).and_then(|length| length.try_into().ok()) {
+            Some(length) => Ok(Self { text, length }),
+            None => Err(format!("{text:?} is not a duration such as 90s, 10m or 1h30m")),
+        }
+    }
+}
+
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
+        period.text
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClassPolicy {
+    /// Only classes with matching labels get new changes.
+    pub selector: Selector,
+    /// Rewrite a new kubernetes.io/aws-ebs class to ebs.csi.aws.com, and translate its parameters.
+    pub rewrite_provisioner: bool,
+    /// Give an EBS class without a topology the zones where node groups exist, and keep the list in step.
+    pub allowed_topologies: bool,
+    /// Make a new Immediate EBS class WaitForFirstConsumer.
+    pub wait_for_first_consumer: bool,
+}
+
+impl Default for ClassPolicy {
+    fn default() -> Self {
+        Self {
+            selector: Selector::default(),
+            rewrite_provisioner: true,
+            allowed_topologies: true,
+            wait_for_first_consumer: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PoolPolicy {
+    /// Only pools with matching labels get new changes.
+    pub selector: Selector,
+    /// Taints to add to a pool's startupTaints, when that replaces no node. Something on the node must remove each.
+    #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(a, self.exists_one(b, a.key == b.key))",
+        "message": "each key may be listed once",
+    }]))]
+    pub startup_taints: Vec<Taint>,
+    /// Add the EBS taint only where a driver DaemonSet will remove it. Set false for a cluster's first boot.
+    pub require_driver: bool,
+}
+
+const EBS_TAINT: Taint = Taint {
+    key: Str::new_static(names::STARTUP_TAINT),
+    value: Str::new_static(""),
+    effect: Effect::NoExecute,
+};
+
+impl Default for PoolPolicy {
+    fn default() -> Self {
+        Self { selector: Selector::default(), startup_taints: vec![EBS_TAINT], require_driver: true }
+    }
+}
+
+impl PoolPolicy {
+    /// The driver's taint as this policy spells it, or as upstream does.
+    pub fn ebs_taint(&self) -> Taint {
+        self.startup_taints
+            .iter()
+            .find(|taint| taint.key == names::STARTUP_TAINT)
+            .cloned()
+            .unwrap_or(EBS_TAINT)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct GroupPolicy {
+    /// Groups that cluster-autoscaler scales. An entry overrides a discovered group of the same name.
+    #[serde(rename = "static")]
+    #[schemars(length(max = 1000), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub declared: Vec<StaticGroup>,
+    /// When present, read this cluster's Auto Scaling groups from AWS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aws: Option<Aws>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize",
+    "message": "minSize must not exceed maxSize",
+}]))]
+pub struct StaticGroup {
+    /// The group's name: the one in its nodes' group label, or its Auto Scaling group's.
+    #[schemars(length(min = 1, max = 255))]
+    pub name: Str,
+    /// The zones where the group can launch nodes.
+    #[schemars(
+        length(min = 1, max = 64),
+        inner(length(max = 63), pattern(r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"))
+    )]
+    pub zones: Vec<Zone>,
+    /// The labels of its nodes that cluster-autoscaler knows of.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<Str, Str>,
+    /// The taints of its nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub taints: Vec<Taint>,
+    /// The fewest nodes it can have. Unset means zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub min_size: Option<usize>,
+    /// The most nodes it can have. Unset means no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub max_size: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Aws {
+    /// The cluster's name, as in its groups' kubernetes.io/cluster/NAME or eks:cluster-name tag.
+    #[schemars(length(min = 1, max = 255))]
+    pub cluster_name: String,
+    /// The AWS region. Unset means the one that the SDK finds, as in AWS_REGION.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(r"^[a-z0-9-]+$"))]
+    pub region: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RuleSettings {
+    /// Set false to switch the rule off.
+    pub enabled: bool,
+    /// Report every violation of the rule with this severity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// Objects to leave out, each as name or namespace/name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+}
+
+impl Default for RuleSettings {
+    fn default() -> Self {
+        Self { enabled: true, severity: None, exclude: Vec::new() }
+    }
+}

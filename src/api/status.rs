@@ -1,0 +1,178 @@
+//! The VolumePolicy's status. Doc comments here are the CRD's field descriptions.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Str, Zone};
+
+/// What volumeguard did and found. Each list holds at most 200 entries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyStatus {
+    /// The generation of the spec that this status answers.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// Ready, Compliant, WebhookReachable and NodeGroupsComplete.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The zones where a node that runs the EBS driver exists or can be launched.
+    #[serde(default)]
+    pub zones: Vec<Zone>,
+    /// The node groups that volumeguard knows.
+    #[serde(default)]
+    pub node_groups: Vec<GroupStatus>,
+    /// Each change that was made, waits or was declined.
+    #[serde(default)]
+    pub mutations: Vec<Mutation>,
+    /// Counts of all violations, listed or not.
+    #[serde(default)]
+    pub summary: Summary,
+    /// Violations, worst first. Every rule that fired is represented.
+    #[serde(default)]
+    pub violations: Vec<Violation>,
+    /// Rules that had too little input to judge.
+    #[serde(default)]
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ConditionStatus {
+    True,
+    False,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The condition's name.
+    #[serde(rename = "type")]
+    pub name: String,
+    /// Whether it holds.
+    pub status: ConditionStatus,
+    /// The cause, in one word.
+    pub reason: String,
+    /// The cause, and what to do about it.
+    pub message: String,
+    /// When the status last changed.
+    #[schemars(extend("format" = "date-time"))]
+    pub last_transition_time: String,
+    /// The generation of the spec that this condition answers.
+    #[serde(default)]
+    pub observed_generation: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupStatus {
+    /// The group's name.
+    pub name: Str,
+    /// Where it was found: Karpenter, AWS, ClusterAPI, Static or Nodes.
+    pub source: String,
+    /// The zones where it can have nodes.
+    pub zones: Vec<Zone>,
+    /// How many nodes it has now.
+    #[schemars(with = "i64")]
+    pub nodes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct ObjectRef {
+    /// The object's kind.
+    pub kind: Str,
+    /// Its namespace, if it has one.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub namespace: Str,
+    /// Its name.
+    pub name: Str,
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Change {
+    Provisioner,
+    AllowedTopologies,
+    VolumeBindingMode,
+    StartupTaint,
+}
+
+/// Ordered so that what needs a person comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum MutationState {
+    Waiting,
+    Declined,
+    Applied,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Mutation {
+    /// The class or pool.
+    pub object: ObjectRef,
+    /// Which change this is about.
+    pub change: Change,
+    /// Applied; Waiting for a later moment or a step of yours; or Declined.
+    pub state: MutationState,
+    /// What happened, and the next step.
+    pub message: String,
+}
+
+/// Ordered worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
+}
+
+impl Severity {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Violation {
+    /// The rule's name.
+    pub rule: Str,
+    /// How bad it is.
+    pub severity: Severity,
+    /// The object at fault.
+    pub object: ObjectRef,
+    /// What is wrong.
+    pub message: String,
+    /// The command or edit that mends it.
+    pub remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// Violations of severity Error.
+    #[schemars(with = "i64")]
+    pub errors: usize,
+    /// Violations of severity Warning.
+    #[schemars(with = "i64")]
+    pub warnings: usize,
+    /// Violations of severity Info.
+    #[schemars(with = "i64")]
+    pub infos: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Skipped {
+    /// The rule's name.
+    pub rule: Str,
+    /// What it lacked.
+    pub reason: String,
+}

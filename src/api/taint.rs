@@ -1,0 +1,103 @@
+//! Taints and tolerations.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Str, names};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Effect {
+    NoExecute,
+    NoSchedule,
+    PreferNoSchedule,
+}
+
+impl Effect {
+    const ALL: [Self; 3] = [Self::NoExecute, Self::NoSchedule, Self::PreferNoSchedule];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoExecute => "NoExecute",
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Taint {
+    /// The taint's key.
+    #[schemars(
+        length(min = 1, max = 316),
+        pattern(r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")
+    )]
+    pub key: Str,
+    /// The taint's value, if it has one.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    #[schemars(length(max = 63), pattern(r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$"))]
+    pub value: Str,
+    /// What the taint does to pods that do not tolerate it.
+    pub effect: Effect,
+}
+
+impl Taint {
+    /// Reads `key[=value]:Effect`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (pair, effect) = text.trim().rsplit_once(':')?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let effect = Effect::ALL.into_iter().find(|known| known.as_str() == effect)?;
+        Some(Self { key: key.into(), value: value.into(), effect })
+    }
+
+    /// `key:effect`, which identifies a taint within a list.
+    pub fn id(&self) -> String {
+        format!("{}:{}", self.key, self.effect.as_str())
+    }
+
+    /// Whether the taint goes away by itself, so that it says nothing of where a pod can run tomorrow.
+    pub fn is_passing(&self) -> bool {
+        self.key.ends_with(names::STARTUP_TAINT_SUFFIX)
+            || names::PASSING_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+    }
+
+    pub fn repels(&self, tolerations: &[Toleration]) -> bool {
+        self.effect != Effect::PreferNoSchedule
+            && !tolerations.iter().any(|toleration| toleration.tolerates(self))
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    key: Str,
+    operator: Str,
+    value: Str,
+    effect: Str,
+}
+
+impl Toleration {
+    pub fn of_everything() -> Self {
+        Self { operator: "Exists".into(), ..Self::default() }
+    }
+
+    fn tolerates(&self, taint: &Taint) -> bool {
+        let order = || Some(taint.value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
+        (self.effect.is_empty() || self.effect == taint.effect.as_str())
+            && (self.key.is_empty() || self.key == taint.key)
+            && match self.operator.as_str() {
+                "Exists" => true,
+                "Gt" => order().is_some_and(std::cmp::Ordering::is_gt),
+                "Lt" => order().is_some_and(std::cmp::Ordering::is_lt),
+                _ => self.value == taint.value,
+            }
+    }
+}

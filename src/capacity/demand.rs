@@ -1,0 +1,147 @@
+//! What a pod, or a pod to come, needs of a host: its placement and each of its volumes.
+
+use super::label_space::Fit;
+use super::{Fleet, Horizon, Host, Misfit};
+use crate::api::{Str, names};
+use crate::snapshot::{BindingMode, Claim, Class, Object, Placement, Shared, Volume};
+
+#[derive(Clone)]
+pub enum Need<'a> {
+    Bound {
+        claim: &'a Object<Claim>,
+        volume: &'a Object<Volume>,
+    },
+    /// `offers` are the existing volumes that it could bind.
+    Unbound {
+        claim: &'a Object<Claim>,
+        class: Option<&'a Object<Class>>,
+        offers: Box<[&'a Object<Volume>]>,
+    },
+    /// By volume id.
+    Inline(&'a Str),
+    /// The claim names a volume that does not exist.
+    Lost(&'a Object<Claim>),
+    /// No claim has this name.
+    Missing(&'a Str),
+}
+
+impl<'a> Need<'a> {
+    pub fn is_ebs(&self) -> bool {
+        match self {
+            Self::Bound { volume, .. } => volume.ebs_id().is_some(),
+            Self::Unbound { class, .. } => class.is_some_and(|class| class.is_ebs()),
+            Self::Inline(_) => true,
+            Self::Lost(_) | Self::Missing(_) => false,
+        }
+    }
+
+    pub fn claim(&self) -> Option<&'a Object<Claim>> {
+        match *self {
+            Self::Bound { claim, .. } | Self::Unbound { claim, .. } | Self::Lost(claim) => Some(claim),
+            Self::Inline(_) | Self::Missing(_) => None,
+        }
+    }
+
+    pub fn ebs_volume(&self) -> Option<&'a Object<Volume>> {
+        match *self {
+            Self::Bound { volume, .. } => volume.ebs_id().and(Some(volume)),
+            _ => None,
+        }
+    }
+
+    fn check(&self, host: Host<'a>, horizon: Horizon) -> Result<(), Misfit<'a>> {
+        match *self {
+            _ if horizon == Horizon::Lasting && !self.is_ebs() => Ok(()),
+            Self::Inline(_) => Ok(()),
+            Self::Lost(claim) => Err(Misfit::ClaimMissing(claim.name())),
+            Self::Missing(name) => Err(Misfit::ClaimMissing(name)),
+            Self::Bound { volume, .. } => {
+                let reached = host.has_affinity(&volume.topology) && host.has_zone_labels(&volume.topology);
+                if reached { Ok(()) } else { Err(Misfit::Volume(volume)) }
+            }
+            Self::Unbound { claim, class, ref offers } => {
+                let key = &claim.meta.key;
+                let waits = |class: &&Object<Class>| class.binding_mode == BindingMode::WaitForFirstConsumer;
+                let class = class.filter(|class| horizon == Horizon::Lasting || waits(class));
+                let class = class.ok_or(Misfit::ClaimUnbound(key))?;
+                let selected = claim.unbound.as_ref().and_then(|wish| wish.selected_node.as_ref());
+                match selected.filter(|_| horizon == Horizon::Now) {
+                    Some(name) if !matches!(host, Host::Node { node, .. } if node.name() == name) => {
+                        return Err(Misfit::ClaimTied(key, name));
+                    }
+                    None if offers.iter().any(|volume| host.has_affinity(&volume.topology)) => return Ok(()),
+                    _ => {}
+                }
+                if class.provisioner == names::NO_PROVISIONER {
+                    return Err(Misfit::NoFreeVolume(key));
+                }
+                let terms = &class.topology.0;
+                let in_topology =
+                    terms.is_empty() || terms.iter().any(|term| !term.is_empty() && host.may_meet_all(term));
+                // The scheduler does not read an in-tree class's zone parameters, but the provisioner does.
+                let in_parameters = horizon == Horizon::Now
+                    || class
+                        .parameter_zones()
+                        .is_none_or(|zones| host.zone().is_some_and(|zone| zones.contains(zone)));
+                if in_topology && in_parameters { Ok(()) } else { Err(Misfit::ClassTopology(class)) }
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Demand<'a> {
+    pub placement: &'a Shared<Placement>,
+    pub needs: Box<[Need<'a>]>,
+}
+
+impl<'a> Demand<'a> {
+    pub fn has_ebs(&self) -> bool {
+        self.needs.iter().any(Need::is_ebs)
+    }
+
+    /// The same pod with only some of its volumes.
+    pub fn only(&self, keep: impl Fn(&Need<'a>) -> bool) -> Self {
+        Self {
+            placement: self.placement,
+            needs: self.needs.iter().filter(|need| keep(need)).cloned().collect(),
+        }
+    }
+
+    /// Every reason why the host does not fit, apart from what other pods take.
+    pub fn misfits(
+        &self,
+        fleet: &'a Fleet,
+        host: Host<'a>,
+        horizon: Horizon,
+    ) -> impl Iterator<Item = Misfit<'a>> {
+        let placement: &'a Placement = self.placement;
+        // The scheduler does not ask whether a node has the driver, but a pod cannot start without it.
+        let needs_driver = horizon == Horizon::Lasting || matches!(host, Host::Group { .. });
+        let lacks_driver = move || needs_driver && self.has_ebs() && !fleet.runs_driver(host);
+        self.needs
+            .iter()
+            .filter_map(move |need| need.check(host, horizon).err())
+            .chain(std::iter::once_with(move || host.is_selected(placement, Fit::Unknown).err()).flatten())
+            .chain(std::iter::once_with(move || host.is_tolerated(placement).err()).flatten())
+            .chain(std::iter::once_with(move || lacks_driver().then_some(Misfit::NoDriver)).flatten())
+    }
+
+    pub fn fits(&self, fleet: &'a Fleet, host: Host<'a>, horizon: Horizon) -> bool {
+        self.misfits(fleet, host, horizon).next().is_none()
+    }
+
+    /// Equal for two demands that have the same lasting fit everywhere. Shared values compare by address.
+    pub(super) fn shape(&self) -> Vec<usize> {
+        fn address<T>(value: &T) -> usize {
+            std::ptr::from_ref(value).addr()
+        }
+        let need = |need: &Need| match need {
+            Need::Bound { volume, .. } => address(&*volume.topology),
+            Need::Unbound { class: Some(class), offers, .. } if offers.is_empty() => address(*class),
+            Need::Unbound { claim, .. } => address(*claim),
+            Need::Inline(_) | Need::Lost(_) | Need::Missing(_) => 0,
+        };
+        self.needs.iter().filter(|need| need.is_ebs()).map(need).chain([address(&**self.placement)]).collect()
+    }
+}

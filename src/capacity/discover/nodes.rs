@@ -1,0 +1,120 @@
+//! Nodes join the groups that other sources gave, and the rest make groups of their own.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::karpenter::ZoneIds;
+use crate::api::{Str, names};
+use crate::capacity::{NodeGroup, Scaler, Source};
+use crate::snapshot::{Capacity, Node};
+
+pub fn zone_ids(snapshot: &Capacity) -> ZoneIds {
+    let id = |node: &Node| Some((node.zone.clone()?, node.labels.get(names::ZONE_ID)?.clone()));
+    snapshot.nodes.iter().filter_map(|node| id(node)).collect()
+}
+
+/// How a node says which group it is in.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Tie<'a> {
+    Pool(&'a Str),
+    Instance(&'a Str),
+    Machine { namespace: &'a Str, name: &'a Str },
+    Label(&'a Str),
+    Zone(&'a str),
+}
+
+impl Tie<'_> {
+    fn leads_to(&self, group: &NodeGroup) -> bool {
+        let is_pool = group.source == Source::Karpenter || group.scaler == Scaler::Karpenter;
+        match *self {
+            Self::Pool(name) => group.name == *name && (is_pool || group.source == Source::Static),
+            Self::Instance(name) => group.name == *name && !is_pool,
+            Self::Machine { namespace, name } => {
+                group.name == *name
+                    && !is_pool
+                    && group
+                        .machine_group
+                        .as_ref()
+                        .is_none_or(|(own, _)| own == namespace || namespace.is_empty())
+            }
+            Self::Label(name) => !is_pool && group.is_called(name),
+            Self::Zone(_) => false,
+        }
+    }
+
+    fn name(&self) -> Str {
+        match *self {
+            Self::Pool(name) | Self::Instance(name) | Self::Machine { name, .. } | Self::Label(name) => {
+                name.clone()
+            }
+            Self::Zone(zone) => format!("nodes-{zone}").into(),
+        }
+    }
+}
+
+pub fn join(groups: &mut Vec<NodeGroup>, snapshot: &Capacity) {
+    let instances: HashMap<&Str, &Str> = snapshot
+        .aws
+        .groups
+        .iter()
+        .flat_map(|group| group.instances.iter().map(|id| (id, &group.name)))
+        .collect();
+    let mut found: HashMap<Tie, usize> = HashMap::default();
+    let sourced = groups.len();
+    for (position, node) in snapshot.nodes.iter().enumerate() {
+        let label = |keys: &[&str]| keys.iter().find_map(|key| node.labels.get(key));
+        let owner = node.cluster_api.as_ref().filter(|owner| !owner.group.is_empty());
+        let tie = None
+            .or_else(|| label(&[names::NODE_POOL, names::PROVISIONER]).map(Tie::Pool))
+            .or_else(|| owner.map(|owner| Tie::Machine { namespace: &owner.namespace, name: &owner.group }))
+            .or_else(|| instances.get(&node.instance_id).map(|name| Tie::Instance(name)))
+            .or_else(|| label(&names::GROUP_LABELS).map(Tie::Label));
+        if tie.is_none() && node.is_foreign() {
+            continue;
+        }
+        let tie = tie.unwrap_or(Tie::Zone(node.zone.as_ref().map_or("without-zone", AsRef::as_ref)));
+        let index = *found.entry(tie.clone()).or_insert_with(|| {
+            let name = tie.name();
+            let candidates = groups[..sourced].iter().enumerate().filter(|(_, group)| tie.leads_to(group));
+            let best = candidates.min_by_key(|(_, group)| group.name != name).map(|(index, _)| index);
+            best.unwrap_or_else(|| {
+                groups.push(NodeGroup::new(name, Source::Nodes, Scaler::None));
+                groups.len() - 1
+            })
+        });
+        groups[index].nodes.push(position);
+    }
+    for group in groups
+        .iter_mut()
+        .filter(|group| group.source != Source::Karpenter && group.scaler != Scaler::Karpenter)
+    {
+        learn_from_nodes(group, snapshot);
+    }
+}
+
+/// cluster-autoscaler models a group on its live nodes, so what they all share holds for the next one.
+fn learn_from_nodes(group: &mut NodeGroup, snapshot: &Capacity) {
+    let nodes: Vec<&Node> = group.nodes.iter().map(|&position| &snapshot.nodes[position].facts).collect();
+    let Some(first) = nodes.first() else { return };
+    for (key, sample) in first.labels.iter() {
+        if group.labels.constrains(key) || key == names::HOSTNAME || names::canonical_label(key) != key {
+            continue;
+        }
+        let mut values = BTreeSet::from([sample]);
+        let on_all =
+            nodes.iter().all(|node| node.labels.get(key).inspect(|value| _ = values.insert(value)).is_some());
+        if on_all {
+            group.labels.set(key, values.into_iter().cloned());
+        }
+    }
+    if group.source == Source::Nodes || group.zones.is_empty() {
+        group.zones.extend(nodes.iter().filter_map(|node| node.zone.clone()));
+    }
+    if group.source == Source::Nodes {
+        let shared = first.taints.iter().filter(|taint| nodes.iter().all(|node| node.taints.contains(taint)));
+        group.taints = shared.cloned().collect();
+        group.taints.sort();
+        group.is_foreign = nodes.iter().all(|node| node.is_foreign());
+    }
+}

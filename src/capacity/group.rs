@@ -1,0 +1,201 @@
+//! One type for a node group, whatever its source.
+
+use std::collections::BTreeMap;
+
+use super::label_space::{Fit, LabelSpace};
+use crate::api::{Labels, Operator, Requirement, Str, Taint, Zone, Zones, names};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Karpenter,
+    Aws,
+    ClusterApi,
+    Static,
+    Nodes,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Karpenter => "Karpenter",
+            Self::Aws => "AWS",
+            Self::ClusterApi => "ClusterAPI",
+            Self::Static => "Static",
+            Self::Nodes => "Nodes",
+        }
+    }
+}
+
+/// What adds a node to the group when a pod needs one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaler {
+    Karpenter,
+    ClusterAutoscaler,
+    None,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeGroup {
+    pub name: Str,
+    pub source: Source,
+    pub scaler: Scaler,
+    /// Where its nodes can be launched.
+    pub zones: Zones,
+    pub zone_ids: BTreeMap<Zone, Str>,
+    pub labels: LabelSpace,
+    pub taints: Vec<Taint>,
+    /// The labels that cluster-autoscaler is told of, when we can see them.
+    pub declared: Option<Labels>,
+    pub min_size: usize,
+    pub max_size: Option<usize>,
+    /// The size that its source reports, which counts nodes that have not joined yet.
+    pub target: usize,
+    /// Positions in the snapshot's node table.
+    pub nodes: Vec<usize>,
+    /// Why it launches no node at all.
+    pub halted: Option<&'static str>,
+    /// EKS Auto Mode and other clouds: its nodes never run the EBS driver.
+    pub is_foreign: bool,
+    /// The namespace and resource of its Cluster API object.
+    pub machine_group: Option<(Str, &'static str)>,
+    /// The name that EKS knows it by, when that differs.
+    pub alias: Option<Str>,
+}
+
+impl NodeGroup {
+    pub fn new(name: Str, source: Source, scaler: Scaler) -> Self {
+        Self {
+            name,
+            source,
+            scaler,
+            zones: Zones::new(),
+            zone_ids: BTreeMap::new(),
+            labels: LabelSpace::default(),
+            taints: Vec::new(),
+            declared: None,
+            min_size: 0,
+            max_size: None,
+            target: 0,
+            nodes: Vec::new(),
+            halted: None,
+            is_foreign: false,
+            machine_group: None,
+            alias: None,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.nodes.len().max(self.target)
+    }
+
+    /// Whether it stands for more than the nodes that it has now.
+    pub fn can_launch(&self) -> bool {
+        self.halted.is_none()
+            && (self.scaler != Scaler::None || !matches!(self.source, Source::Nodes | Source::Karpenter))
+    }
+
+    /// cluster-autoscaler cannot choose the zone of such a group's next node.
+    pub fn is_unaimed(&self) -> bool {
+        self.scaler == Scaler::ClusterAutoscaler && self.zones.len() > 1
+    }
+
+    /// Whether another tool's name for a group means this one.
+    pub fn is_called(&self, name: &str) -> bool {
+        if let Some((namespace, _)) = &self.machine_group {
+            return name == self.name || name.split('/').skip(1).eq([namespace.as_str(), self.name.as_str()]);
+        }
+        self.alias.as_deref() == Some(name)
+            || is_named_after(name, &self.name)
+            || is_named_after(&self.name, name)
+    }
+
+    /// Whether a node launched in this zone meets a requirement.
+    pub fn meets(&self, zone: &Zone, wanted: &Requirement) -> Fit {
+        let key = names::canonical_label(&wanted.key);
+        let known = match key {
+            names::ZONE => Some(zone.as_ref()),
+            names::REGION => region_of(zone),
+            names::ZONE_ID => self.zone_ids.get(zone).map(Str::as_str),
+            // No selector can name a node that does not exist yet.
+            names::HOSTNAME => Some(""),
+            _ => None,
+        };
+        if known.is_some() {
+            wanted.accepts(known).into()
+        } else if self.labels.constrains(key) {
+            self.labels.meets(key, wanted)
+        } else if names::GROUP_LABELS.contains(&key) && self.scaler != Scaler::Karpenter {
+            let is_named = wanted.values.iter().any(|name| self.is_called(name));
+            match wanted.operator {
+                Operator::In => is_named.into(),
+                Operator::NotIn => (!is_named).into(),
+                _ => Fit::Unknown,
+            }
+        } else if self.gets_label_from_cloud(key) {
+            self.labels.meets(key, wanted)
+        } else {
+            wanted.accepts(None).into()
+        }
+    }
+
+    fn gets_label_from_cloud(&self, key: &str) -> bool {
+        let own_prefix = match self.source {
+            Source::Karpenter if !self.is_foreign => {
+                names::KARPENTER_LABEL_PREFIXES.iter().any(|p| key.starts_with(p))
+            }
+            _ => key.starts_with(names::EKS_LABEL_PREFIX) && key != names::COMPUTE_TYPE,
+        };
+        own_prefix
+            || key == names::REGION
+            || key.starts_with(names::EBS_TOPOLOGY_PREFIX)
+            || names::INSTANCE_LABELS.contains(&key)
+    }
+}
+
+/// A region's name ends with the first number in its zones' names, Local Zones and Wavelength included.
+pub fn region_of(zone: &Zone) -> Option<&str> {
+    let name: &str = zone.as_ref();
+    let digit = name.find(|c: char| c.is_ascii_digit())?;
+    let end = name[digit..].find(|c: char| !c.is_ascii_digit()).map_or(name.len(), |length| digit + length);
+    Some(&name[..end])
+}
+
+/// Whether `long` is the name that EKS, eksctl, kOps, Gardener or Cluster API gives the cloud's side of `short`.
+fn is_named_after(long: &str, short: &str) -> bool {
+    let is_id = |id: &str| id.len() == 36 && id.parse::<uuid::Uuid>().is_ok();
+    let eks = || long.strip_prefix("eks-")?.strip_prefix(short)?.strip_prefix('-');
+    let eksctl = || long.strip_prefix("eksctl-")?.rsplit_once("-NodeGroup-")?.0.strip_suffix(short);
+    let gardener = || {
+        let (pool, index) = long.rsplit_once("-z")?;
+        index.parse::<u8>().ok().and(pool.strip_suffix(short)).filter(|shoot| shoot.contains("shoot--"))
+    };
+    long == short
+        || eks().is_some_and(is_id)
+        || eksctl().is_some_and(|cluster| cluster.ends_with("-nodegroup-"))
+        || long
+            .strip_prefix(short)
+            .is_some_and(|cluster| cluster.starts_with('.') && cluster[1..].contains('.'))
+        || gardener().is_some_and(|shoot| shoot.ends_with('-'))
+        || (long.starts_with("Machine") && long.split('/').nth(2) == Some(short))
+}
+
+#[test]
+fn groups_are_known_by_their_cloud_names() {
+    for long in [
+        "eks-web-6ec5a1f2-0b7c-41d4-9c3e-1a2b3c4d5e6f",
+        "eksctl-prod-nodegroup-web-NodeGroup-1ABC",
+        "web.prod.k8s.local",
+        "shoot--a--b.shoot--a--b-web-z1",
+        "MachineDeployment/default/web",
+    ] {
+        assert!(is_named_after(long, "web"), "{long}");
+    }
+    for long in [
+        "eks-web-gpu-6ec5a1f2-0b7c-41d4-9c3e-1a2b3c4d5e6f",
+        "eksctl-p-nodegroup-old-web-NodeGroup-1",
+        "web.2",
+        "web-b",
+    ] {
+        assert!(!is_named_after(long, "web"), "{long}");
+    }
+}

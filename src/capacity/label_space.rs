@@ -1,0 +1,90 @@
+//! The labels that a group's next node may have.
+
+use std::collections::BTreeMap;
+
+use crate::api::{Labels, Operator, Requirement, Str, names};
+
+/// Ordered from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    No,
+    /// Some of the group's nodes would, or it depends on what we cannot see.
+    Unknown,
+    Yes,
+}
+
+impl From<bool> for Fit {
+    fn from(fits: bool) -> Self {
+        if fits { Self::Yes } else { Self::No }
+    }
+}
+
+/// Each key's value is held by requirements. A plain label is a requirement with one value.
+#[derive(Clone, Debug, Default)]
+pub struct LabelSpace(BTreeMap<Str, Vec<Requirement>>);
+
+impl LabelSpace {
+    pub fn of(labels: &Labels) -> Self {
+        let mut space = Self::default();
+        for (key, value) in labels.iter() {
+            space.set(key, [value.clone()]);
+        }
+        space
+    }
+
+    pub fn narrow(&mut self, requirement: &Requirement) {
+        self.0.entry(names::canonical_label(&requirement.key).into()).or_default().push(requirement.clone());
+    }
+
+    pub fn set(&mut self, key: &str, values: impl IntoIterator<Item = Str>) {
+        self.0.insert(names::canonical_label(key).into(), vec![Requirement::one_of(key, values)]);
+    }
+
+    pub fn constrains(&self, key: &str) -> bool {
+        self.0.contains_key(names::canonical_label(key))
+    }
+
+    fn requirements(&self, key: &str) -> &[Requirement] {
+        self.0.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn allows(&self, key: &str, value: &str) -> bool {
+        self.requirements(key).iter().all(|requirement| requirement.accepts(Some(value)))
+    }
+
+    /// The values that a key can take, if they can be listed.
+    pub fn values<'a>(&'a self, key: &'a str) -> Option<impl Iterator<Item = &'a Str>> {
+        let all = self.requirements(key);
+        let listed = all.iter().find(|r| matches!(r.operator, Operator::In | Operator::DoesNotExist))?;
+        Some(listed.values.iter().filter(move |value| self.allows(key, value)))
+    }
+
+    /// Whether a node with this key, in today's spelling, meets a requirement.
+    pub fn meets(&self, key: &str, wanted: &Requirement) -> Fit {
+        let own = self.requirements(key);
+        if own.iter().any(|requirement| requirement.operator == Operator::DoesNotExist) {
+            return wanted.accepts(None).into();
+        }
+        if let Some(values) = self.values(key) {
+            let fits = values.map(|value| Fit::from(wanted.accepts(Some(value))));
+            return fits.reduce(|a, b| if a == b { a } else { Fit::Unknown }).unwrap_or(Fit::No);
+        }
+        let possible = match wanted.operator {
+            // The driver's chart keeps it off a few rare instance types. That must not rule out every pool.
+            Operator::Exists | Operator::NotIn => return Fit::Yes,
+            Operator::DoesNotExist => own.is_empty(),
+            Operator::In => wanted.values.iter().any(|value| self.allows(key, value)),
+            Operator::Gt | Operator::Lt | Operator::Gte | Operator::Lte => {
+                // If two ranges overlap, they do so next to one of their bounds.
+                let bounds = own.iter().chain([wanted]).filter_map(Requirement::bound);
+                let mut near =
+                    bounds.flat_map(|bound| [bound.saturating_sub(1), bound, bound.saturating_add(1)]);
+                near.any(|number| {
+                    let number = number.to_string();
+                    self.allows(key, &number) && wanted.accepts(Some(&number))
+                })
+            }
+        };
+        if possible { Fit::Unknown } else { Fit::No }
+    }
+}

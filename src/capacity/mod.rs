@@ -1,0 +1,24 @@
+//! Node groups and their zones; whether a volume or pod fits a node or a group; attach counts.
+//!
+//! [`Fleet`] is what follows from the capacity half of the snapshot. [`Model`] adds the workloads.
+
+mod demand;
+mod discover;
+mod fit;
+mod fleet;
+mod from_zero;
+mod group;
+mod label_space;
+mod model;
+mod slots;
+mod spread;
+mod usage;
+
+pub use demand::{Demand, Need};
+pub use fit::{Horizon, Host, Misfit};
+pub use fleet::{Coverage, Fleet};
+pub use from_zero::{Blindness, blindness};
+pub use group::{NodeGroup, Scaler, Source};
+pub use model::Model;
+pub use spread::Spreading;
+pub use usage::Usage;

@@ -1,0 +1,204 @@
+//! The one model of fit: which nodes and which groups can take a volume together with its workload.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::slots::Slots;
+use super::{Demand, Fleet, Horizon, Host, Misfit, Need, NodeGroup, Usage, usage};
+use crate::api::{Str, Zone};
+use crate::snapshot::{Claim, Class, Mount, Object, Placement, Pod, Resources, Shared, Volume, Workloads};
+
+/// Indexes are built on first use, so a model that judges one class costs nothing to make.
+pub struct Model<'a> {
+    pub fleet: &'a Fleet,
+    pub workloads: &'a Workloads,
+    free_volumes: OnceCell<Vec<&'a Object<Volume>>>,
+    slots: OnceCell<Slots<'a>>,
+    usages: OnceCell<Vec<Usage<'a>>>,
+    pods_by_namespace: OnceCell<HashMap<&'a Str, Vec<&'a Object<Pod>>>>,
+    load: OnceCell<Vec<(Resources, usize)>>,
+    reaches: RefCell<HashMap<Vec<usize>, Rc<Reach<'a>>>>,
+}
+
+/// Where a demand fits for good. Thousands of pods share a few of these.
+pub struct Reach<'a> {
+    fleet: &'a Fleet,
+    demand: Demand<'a>,
+    /// The groups that can launch a fitting node, each with the zones where.
+    pub groups: Vec<(&'a NodeGroup, Vec<&'a Zone>)>,
+    occupied: OnceCell<Vec<&'a NodeGroup>>,
+}
+
+impl<'a> Reach<'a> {
+    /// The groups that have a fitting node now.
+    pub fn occupied(&self) -> &[&'a NodeGroup] {
+        let fits = |&position: &usize| {
+            self.demand.fits(self.fleet, self.fleet.node(position, Horizon::Lasting), Horizon::Lasting)
+        };
+        self.occupied
+            .get_or_init(|| self.fleet.groups.iter().filter(|group| group.nodes.iter().any(fits)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty() && self.occupied().is_empty()
+    }
+}
+
+impl<'a> Model<'a> {
+    pub fn new(fleet: &'a Fleet, workloads: &'a Workloads) -> Self {
+        Self {
+            fleet,
+            workloads,
+            free_volumes: OnceCell::new(),
+            slots: OnceCell::new(),
+            usages: OnceCell::new(),
+            pods_by_namespace: OnceCell::new(),
+            load: OnceCell::new(),
+            reaches: RefCell::default(),
+        }
+    }
+
+    /// Every pod with a volume, and for each claim that no pod uses, the workload that would.
+    pub fn usages(&self) -> &[Usage<'a>] {
+        self.usages.get_or_init(|| usage::all(self))
+    }
+
+    pub fn slots(&self) -> &Slots<'a> {
+        self.slots.get_or_init(|| Slots::new(self))
+    }
+
+    pub fn class_of(&self, claim: &Claim) -> Option<&'a Object<Class>> {
+        self.fleet.snapshot.classes.named(claim.class.as_ref()?)
+    }
+
+    /// Whether a claim, a volume or a StatefulSet names the class. `None` if that cannot be told.
+    pub fn is_used(&self, class: &Object<Class>) -> Option<bool> {
+        let Workloads { claims, volumes, stateful_sets, .. } = self.workloads;
+        let name = Some(class.name());
+        let is_named = claims.iter().any(|claim| claim.class.as_deref() == name)
+            || volumes.iter().any(|volume| Some(&*volume.class) == name)
+            || stateful_sets
+                .iter()
+                .flat_map(|set| &set.claim_templates)
+                .any(|claim| claim.class.as_ref() == name);
+        (is_named || (claims.is_whole() && volumes.is_whole())).then_some(is_named)
+    }
+
+    /// Whether the usage is a pod on a node that exists, or may for all that we can see.
+    pub fn is_placed(&self, usage: &Usage<'_>) -> bool {
+        usage.node.is_some()
+            || (usage.pod.is_some_and(|pod| pod.node.is_some()) && !self.fleet.snapshot.nodes.is_whole())
+    }
+
+    pub fn need_of(&self, claim: &'a Object<Claim>) -> Need<'a> {
+        if claim.unbound.is_none() {
+            let volume = self.workloads.volumes.named(&claim.volume);
+            return volume.map_or(Need::Lost(claim), |volume| Need::Bound { claim, volume });
+        }
+        let free = self
+            .free_volumes
+            .get_or_init(|| self.workloads.volumes.iter().filter(|v| v.offer.is_some()).collect());
+        let offers = free.iter().copied().filter(|volume| volume.suits(&claim.meta.key, claim)).collect();
+        Need::Unbound { claim, class: self.class_of(claim), offers }
+    }
+
+    pub fn demand(
+        &self,
+        namespace: &str,
+        placement: &'a Shared<Placement>,
+        mounts: &'a [Mount],
+    ) -> Demand<'a> {
+        let need = |mount: &'a Mount| match mount {
+            Mount::Inline(id) => Need::Inline(id),
+            Mount::Claim(name) | Mount::Ephemeral(name) => self
+                .workloads
+                .claims
+                .get(namespace, name)
+                .map_or(Need::Missing(name), |claim| self.need_of(claim)),
+        };
+        Demand { placement, needs: mounts.iter().map(need).collect() }
+    }
+
+    pub fn reach(&self, demand: &Demand<'a>) -> Rc<Reach<'a>> {
+        let fleet = self.fleet;
+        let zones = |group: &'a NodeGroup| {
+            let fits = |zone: &&'a Zone| demand.fits(fleet, Host::Group { group, zone }, Horizon::Lasting);
+            Some((group, group.zones.iter().filter(fits).collect::<Vec<_>>()))
+                .filter(|(_, zones)| !zones.is_empty())
+        };
+        let work_out = || {
+            let groups = fleet.groups.iter().filter(|group| group.can_launch()).filter_map(zones).collect();
+            Rc::new(Reach { fleet, demand: demand.clone(), groups, occupied: OnceCell::new() })
+        };
+        self.reaches.borrow_mut().entry(demand.shape()).or_insert_with(work_out).clone()
+    }
+
+    pub fn position_of(&self, pod: &Pod) -> Option<usize> {
+        self.fleet.snapshot.nodes.position("", pod.node.as_ref()?)
+    }
+
+    pub fn pods_in(&self, namespace: &Str) -> &[&'a Object<Pod>] {
+        let index = self.pods_by_namespace.get_or_init(|| {
+            let mut index: HashMap<_, Vec<_>> = HashMap::default();
+            for pod in self.workloads.pods.iter() {
+                index.entry(pod.namespace()).or_default().push(pod);
+            }
+            index
+        });
+        index.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// What a node lacks for a pod that is not on it: cpu, memory or room for another pod.
+    pub fn shortage(&self, pod: &Pod, position: usize) -> Option<Misfit<'a>> {
+        let load = self.load.get_or_init(|| {
+            let mut load = vec![(Resources::default(), 0); self.fleet.snapshot.nodes.len()];
+            for pod in self.workloads.pods.iter() {
+                if let Some((taken, pods)) = self.position_of(pod).map(|position| &mut load[position]) {
+                    (*taken, *pods) = (taken.plus(pod.requests), *pods + 1);
+                }
+            }
+            load
+        });
+        let (offer, max_pods) = self.fleet.snapshot.nodes[position].allocatable?;
+        let (taken, pods) = load[position];
+        let (own, total) = (pod.requests, taken.plus(pod.requests));
+        [
+            ("room for pods", max_pods > 0 && pods >= max_pods),
+            ("cpu", own.milli_cpu > 0 && total.milli_cpu > offer.milli_cpu),
+            ("memory", own.memory > 0 && total.memory > offer.memory),
+        ]
+        .into_iter()
+        .find_map(|(resource, is_short)| is_short.then_some(Misfit::Short(resource)))
+    }
+
+    /// The scheduler's VolumeRestrictions: a ReadWriteOncePod claim anywhere, an inline volume on one node.
+    pub fn conflict(
+        &self,
+        pod: &Object<Pod>,
+        demand: &Demand<'a>,
+        position: Option<usize>,
+    ) -> Option<Misfit<'a>> {
+        let others = || {
+            self.usages().iter().filter_map(|usage| usage.pod).filter(|other| other.meta.key != pod.meta.key)
+        };
+        let taken = |need: &Need<'a>| match *need {
+            Need::Inline(id) => others()
+                .any(|other| {
+                    other.mounts.contains(&Mount::Inline(id.clone()))
+                        && position.is_some()
+                        && self.position_of(other) == position
+                })
+                .then_some(id),
+            _ => need.claim().filter(|claim| claim.modes.is_single_pod()).map(Object::name).filter(|name| {
+                others().any(|other| {
+                    other.node.is_some()
+                        && other.namespace() == pod.namespace()
+                        && other.mounts.iter().any(|m| m.claim() == Some(name))
+                })
+            }),
+        };
+        demand.needs.iter().find_map(taken).map(Misfit::VolumeTaken)
+    }
+}

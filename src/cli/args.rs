@@ -1,0 +1,251 @@
+//! The command line's grammar. Doc comments here are its help text.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::webhook::certificate;
+
+/// Keeps pods with EBS volumes from staying Pending
+#[derive(Parser)]
+#[command(
+    name = "volumeguard",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  volumeguard audit                   Judge the current cluster, read-only
+  volumeguard explain pod/db-0 -n db  Say why a pod is Pending
+  volumeguard fix -f manifests/       Show the corrections as a diff"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster options")]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The namespace of the pod, of the operator, or of manifests that name none
+    #[arg(short, long, global = true, value_name = "NS")]
+    pub namespace: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Report what could strand a pod, in the cluster or in files
+    #[command(after_help = "\
+Examples:
+  volumeguard audit
+  volumeguard audit -f manifests/ -o sarif > volumeguard.sarif
+  helm template ./chart | volumeguard audit -f - --fail-on warning
+
+With -n, violations of objects in other namespaces are left out.
+
+Exit codes: 0, or 1 for a violation at or above --fail-on, or 2 when
+something could not be read.")]
+    Audit(AuditArgs),
+    /// Say why a pod does or does not fit each node and node group
+    #[command(after_help = "\
+Examples:
+  volumeguard explain pod/db-0 -n databases
+  volumeguard explain pod/db-0 -f dump.yaml -o json")]
+    Explain(ExplainArgs),
+    /// Show zones against node groups, with nodes, volumes and free slots
+    #[command(after_help = "\
+Examples:
+  volumeguard zones
+  volumeguard zones --aws-cluster prod")]
+    Zones(InputArgs),
+    /// Make the webhook's changes in your own manifests
+    #[command(after_help = "\
+Examples:
+  volumeguard fix -f storage/
+  volumeguard fix -f storage/ -f karpenter/ --write
+  volumeguard fix -f gp3.yaml --pin-zones --context prod
+
+The policy, the driver and the zones come from the files. They come from the
+cluster with --kubeconfig or --context, and when --pin-zones finds no zones
+in the files.")]
+    Fix(FixArgs),
+    /// Re-create a stored in-tree StorageClass as a CSI class
+    #[command(after_help = "\
+Examples:
+  volumeguard migrate storageclass gp2
+  volumeguard migrate storageclass gp2 --yes
+
+No volume or claim is touched. If it is interrupted, run it again.")]
+    Migrate(MigrateArgs),
+    /// Run the operator: the webhook and the reconciler
+    #[command(after_help = "\
+Examples:
+  volumeguard run --namespace volumeguard")]
+    Run(RunArgs),
+    /// Print the VolumePolicy CRD
+    #[command(after_help = "\
+Examples:
+  volumeguard crd | kubectl apply --server-side --force-conflicts -f -")]
+    Crd,
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Examples:
+  source <(volumeguard completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct InputArgs {
+    /// Read a file, a folder or - for standard input, not the cluster
+    #[arg(short = 'f', long = "filename", value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
+    /// Taken for kubectl's sake: folders are always read to the bottom
+    #[arg(short = 'R', long, hide = true)]
+    pub recursive: bool,
+    /// Also read this cluster's Auto Scaling groups, with your AWS credentials
+    #[arg(long, value_name = "NAME")]
+    pub aws_cluster: Option<String>,
+    /// The region for --aws-cluster [default: that of your AWS settings]
+    #[arg(long, value_name = "REGION", requires = "aws_cluster")]
+    pub aws_region: Option<String>,
+}
+
+#[derive(Args)]
+pub struct AuditArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    pub output: AuditFormat,
+    /// The least severity that gives exit code 1
+    #[arg(long, value_name = "SEVERITY", default_value = "error")]
+    pub fail_on: FailOn,
+    /// Taken for kubectl's sake: all namespaces is the default
+    #[arg(short = 'A', long, hide = true)]
+    pub all_namespaces: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum AuditFormat {
+    Table,
+    Json,
+    Sarif,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailOn {
+    Error,
+    Warning,
+    Never,
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// The pod, as pod/NAME, pod NAME or NAME
+    #[arg(value_name = "pod/NAME", required = true, num_args = 1..=2)]
+    pub pod: Vec<String>,
+    #[command(flatten)]
+    pub input: InputArgs,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: TextOrJson,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum TextOrJson {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct FixArgs {
+    /// A file, a folder or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1.., value_hint = clap::ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
+    /// Save the changes. Standard input goes to standard output
+    #[arg(long)]
+    pub write: bool,
+    /// Also write each class's zone list, which is then yours to keep in step
+    #[arg(long)]
+    pub pin_zones: bool,
+}
+
+#[derive(Args)]
+pub struct MigrateArgs {
+    /// The class, as storageclass NAME or storageclass/NAME
+    #[arg(value_name = "storageclass NAME", required = true, num_args = 1..=2)]
+    pub class: Vec<String>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Where to save the original [default: ~/.local/state/volumeguard]
+    #[arg(long, value_name = "DIR")]
+    pub backup_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Where the webhook listens
+    #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:9443")]
+    pub webhook_addr: SocketAddr,
+    /// Where /healthz, /readyz and /metrics listen
+    #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:8080")]
+    pub metrics_addr: SocketAddr,
+    /// The name of the Service, the Lease and the webhook configurations
+    #[arg(long, default_value = "volumeguard")]
+    pub name: String,
+    /// Who provides the serving certificate
+    #[arg(long, value_name = "MODE", default_value = "self-managed")]
+    pub cert_mode: certificate::Mode,
+    /// The Secret with the certificate [default: NAME-tls]
+    #[arg(long, value_name = "NAME")]
+    pub cert_secret: Option<String>,
+    /// How long a self-managed certificate is valid; it is renewed at two thirds
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = duration::<15>)]
+    pub cert_lifetime: Duration,
+    /// How often to list Auto Scaling groups, if the policy asks for it
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::<1>)]
+    pub aws_poll_interval: Duration,
+    /// How long to go on answering after SIGTERM, while the Service drops this replica
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::<0>)]
+    pub shutdown_delay: Duration,
+    /// The log format
+    #[arg(long, value_name = "FORMAT", default_value = "json")]
+    pub log_format: TextOrJson,
+    /// The log level, or a filter such as info,volumeguard=debug
+    #[arg(long, value_name = "FILTER", env = "RUST_LOG", default_value = "info")]
+    pub log_level: String,
+}
+
+fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
+    let range = Duration::from_secs(LEAST_SECONDS)..=Duration::from_hours(87_600);
+    let parsed = crate::api::parse_duration(text).filter(|duration| range.contains(duration));
+    parsed.ok_or_else(|| format!("expected a duration such as 30s or 1h, from {LEAST_SECONDS}s to 87600h"))
+}
+
+/// Reads kubectl's ways to name an object: `KIND/NAME`, `KIND NAME`, or here a bare `NAME`.
+pub fn object_name<'a>(words: &'a [String], kinds: &[&str]) -> anyhow::Result<&'a str> {
+    let (kind, name) = match words {
+        [kind, name] => (kind.as_str(), name.as_str()),
+        [word] if kinds.contains(&word.as_str()) => (word.as_str(), ""),
+        [word] => word.split_once('/').unwrap_or((kinds[0], word)),
+        _ => ("", ""),
+    };
+    let is_known = kinds.iter().any(|known| known.eq_ignore_ascii_case(kind));
+    anyhow::ensure!(
+        is_known && !name.is_empty() && !name.contains('/'),
+        "expected {}/NAME, not {:?}",
+        kinds[0],
+        words.join(" ")
+    );
+    Ok(name)
+}

@@ -1,0 +1,93 @@
+//! The snapshot that a command works on: from files or from the cluster, and from AWS.
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::args::{ClusterArgs, InputArgs};
+use super::terminal::{Progress, complain};
+use crate::api::{Aws, PolicySpec, names};
+use crate::capacity::Fleet;
+use crate::snapshot::{Capacity, Kind, Meta, Object, Policy, Snapshot, State, Workloads};
+use crate::sources::files::Loaded;
+use crate::sources::{aws, cluster};
+
+pub struct Input {
+    pub fleet: Fleet,
+    pub workloads: Workloads,
+    /// Empty but for its list of files and their errors.
+    pub files: Loaded,
+    /// From `-n`, else the context's, else `default`.
+    pub namespace: String,
+}
+
+impl ClusterArgs {
+    pub async fn config(&self) -> anyhow::Result<kube::Config> {
+        let mut config = cluster::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        if let Some(namespace) = &self.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        Ok(config)
+    }
+
+    /// The snapshot, and the namespace.
+    pub async fn read(&self, kinds: impl Iterator<Item = Kind>) -> anyhow::Result<(Snapshot, String)> {
+        let config = self.config().await?;
+        let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
+        let progress = Progress::new();
+        let snapshot = cluster::read(&config.try_into()?, kinds, &|| progress.tick()).await;
+        Ok((snapshot.with_context(|| format!("cannot read the cluster at {url}"))?, namespace))
+    }
+}
+
+impl Input {
+    pub async fn load(args: &InputArgs, cluster: &ClusterArgs) -> anyhow::Result<Self> {
+        let mut files = Loaded::default();
+        let (Snapshot { mut capacity, workloads }, namespace) = if args.files.is_empty() {
+            cluster.read(Snapshot::kinds()).await?
+        } else {
+            let (namespace, progress) = (cluster.namespace.as_deref().unwrap_or("default"), Progress::new());
+            files = Loaded::from_paths(&args.files, namespace, &|| progress.tick());
+            (std::mem::take(&mut files.snapshot), namespace.to_owned())
+        };
+        if let Some(cluster_name) = args.aws_cluster.clone() {
+            let mut policy = capacity.policy().cloned().unwrap_or_else(default_policy);
+            policy.facts.spec.node_groups.aws = Some(Aws { cluster_name, region: args.aws_region.clone() });
+            capacity.policies.insert(policy);
+        }
+        if args.files.is_empty() || args.aws_cluster.is_some() {
+            add_aws(&mut capacity).await;
+        } else {
+            capacity.aws.state = State::Omitted;
+        }
+        let fleet = Fleet::new(capacity);
+        for note in files.notes.iter().chain(&crate::rules::unknown_rules(&fleet.policy)) {
+            complain("warning", note);
+        }
+        Ok(Self { fleet, workloads, files, namespace })
+    }
+
+    /// Names what could not be read, and says whether all could.
+    pub fn check(&self) -> bool {
+        let problems = crate::rules::problems(&self.fleet, &self.workloads);
+        self.files.errors.iter().chain(&problems).inspect(|problem| complain("error", problem)).count() == 0
+    }
+}
+
+fn default_policy() -> Object<Policy> {
+    let facts = Policy {
+        spec: PolicySpec::default(),
+        status: std::sync::Arc::default(),
+        generation: 0,
+        resource_version: "".into(),
+    };
+    Object { meta: Meta::named(names::POLICY_NAME.into()), facts }
+}
+
+/// Asks AWS, if the policy says to.
+pub async fn add_aws(capacity: &mut Capacity) {
+    if let Some(settings) = capacity.policy().and_then(|policy| policy.spec.node_groups.aws.clone()) {
+        capacity.aws =
+            Box::pin(async { aws::Reader::new(&settings, Duration::MAX).await.list().await }).await;
+    }
+}

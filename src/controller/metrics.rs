@@ -1,0 +1,113 @@
+//! The controller's metrics. Every label takes its values from a fixed list, never from the cluster.
+
+use std::time::Duration;
+
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Registry, Unit};
+
+use crate::api::{Condition, ConditionStatus, Severity};
+use crate::capacity::Fleet;
+use crate::rules::{RULES, Report};
+use crate::snapshot::{Half, Kind, State, Workloads};
+
+type Gauges<const N: usize> = Family<[(&'static str, &'static str); N], Gauge>;
+
+pub struct Metrics {
+    pub(super) leader: Gauge,
+    violations: Gauges<2>,
+    conditions: Family<[(&'static str, String); 1], Gauge>,
+    sources: Gauges<1>,
+    evaluation: Histogram,
+}
+
+impl Metrics {
+    pub fn new(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            leader: Gauge::default(),
+            violations: Gauges::default(),
+            conditions: Family::default(),
+            sources: Gauges::default(),
+            evaluation: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
+        };
+        registry.register("leader", "1 on the replica that holds the Lease", metrics.leader.clone());
+        registry.register(
+            "violations",
+            "Violations by rule and severity, on the leader",
+            metrics.violations.clone(),
+        );
+        registry.register(
+            "condition",
+            "1 if the policy's condition is True, on the leader",
+            metrics.conditions.clone(),
+        );
+        registry.register("source_healthy", "1 if the input can be read", metrics.sources.clone());
+        registry.register_with_unit(
+            "evaluation_duration",
+            "Time to run all rules",
+            Unit::Seconds,
+            metrics.evaluation.clone(),
+        );
+        metrics
+    }
+
+    pub(super) fn observe_fleet(&self, fleet: &Fleet) {
+        self.observe_sources(&fleet.snapshot);
+        if fleet.policy.node_groups.aws.is_some() {
+            self.sources
+                .get_or_create(&[("source", "aws")])
+                .set((fleet.snapshot.aws.state == State::Known).into());
+        } else {
+            self.sources.remove(&[("source", "aws")]);
+        }
+    }
+
+    fn observe_sources(&self, half: &impl Half) {
+        for (kind, table) in half.tables() {
+            self.sources.get_or_create(&[("source", source(kind))]).set(table.problem(kind).is_none().into());
+        }
+    }
+
+    pub(super) fn observe_evaluation(&self, report: &Report, workloads: &Workloads, took: Duration) {
+        self.evaluation.observe(took.as_secs_f64());
+        self.observe_sources(workloads);
+        let mut counts = foldhash::HashMap::<_, i64>::default();
+        for violation in report.violations() {
+            *counts.entry((violation.rule.as_str(), violation.severity)).or_default() += 1;
+        }
+        for rule in RULES {
+            for severity in [Severity::Error, Severity::Warning, Severity::Info] {
+                let count = counts.get(&(rule.name, severity)).copied().unwrap_or_default();
+                self.violations
+                    .get_or_create(&[("rule", rule.name), ("severity", severity.word())])
+                    .set(count);
+            }
+        }
+    }
+
+    pub(super) fn observe_conditions(&self, conditions: &[Condition]) {
+        if conditions.is_empty() {
+            self.conditions.clear();
+        }
+        for condition in conditions {
+            self.conditions
+                .get_or_create(&[("type", condition.name.clone())])
+                .set((condition.status == ConditionStatus::True).into());
+        }
+    }
+
+    /// A former leader's last numbers would be added to the new one's.
+    pub fn stop_leading(&self) {
+        self.leader.set(0);
+        self.violations.clear();
+        self.conditions.clear();
+        for &kind in Workloads::KINDS {
+            self.sources.remove(&[("source", source(kind))]);
+        }
+    }
+}
+
+fn source(kind: Kind) -> &'static str {
+    if kind == Kind::Autoscaler { "cluster-autoscaler" } else { kind.served().plural }
+}

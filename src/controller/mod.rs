@@ -1,0 +1,68 @@
+//! What the leader does: status, zone lists, Events, reports and the probe. And who the leader is.
+
+mod events;
+mod health;
+mod lease;
+mod metrics;
+mod open_report;
+mod probe;
+mod reconciler;
+mod status;
+mod zone_lists;
+
+use std::sync::Arc;
+
+use kube::Client;
+use tokio::sync::watch;
+
+pub use health::Health;
+pub use lease::{Election, Term};
+pub use metrics::Metrics;
+
+use crate::capacity::Fleet;
+use crate::sources::{Store, watch_all};
+
+/// What every task of the leader needs.
+#[derive(Clone)]
+pub struct Leader {
+    pub client: Client,
+    pub term: Term,
+    pub fleet: watch::Receiver<Arc<Fleet>>,
+    pub crds: watch::Receiver<()>,
+    pub metrics: Arc<Metrics>,
+    /// This replica's name.
+    pub identity: String,
+}
+
+impl Leader {
+    /// Does the leader's work whenever this replica holds the Lease. Runs until dropped.
+    pub async fn run(self) {
+        let mut term = self.term.clone();
+        loop {
+            term.begins().await;
+            tracing::info!(identity = self.identity, "leading");
+            self.metrics.leader.set(1);
+            tokio::select! {
+                () = term.ends() => {}
+                () = self.lead() => {}
+            }
+            // The workloads were dropped with the term: only the leader spends memory on them.
+            self.metrics.stop_leading();
+            tracing::info!("no longer leading");
+        }
+    }
+
+    async fn lead(&self) {
+        let workloads = Arc::new(Store::default());
+        let (probed, reachability) = watch::channel(None);
+        let (reported, reports) = watch::channel(None);
+        tokio::join!(
+            watch_all(self.client.clone(), workloads.clone(), self.crds.clone()),
+            probe::run(self, probed),
+            zone_lists::run(self),
+            reconciler::run(self, &workloads, reachability, reported),
+            events::run(self, reports.clone()),
+            open_report::run(self, reports),
+        );
+    }
+}

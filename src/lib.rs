@@ -1,0 +1,21 @@
+//! volumeguard keeps pods with EBS volumes from staying Pending.
+//!
+//! The product is the binary. `docs/architecture.md` explains the modules.
+
+// The core: synchronous, no I/O, the time as an argument.
+mod api;
+mod capacity;
+mod mutate;
+mod rules;
+mod snapshot;
+
+// The shell around it.
+mod cli;
+mod controller;
+mod sources;
+mod webhook;
+
+#[cfg(test)]
+mod fixtures;
+
+pub use cli::main;

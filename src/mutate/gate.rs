@@ -1,0 +1,66 @@
+//! Whether an object may get a new change.
+
+use super::Writer;
+use crate::api::{Labels, Mode, Selector, Str, names};
+use crate::capacity::Fleet;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Open,
+    /// A person asked for the change and is shown it, so it needs no announcement.
+    Asked,
+    /// Say what would be done, and do nothing.
+    Warn,
+    /// This field manager would re-create or reject a mutated object.
+    Managed(Str),
+    /// The user has opted out, in the way given. Nothing is said.
+    Closed(&'static str),
+}
+
+impl Gate {
+    pub fn new<'a>(
+        fleet: &Fleet,
+        writer: Writer,
+        selector: &Selector,
+        labels: &Labels,
+        mut managers: impl Iterator<Item = &'a Str>,
+    ) -> Self {
+        if writer == Writer::Migrate {
+            Self::Asked
+        } else if labels.is_true(names::IGNORE) {
+            Self::Closed("it has the ignore label")
+        } else if !selector.matches(labels) {
+            Self::Closed("the policy's selector does not match it")
+        } else if matches!(writer, Writer::Fix { .. }) {
+            Self::Asked
+        } else if fleet.snapshot.policy().is_none() {
+            Self::Closed("there is no VolumePolicy")
+        } else if let Some(manager) = managers.find(|manager| fleet.policy.skip_managers.contains(manager)) {
+            Self::Managed(manager.clone())
+        } else if fleet.policy.mode == Mode::Warn {
+            Self::Warn
+        } else {
+            Self::Open
+        }
+    }
+
+    /// Announces a change, given as an instruction such as "set x", and says whether to make it.
+    pub fn allows(&self, change: &str, warnings: &mut Vec<String>) -> bool {
+        warnings.extend(match self {
+            Self::Open => Some(change.to_owned()),
+            Self::Warn => Some(format!("Warn mode: Enforce would {change}")),
+            Self::Managed(manager) => {
+                Some(format!("did not {change}: {manager} manages this object (skipManagers)"))
+            }
+            Self::Asked | Self::Closed(_) => None,
+        });
+        matches!(self, Self::Open | Self::Asked)
+    }
+
+    /// Announces a change that cannot be made.
+    pub fn decline(&self, reason: String, warnings: &mut Vec<String>) {
+        if !matches!(self, Self::Closed(_)) {
+            warnings.push(reason);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! (object, old object, policy, snapshot) to patch and warnings.
+//!
+//! A *new change* needs the policy's leave and is announced. *Upkeep* of a change already made needs only the
+//! object and the old object, and is silent: without it the next apply of the same manifest would be refused,
+//! or would replace a pool's nodes.
+
+mod class;
+mod gate;
+mod in_step;
+mod parameters;
+mod patch;
+mod pool;
+mod report;
+#[cfg(test)]
+mod tests;
+
+pub use in_step::next_marker;
+pub use pool::taint_advice;
+pub use report::report;
+
+use crate::capacity::Fleet;
+use crate::snapshot::{Facts, Kind, Object, ReadError, read};
+
+/// Who is writing the object, which decides what may be changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// Anyone, through the webhook.
+    User,
+    /// volumeguard itself, the only one who may change the `managed-topology` marker.
+    Operator,
+    /// The `fix` command. A person asked, so the policy's mode does not apply, and the changed fields become
+    /// the author's, so there are no markers.
+    Fix { pin_zones: bool },
+    /// The `migrate` command: the provisioner rewrite and its marker, and nothing else.
+    Migrate,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub patch: Vec<json_patch::PatchOperation>,
+    pub warnings: Vec<String>,
+}
+
+/// The kind of a manifest, if volumeguard changes it.
+pub fn mutable_kind(api_version: &str, kind: &str) -> Option<Kind> {
+    [Kind::Class, Kind::NodePool, Kind::Provisioner].into_iter().find(|known| known.is(api_version, kind))
+}
+
+/// Works out the patch for a class or a pool. `old` is the stored object of an UPDATE.
+pub fn mutate(
+    kind: Kind,
+    object: &[u8],
+    old: Option<&[u8]>,
+    writer: Writer,
+    fleet: &Fleet,
+) -> Result<Outcome, ReadError> {
+    Ok(match kind {
+        Kind::Class => class::mutate(&parse(object)?, old.map(parse).transpose()?.as_ref(), writer, fleet),
+        _ => pool::mutate(&parse(object)?, old.map(parse).transpose()?.as_ref(), writer, fleet),
+    })
+}
+
+/// Reads an object of a kind that is never dropped as uninteresting.
+pub fn parse<T: Facts>(json: &[u8]) -> Result<Object<T>, ReadError> {
+    match read(json)? {
+        (meta, Some(facts)) => Ok(Object { meta, facts }),
+        (_, None) => {
+            Err(ReadError { path: vec![], message: "not an object that volumeguard handles".to_owned() })
+        }
+    }
+}

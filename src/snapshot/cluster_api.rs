@@ -1,0 +1,75 @@
+//! Cluster API's MachineDeployments and MachinePools.
+
+use serde::Deserialize;
+
+use super::object::Wire;
+use super::{Facts, Meta};
+use crate::api::{Labels, Str, Taint, Zone, Zones, names};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MachineGroup {
+    pub cluster: Str,
+    pub zones: Zones,
+    pub replicas: Option<usize>,
+    /// The least and greatest size, if cluster-autoscaler scales the group.
+    pub bounds: Option<(usize, usize)>,
+    /// The labels that cluster-autoscaler knows at zero.
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineGroupSpec {
+    cluster_name: Str,
+    replicas: Option<usize>,
+    failure_domains: Zones,
+    template: MachineTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MachineTemplate {
+    metadata: MachineMeta,
+    spec: MachineSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MachineMeta {
+    labels: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MachineSpec {
+    failure_domain: Option<Zone>,
+}
+
+impl Facts for MachineGroup {
+    type Wire = Wire<MachineGroupSpec>;
+
+    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let annotation = |key| metadata.annotations.0.get(key).map_or("", Str::as_str);
+        let is_synced = |key: &str| {
+            let domain = key.split('/').next().unwrap_or_default();
+            names::CAPI_SYNCED_DOMAINS.iter().any(|synced| domain.ends_with(synced))
+        };
+        let synced = spec.template.metadata.labels.iter().filter(|(key, _)| is_synced(key)).cloned();
+        let declared =
+            annotation(names::CAPI_LABELS).split(',').filter_map(|pair| pair.trim().split_once('='));
+        let zones = spec.failure_domains.into_iter().chain(spec.template.spec.failure_domain);
+        let group = Self {
+            cluster: spec.cluster_name,
+            zones: zones.filter(|zone| !zone.0.is_empty()).collect(),
+            replicas: spec.replicas,
+            bounds: annotation(names::CAPI_MIN_SIZE)
+                .parse()
+                .ok()
+                .zip(annotation(names::CAPI_MAX_SIZE).parse().ok()),
+            labels: synced.chain(declared.map(|(key, value)| (key.into(), value.into()))).collect(),
+            taints: annotation(names::CAPI_TAINTS).split(',').filter_map(Taint::parse).collect(),
+        };
+        (metadata.meta(), Some(group))
+    }
+}

@@ -1,0 +1,106 @@
+//! The kinds that a snapshot holds, and where the API server serves them.
+
+use crate::api::names;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Policy,
+    Class,
+    NodePool,
+    Provisioner,
+    NodeClass,
+    NodeTemplate,
+    NodeClaim,
+    Machine,
+    Node,
+    CsiNode,
+    DaemonSet,
+    /// The Deployments that run cluster-autoscaler.
+    Autoscaler,
+    AutoscalerStatus,
+    MachineDeployment,
+    MachinePool,
+    Volume,
+    Claim,
+    Attachment,
+    Pod,
+    StatefulSet,
+    Deployment,
+}
+
+pub struct Served {
+    pub group: &'static str,
+    /// Newest first.
+    pub versions: &'static [&'static str],
+    pub name: &'static str,
+    pub plural: &'static str,
+}
+
+const STORAGE: &str = "storage.k8s.io";
+const KARPENTER: &str = "karpenter.sh";
+const CLUSTER_API: &str = "cluster.x-k8s.io";
+
+impl Kind {
+    pub fn served(self) -> Served {
+        const V1: &[&str] = &["v1"];
+        const KARPENTER_V1: &[&str] = &["v1", "v1beta1"];
+        const CAPI_V1: &[&str] = &["v1", "v1beta2", "v1beta1"];
+        let (group, versions, name, plural): (_, &[&str], _, _) = match self {
+            Self::Policy => (names::GROUP, &["v1alpha1"], "VolumePolicy", "volumepolicies"),
+            Self::Class => (STORAGE, V1, "StorageClass", "storageclasses"),
+            Self::NodePool => (KARPENTER, KARPENTER_V1, "NodePool", "nodepools"),
+            Self::Provisioner => (KARPENTER, &["v1alpha5"], "Provisioner", "provisioners"),
+            Self::NodeClass => (names::AWS_NODE_CLASS_GROUP, KARPENTER_V1, "EC2NodeClass", "ec2nodeclasses"),
+            Self::NodeTemplate => {
+                (names::AWS_NODE_CLASS_GROUP, &["v1alpha1"], "AWSNodeTemplate", "awsnodetemplates")
+            }
+            Self::NodeClaim => (KARPENTER, KARPENTER_V1, "NodeClaim", "nodeclaims"),
+            Self::Machine => (KARPENTER, &["v1alpha5"], "Machine", "machines"),
+            Self::Node => ("", V1, "Node", "nodes"),
+            Self::CsiNode => (STORAGE, V1, "CSINode", "csinodes"),
+            Self::DaemonSet => ("apps", V1, "DaemonSet", "daemonsets"),
+            Self::AutoscalerStatus => ("", V1, "ConfigMap", "configmaps"),
+            Self::MachineDeployment => (CLUSTER_API, CAPI_V1, "MachineDeployment", "machinedeployments"),
+            Self::MachinePool => (CLUSTER_API, CAPI_V1, "MachinePool", "machinepools"),
+            Self::Volume => ("", V1, "PersistentVolume", "persistentvolumes"),
+            Self::Claim => ("", V1, "PersistentVolumeClaim", "persistentvolumeclaims"),
+            Self::Attachment => (STORAGE, V1, "VolumeAttachment", "volumeattachments"),
+            Self::Pod => ("", V1, "Pod", "pods"),
+            Self::StatefulSet => ("apps", V1, "StatefulSet", "statefulsets"),
+            Self::Deployment | Self::Autoscaler => ("apps", V1, "Deployment", "deployments"),
+        };
+        Served { group, versions, name, plural }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.served().name
+    }
+
+    /// Whether a CRD provides the kind, so that a cluster may lack it.
+    pub fn is_custom(self) -> bool {
+        !matches!(self.served().group, "" | "apps" | STORAGE)
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        matches!(self.served().group, "apps" | CLUSTER_API)
+            || matches!(self, Self::AutoscalerStatus | Self::Claim | Self::Pod)
+    }
+
+    /// Whether a manifest is of this kind, at any version: files may come from older clusters.
+    pub fn is(self, api_version: &str, kind: &str) -> bool {
+        let served = self.served();
+        served.name == kind && {
+            let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+            group == served.group || (group, served.group) == ("extensions", "apps")
+        }
+    }
+
+    /// Spares the API server from sending objects that would be dropped.
+    pub fn field_selector(self) -> Option<String> {
+        match self {
+            Self::AutoscalerStatus => Some(format!("metadata.name={}", names::AUTOSCALER_STATUS)),
+            Self::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".to_owned()),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The few facts kept of each object, indexed.
+//!
+//! Raw JSON stops here: each kind's file says which fields are read, and cuts an object down as it arrives.
+
+mod autoscaler;
+mod class;
+mod cluster_api;
+mod driver;
+mod karpenter;
+mod kind;
+mod node;
+mod object;
+mod placement;
+mod pod;
+mod policy;
+mod quantity;
+mod table;
+mod volume;
+mod workload;
+
+pub use autoscaler::{Autoscaler, AutoscalerStatus, ScalingGroup, StatusGroup};
+pub use class::{BindingMode, Class, ManagedTopology, Topology};
+pub use cluster_api::MachineGroup;
+pub use driver::{Driver, Version};
+pub use karpenter::{NodeClaim, NodeClass, Pool, PoolKind};
+pub use kind::Kind;
+pub use node::{CsiNode, Node};
+pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, read};
+pub use placement::{Placement, Spread, Term};
+pub use pod::{Mount, Pod};
+pub use policy::Policy;
+pub use quantity::Resources;
+pub use table::{AnyTable, State, Table};
+pub use volume::{Attachment, Claim, Volume, VolumeSource, VolumeTopology};
+pub use workload::{Deployment, StatefulSet};
+
+/// The half that every replica keeps. It alone feeds `mutate`.
+#[derive(Clone, Default)]
+pub struct Capacity {
+    pub policies: Table<Policy>,
+    pub classes: Table<Class>,
+    pub node_pools: Table<Pool>,
+    pub provisioners: Table<Pool>,
+    pub node_classes: Table<NodeClass>,
+    pub node_templates: Table<NodeClass>,
+    pub node_claims: Table<NodeClaim>,
+    pub machines: Table<NodeClaim>,
+    pub nodes: Table<Node>,
+    pub csi_nodes: Table<CsiNode>,
+    pub drivers: Table<Driver>,
+    pub autoscalers: Table<Autoscaler>,
+    pub autoscaler_status: Table<AutoscalerStatus>,
+    pub machine_deployments: Table<MachineGroup>,
+    pub machine_pools: Table<MachineGroup>,
+    pub aws: AwsGroups,
+}
+
+/// The last listing of Auto Scaling groups. After a failure the groups seen before remain.
+#[derive(Clone, Default, PartialEq)]
+pub struct AwsGroups {
+    /// The settings that the listing was made with.
+    pub settings: Option<crate::api::Aws>,
+    pub state: State,
+    pub groups: Vec<ScalingGroup>,
+}
+
+/// The half that only the leader keeps.
+#[derive(Default)]
+pub struct Workloads {
+    pub volumes: Table<Volume>,
+    pub claims: Table<Claim>,
+    pub attachments: Table<Attachment>,
+    pub pods: Table<Pod>,
+    pub stateful_sets: Table<StatefulSet>,
+    pub deployments: Table<Deployment>,
+}
+
+/// A half of the snapshot, as its sources see it.
+pub trait Half: Send + 'static {
+    const KINDS: &[Kind];
+
+    /// The table of a kind, if it belongs to this half.
+    fn table(&self, kind: Kind) -> Option<&dyn AnyTable>;
+    fn table_mut(&mut self, kind: Kind) -> Option<&mut dyn AnyTable>;
+
+    fn tables(&self) -> impl Iterator<Item = (Kind, &dyn AnyTable)> {
+        Self::KINDS.iter().filter_map(|&kind| Some((kind, self.table(kind)?)))
+    }
+
+    /// Whether the API server has answered for every kind, even with a refusal.
+    fn is_synced(&self) -> bool {
+        self.tables().all(|(_, table)| !matches!(table.state(), State::Unsynced))
+    }
+
+    /// What could not be read, one sentence each.
+    fn problems(&self) -> Vec<String> {
+        let mut problems: Vec<_> = self.tables().filter_map(|(kind, table)| table.problem(kind)).collect();
+        problems.sort();
+        problems.dedup();
+        problems
+    }
+}
+
+macro_rules! half {
+    ($half:ty { $($kind:ident => $field:ident,)* }) => {
+        impl Half for $half {
+            const KINDS: &[Kind] = &[$(Kind::$kind),*];
+
+            fn table(&self, kind: Kind) -> Option<&dyn AnyTable> {
+                match kind {
+                    $(Kind::$kind => Some(&self.$field),)*
+                    _ => None,
+                }
+            }
+
+            fn table_mut(&mut self, kind: Kind) -> Option<&mut dyn AnyTable> {
+                match kind {
+                    $(Kind::$kind => Some(&mut self.$field),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+half!(Capacity {
+    Policy => policies,
+    Class => classes,
+    NodePool => node_pools,
+    Provisioner => provisioners,
+    NodeClass => node_classes,
+    NodeTemplate => node_templates,
+    NodeClaim => node_claims,
+    Machine => machines,
+    Node => nodes,
+    CsiNode => csi_nodes,
+    DaemonSet => drivers,
+    Autoscaler => autoscalers,
+    AutoscalerStatus => autoscaler_status,
+    MachineDeployment => machine_deployments,
+    MachinePool => machine_pools,
+});
+
+half!(Workloads {
+    Volume => volumes,
+    Claim => claims,
+    Attachment => attachments,
+    Pod => pods,
+    StatefulSet => stateful_sets,
+    Deployment => deployments,
+});
+
+impl Capacity {
+    pub fn policy(&self) -> Option<&Object<Policy>> {
+        self.policies.named(crate::api::names::POLICY_NAME)
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &Object<Pool>> {
+        self.node_pools.iter().chain(self.provisioners.iter())
+    }
+}
+
+/// Both halves, as a command reads them at one time.
+#[derive(Default)]
+pub struct Snapshot {
+    pub capacity: Capacity,
+    pub workloads: Workloads,
+}
+
+impl Snapshot {
+    pub fn kinds() -> impl Iterator<Item = Kind> {
+        Capacity::KINDS.iter().chain(Workloads::KINDS).copied()
+    }
+
+    pub fn table_mut(&mut self, kind: Kind) -> Option<&mut dyn AnyTable> {
+        self.capacity.table_mut(kind).or_else(|| self.workloads.table_mut(kind))
+    }
+
+    /// Adds an object from a manifest to each table that keeps facts of its kind. Other kinds are passed over.
+    /// Returns where an object of the same name and other facts stood, if this one replaced it.
+    pub fn add(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        json: &[u8],
+        namespace: &str,
+        origin: Option<Origin>,
+    ) -> Result<Option<Origin>, ReadError> {
+        let mut replaced = None;
+        for kind in Self::kinds().filter(|known| known.is(api_version, kind)) {
+            let namespace = if kind.is_namespaced() { namespace } else { "" };
+            if let Some(table) = self.table_mut(kind) {
+                replaced = table.add(json, namespace, origin)?.or(replaced);
+            }
+        }
+        Ok(replaced)
+    }
+
+    /// Declares that no more manifests come. A kind that they hold none of counts as empty, except where
+    /// that would be a guess.
+    pub fn close(&mut self) {
+        for kind in Self::kinds() {
+            if let Some(table) = self.table_mut(kind) {
+                table.set_state(State::Known);
+            }
+        }
+        let Capacity { nodes, csi_nodes, drivers, .. } = &mut self.capacity;
+        let driver_seen =
+            nodes.iter().any(|node| node.has_run_driver) || csi_nodes.iter().any(|csi| csi.driver.is_some());
+        if drivers.is_empty() && (nodes.is_empty() || driver_seen) {
+            drivers.set_state(State::Omitted);
+        }
+        if csi_nodes.is_empty() && driver_seen {
+            csi_nodes.set_state(State::Omitted);
+        }
+        if nodes.is_empty() {
+            nodes.set_state(State::Omitted);
+        }
+    }
+}

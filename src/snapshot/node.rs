@@ -1,0 +1,145 @@
+//! Nodes and CSINodes.
+
+use serde::Deserialize;
+
+use super::object::Wire;
+use super::quantity::Quantity;
+use super::{Facts, Meta, Resources, Shared};
+use crate::api::{Labels, Str, Taint, Zone, names};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub labels: Labels,
+    pub zone: Option<Zone>,
+    pub taints: Shared<Vec<Taint>>,
+    pub cordoned: bool,
+    pub instance_id: Str,
+    pub cluster_api: Option<Shared<MachineOwner>>,
+    /// `None` when the node reports nothing.
+    pub allocatable: Option<(Resources, usize)>,
+    /// Whether the kubelet noted the EBS driver on the node itself.
+    pub has_run_driver: bool,
+}
+
+/// What Cluster API says of a node's owner.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct MachineOwner {
+    pub cluster: Str,
+    pub namespace: Str,
+    /// The MachinePool, or the MachineDeployment that the owning MachineSet is named after.
+    pub group: Str,
+}
+
+impl Node {
+    /// Fargate, Auto Mode and hybrid nodes never run the EBS driver.
+    pub fn is_foreign(&self) -> bool {
+        self.labels.get(names::COMPUTE_TYPE).is_some_and(|kind| kind != "ec2")
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    taints: Vec<Taint>,
+    unschedulable: bool,
+    #[serde(rename = "providerID")]
+    provider_id: String,
+}
+
+#[derive(Default, Deserialize)]
+pub struct NodeStatus {
+    allocatable: Option<Allocatable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Allocatable {
+    cpu: Quantity,
+    memory: Quantity,
+    pods: Quantity,
+}
+
+impl Facts for Node {
+    type Wire = Wire<NodeSpec, NodeStatus>;
+
+    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
+        let annotation = |key| metadata.annotations.0.get(key).cloned().unwrap_or_default();
+        let owner = annotation(names::CAPI_OWNER_NAME);
+        let group = match owner.rsplit_once('-') {
+            Some((deployment, _)) if annotation(names::CAPI_OWNER_KIND) == "MachineSet" => deployment.into(),
+            _ => owner,
+        };
+        let owner = MachineOwner {
+            cluster: annotation(names::CAPI_CLUSTER),
+            namespace: annotation(names::CAPI_NAMESPACE),
+            group,
+        };
+        let node = Self {
+            zone: names::ZONE_KEYS.iter().find_map(|key| metadata.labels.get(key)).cloned().map(Zone),
+            labels: metadata.labels.clone(),
+            taints: spec.taints.into(),
+            cordoned: spec.unschedulable,
+            instance_id: spec.provider_id.rsplit('/').next().unwrap_or_default().into(),
+            cluster_api: (!owner.cluster.is_empty() || !owner.group.is_empty()).then(|| owner.into()),
+            allocatable: status.allocatable.map(|offer| {
+                (
+                    Resources::new(offer.cpu, offer.memory),
+                    usize::try_from(offer.pods.scaled(1.0)).unwrap_or(usize::MAX),
+                )
+            }),
+            has_run_driver: annotation(names::CSI_NODE_IDS).contains(names::DRIVER),
+        };
+        (metadata.meta(), Some(node))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CsiNode {
+    /// The EBS driver's entry.
+    pub driver: Option<Shared<Registration>>,
+    /// Whether the scheduler translates in-tree volumes for this node.
+    pub migrated: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Registration {
+    pub topology_keys: Vec<Str>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CsiNodeSpec {
+    drivers: Vec<WireDriver>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireDriver {
+    name: Str,
+    topology_keys: Option<Vec<Str>>,
+    allocatable: Count,
+}
+
+#[derive(Default, Deserialize)]
+struct Count {
+    count: Option<usize>,
+}
+
+impl Facts for CsiNode {
+    type Wire = Wire<CsiNodeSpec>;
+
+    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let driver = spec.drivers.into_iter().find(|driver| driver.name == names::DRIVER).map(|driver| {
+            Registration {
+                topology_keys: driver.topology_keys.unwrap_or_default(),
+                limit: driver.allocatable.count,
+            }
+            .into()
+        });
+        let plugins = metadata.annotations.0.get(names::MIGRATED_PLUGINS);
+        let migrated =
+            plugins.is_some_and(|plugins| plugins.split(',').any(|plugin| plugin == names::IN_TREE));
+        (metadata.meta(), Some(Self { driver, migrated }))
+    }
+}

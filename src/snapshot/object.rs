@@ -1,0 +1,243 @@
+//! What every object has, and the one way from JSON to facts.
+
+use std::fmt;
+use std::num::NonZeroU32;
+
+use serde::de::{self, DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::api::{Labels, ObjectRef, Str, Timestamp, names};
+
+/// One copy of a value that many objects have in common. It compares and hashes by address.
+pub type Shared<T> = internment::ArcIntern<T>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
+    }
+}
+
+/// Where a manifest stands: an index into the files that were read, and a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub file: u32,
+    pub line: NonZeroU32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Meta {
+    pub key: Key,
+    /// Nil when the object has none.
+    pub uid: uuid::Uuid,
+    /// Seconds since 1970. Zero when the object has no timestamp, which makes it old.
+    created: i64,
+    pub origin: Option<Origin>,
+    pub deleting: bool,
+    pub ignored: bool,
+}
+
+impl Meta {
+    pub fn named(name: Str) -> Self {
+        Self { key: Key { namespace: Str::default(), name }, ..Self::default() }
+    }
+
+    pub fn created(&self) -> Timestamp {
+        Timestamp::from_second(self.created).unwrap_or_default()
+    }
+
+    pub fn reference(&self, kind: &'static str) -> ObjectRef {
+        let Key { namespace, name } = self.key.clone();
+        ObjectRef { kind: Str::new_static(kind), namespace, name }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object<T> {
+    pub meta: Meta,
+    pub facts: T,
+}
+
+impl<T> Object<T> {
+    pub fn name(&self) -> &Str {
+        &self.meta.key.name
+    }
+
+    pub fn namespace(&self) -> &Str {
+        &self.meta.key.namespace
+    }
+}
+
+impl<T> std::ops::Deref for Object<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.facts
+    }
+}
+
+/// The facts kept of one kind.
+pub trait Facts: Sized + PartialEq {
+    /// The fields that are read.
+    type Wire: DeserializeOwned;
+
+    /// Cuts an object down. `None` drops one that is of no interest, such as a finished pod.
+    fn cut(wire: Self::Wire) -> (Meta, Option<Self>);
+}
+
+#[derive(Debug)]
+pub struct ReadError {
+    /// The way to the field at fault: keys, and list positions in decimal.
+    pub path: Vec<String>,
+    pub message: String,
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let colon = if self.path.is_empty() { "" } else { ": " };
+        write!(f, "{}{colon}{}", self.path.join("."), self.message)
+    }
+}
+
+pub fn read<T: Facts>(json: &[u8]) -> Result<(Meta, Option<T>), ReadError> {
+    // Checking the encoding once is faster than checking each string.
+    if let Some(wire) = std::str::from_utf8(json).ok().and_then(|text| serde_json::from_str(text).ok()) {
+        return Ok(T::cut(wire));
+    }
+    // The slow way takes a null for an absent field, as Kubernetes does, and names the field at fault.
+    let mut value: Value = serde_json::from_slice(json)
+        .map_err(|error| ReadError { path: vec![], message: error.to_string() })?;
+    drop_nulls(&mut value);
+    serde_path_to_error::deserialize(value).map(T::cut).map_err(|error| {
+        let path =
+            error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).to_owned()).collect();
+        let mut message = error.into_inner().to_string();
+        if message.ends_with("expected a string") && !message.contains("map") && !message.contains("sequence")
+        {
+            message.push_str("; put the value in quotes");
+        }
+        ReadError { path, message }
+    })
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, value| !value.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// The usual shape of an object.
+#[derive(Deserialize)]
+pub struct Wire<Spec: Default, Status: Default = IgnoredAny, Metadata = WireMeta> {
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WireMeta<Annotations: Default = KeptAnnotations, Managed: Default = IgnoredAny> {
+    pub name: Str,
+    generate_name: Str,
+    namespace: Str,
+    uid: Uid,
+    pub resource_version: Str,
+    pub generation: i64,
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<IgnoredAny>,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    pub managed_fields: Managed,
+}
+
+/// The metadata of a kind that the webhook changes: all annotations, and who manages the fields.
+pub type MutableMeta = WireMeta<Option<Labels>, Vec<ManagedFields>>;
+
+impl<A: Default, M: Default> WireMeta<A, M> {
+    pub fn meta(&self) -> Meta {
+        let name = if self.name.is_empty() { &self.generate_name } else { &self.name };
+        Meta {
+            key: Key { namespace: self.namespace.clone(), name: name.clone() },
+            uid: self.uid.0,
+            created: self.creation_timestamp.map_or(0, Timestamp::as_second),
+            origin: None,
+            deleting: self.deletion_timestamp.is_some(),
+            ignored: self.labels.is_true(names::IGNORE),
+        }
+    }
+}
+
+impl MutableMeta {
+    pub fn annotation(&self, key: &str) -> Option<&Str> {
+        self.annotations.as_ref()?.get(key)
+    }
+
+    pub fn managers(&self) -> Vec<Str> {
+        self.managed_fields.iter().map(|entry| entry.manager.clone()).collect()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(from = "Str")]
+struct Uid(uuid::Uuid);
+
+impl From<Str> for Uid {
+    fn from(text: Str) -> Self {
+        Self(text.parse().unwrap_or_default())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ManagedFields {
+    manager: Str,
+    #[serde(rename = "fieldsV1")]
+    pub fields: OwnedFields,
+}
+
+#[derive(Default, Deserialize)]
+pub struct OwnedFields {
+    #[serde(rename = "f:allowedTopologies")]
+    pub allowed_topologies: Option<IgnoredAny>,
+}
+
+#[derive(Default)]
+pub struct KeptAnnotations(pub Labels);
+
+impl<'de> Deserialize<'de> for KeptAnnotations {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Kept;
+        impl<'de> de::Visitor<'de> for Kept {
+            type Value = KeptAnnotations;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a map of strings")
+            }
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<KeptAnnotations, A::Error> {
+                let mut kept = Vec::new();
+                while let Some(key) = map.next_key::<Str>()? {
+                    if names::is_kept_annotation(&key) {
+                        kept.push((key, map.next_value()?));
+                    } else {
+                        map.next_value::<IgnoredAny>()?;
+                    }
+                }
+                Ok(KeptAnnotations(kept.into_iter().collect()))
+            }
+        }
+        deserializer.deserialize_map(Kept)
+    }
+}

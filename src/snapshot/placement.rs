@@ -1,0 +1,107 @@
+//! What a pod asks of its node, volumes aside.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::api::{Labels, Requirement, Selector, Str, Toleration};
+
+/// A node selector term. All of it must hold, and an empty one matches nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Term {
+    #[serde(rename = "matchExpressions")]
+    pub labels: Vec<Requirement>,
+    /// Requirements on the node's name.
+    #[serde(rename = "matchFields")]
+    pub fields: Vec<Requirement>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSelector {
+    #[serde(rename = "nodeSelectorTerms")]
+    pub terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Placement {
+    /// `nodeSelector`.
+    pub selector: Vec<Requirement>,
+    /// Required node affinity: one term must hold.
+    pub affinity: Option<Vec<Term>>,
+    pub tolerations: Vec<Toleration>,
+    /// The node that a template names outright.
+    pub pinned: Option<Str>,
+    /// Required affinity to other pods, which the model of fit does not judge.
+    pub has_pod_affinity: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Affinity {
+    #[serde(rename = "nodeAffinity")]
+    to_nodes: Required<NodeSelector>,
+    #[serde(rename = "podAffinity")]
+    to_pods: Required<Vec<IgnoredAny>>,
+    #[serde(rename = "podAntiAffinity")]
+    against_pods: Required<Vec<IgnoredAny>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Required<T> {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<T>,
+}
+
+impl Placement {
+    /// The placement of a pod that any node would take.
+    pub fn tolerating_all() -> Self {
+        Self { tolerations: vec![Toleration::of_everything()], ..Self::default() }
+    }
+
+    pub fn new(
+        selector: &Labels,
+        affinity: Affinity,
+        tolerations: Vec<Toleration>,
+        pinned: Option<Str>,
+    ) -> Self {
+        Self {
+            selector: selector.iter().map(|(key, value)| Requirement::one_of(key, [value.clone()])).collect(),
+            has_pod_affinity: [&affinity.to_pods, &affinity.against_pods]
+                .iter()
+                .any(|rules| rules.required.as_ref().is_some_and(|terms| !terms.is_empty())),
+            affinity: affinity.to_nodes.required.map(|selector| selector.terms),
+            tolerations,
+            pinned,
+        }
+    }
+}
+
+/// A topology spread constraint.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spread {
+    pub topology_key: Str,
+    pub max_skew: usize,
+    pub min_domains: usize,
+    /// `None` selects no pod.
+    pub label_selector: Option<Selector>,
+    pub match_label_keys: Vec<Str>,
+    when_unsatisfiable: Str,
+    node_affinity_policy: Str,
+    node_taints_policy: Str,
+}
+
+impl Spread {
+    pub fn is_hard(&self) -> bool {
+        self.when_unsatisfiable != "ScheduleAnyway"
+    }
+
+    pub fn honours_affinity(&self) -> bool {
+        self.node_affinity_policy != "Ignore"
+    }
+
+    pub fn honours_taints(&self) -> bool {
+        self.node_taints_policy == "Honor"
+    }
+}

@@ -1,0 +1,34 @@
+//! The stored VolumePolicy.
+
+use serde_json::Value;
+
+use super::object::Wire;
+use super::{Facts, Meta};
+use crate::api::{PolicySpec, PolicyStatus, Str};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub spec: PolicySpec,
+    pub status: std::sync::Arc<PolicyStatus>,
+    pub generation: i64,
+    pub resource_version: Str,
+}
+
+impl Facts for Policy {
+    type Wire = Wire<PolicySpec, Value>;
+
+    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
+        // Status is output only: one that does not parse is written anew.
+        let status = serde_json::from_value(status).unwrap_or_default();
+        let meta = metadata.meta();
+        (
+            meta,
+            Some(Self {
+                spec,
+                status,
+                generation: metadata.generation,
+                resource_version: metadata.resource_version,
+            }),
+        )
+    }
+}

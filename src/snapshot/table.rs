@@ -1,0 +1,259 @@
+//! The objects of one kind, and how far they can be trusted.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+
+use indexmap::{Equivalent, IndexSet};
+
+use super::{Facts, Key, Kind, Object, Origin, ReadError, read};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    /// Not listed yet, or the API server cannot be reached.
+    #[default]
+    Unsynced,
+    Known,
+    /// The cluster has no such CRD.
+    Absent,
+    /// The files hold none, though the cluster may.
+    Omitted,
+    Failed(String),
+}
+
+#[derive(Clone)]
+struct Row<T>(Object<T>);
+
+impl<T> Hash for Row<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Lookup(self.0.namespace(), self.0.name()).hash(state);
+    }
+}
+
+impl<T> PartialEq for Row<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.meta.key == other.0.meta.key
+    }
+}
+
+impl<T> Eq for Row<T> {}
+
+#[derive(Hash)]
+struct Lookup<'a>(&'a str, &'a str);
+
+impl<T> Equivalent<Row<T>> for Lookup<'_> {
+    fn equivalent(&self, row: &Row<T>) -> bool {
+        row.0.name() == self.1 && row.0.namespace() == self.0
+    }
+}
+
+/// Rows are in no set order. A row's position is stable while the table is borrowed.
+#[derive(Clone)]
+pub struct Table<T> {
+    rows: IndexSet<Row<T>, foldhash::fast::RandomState>,
+    /// For each row, whether the current list has shown it. A relist updates rows in place and then
+    /// sweeps the rest, so it never holds two copies.
+    listed: Vec<bool>,
+    unreadable: BTreeMap<Key, String>,
+    state: State,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            rows: IndexSet::default(),
+            listed: Vec::new(),
+            unreadable: BTreeMap::new(),
+            state: State::Unsynced,
+        }
+    }
+}
+
+impl<T> Table<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &Object<T>> {
+        self.rows.iter().map(|row| &row.0)
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn position(&self, namespace: &str, name: &str) -> Option<usize> {
+        self.rows.get_index_of(&Lookup(namespace, name))
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Object<T>> {
+        self.rows.get(&Lookup(namespace, name)).map(|row| &row.0)
+    }
+
+    /// Looks up an object that has no namespace.
+    pub fn named(&self, name: &str) -> Option<&Object<T>> {
+        self.get("", name)
+    }
+
+    /// Whether an object that is not here surely does not exist.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.state, State::Known | State::Absent) && self.unreadable.is_empty()
+    }
+
+    /// Stores an object, and returns the one that it replaces.
+    pub fn insert(&mut self, object: Object<T>) -> (usize, Option<Object<T>>) {
+        let (position, old) = self.rows.replace_full(Row(object));
+        self.listed.resize(self.rows.len(), true);
+        self.listed[position] = true;
+        (position, old.map(|row| row.0))
+    }
+}
+
+impl<T> std::ops::Index<usize> for Table<T> {
+    type Output = Object<T>;
+
+    fn index(&self, position: usize) -> &Object<T> {
+        &self.rows[position].0
+    }
+}
+
+/// A table as its sources see it. Each `bool` says whether the facts changed.
+pub trait AnyTable {
+    fn state(&self) -> &State;
+    fn set_state(&mut self, state: State) -> bool;
+    /// Why the table is not all that the cluster has, if a read failed.
+    fn problem(&self, kind: Kind) -> Option<String>;
+    /// Stores an object from the API server. One that does not parse is remembered as unreadable.
+    fn apply(&mut self, key: &Key, json: &[u8]) -> bool;
+    /// Stores an object from a file. Returns the origin of a differing object that it replaces.
+    fn add(
+        &mut self,
+        json: &[u8],
+        namespace: &str,
+        origin: Option<Origin>,
+    ) -> Result<Option<Origin>, ReadError>;
+    fn remove(&mut self, key: &Key) -> bool;
+    fn begin_list(&mut self);
+    /// Drops what the list did not show.
+    fn end_list(&mut self);
+}
+
+impl<T: Facts> AnyTable for Table<T> {
+    fn state(&self) -> &State {
+        &self.state
+    }
+
+    fn set_state(&mut self, state: State) -> bool {
+        if state == State::Absent {
+            self.begin_list();
+            self.end_list();
+        }
+        std::mem::replace(&mut self.state, state) != self.state
+    }
+
+    fn problem(&self, kind: Kind) -> Option<String> {
+        let served = kind.served();
+        match &self.state {
+            State::Unsynced => Some(format!("{} are not read yet", served.plural)),
+            State::Failed(cause) => Some(format!("cannot read {}: {cause}", served.plural)),
+            State::Known | State::Absent | State::Omitted => {
+                let (key, cause) = self.unreadable.first_key_value()?;
+                let more = if self.unreadable.len() > 1 { " and others" } else { "" };
+                Some(format!("cannot understand {} {key}{more}: {cause}", served.name))
+            }
+        }
+    }
+
+    fn apply(&mut self, key: &Key, json: &[u8]) -> bool {
+        match read(json) {
+            Ok((meta, Some(facts))) => {
+                let was_unreadable = self.unreadable.remove(key).is_some();
+                let (position, old) = self.insert(Object { meta, facts });
+                was_unreadable || old.as_ref() != Some(&self[position])
+            }
+            Ok((_, None)) => self.remove(key),
+            Err(error) => {
+                self.remove(key);
+                self.unreadable.insert(key.clone(), error.to_string());
+                true
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        json: &[u8],
+        namespace: &str,
+        origin: Option<Origin>,
+    ) -> Result<Option<Origin>, ReadError> {
+        let (mut meta, facts) = read(json)?;
+        let Some(facts) = facts else { return Ok(None) };
+        if meta.key.name.is_empty() {
+            return Err(ReadError {
+                path: vec!["metadata".to_owned()],
+                message: "missing field `name`".to_owned(),
+            });
+        }
+        // The API server ignores a namespace on a kind that has none.
+        if meta.key.namespace.is_empty() || namespace.is_empty() {
+            meta.key.namespace = namespace.into();
+        }
+        meta.origin = origin;
+        let (position, old) = self.insert(Object { meta, facts });
+        Ok(old.filter(|old| old.facts != self[position].facts).and_then(|old| old.meta.origin))
+    }
+
+    fn remove(&mut self, key: &Key) -> bool {
+        let removed = self.rows.swap_remove_full(&Lookup(&key.namespace, &key.name));
+        if let Some((position, _)) = removed {
+            self.listed.swap_remove(position);
+        }
+        self.unreadable.remove(key).is_some() || removed.is_some()
+    }
+
+    fn begin_list(&mut self) {
+        self.listed.fill(false);
+        self.unreadable.clear();
+    }
+
+    fn end_list(&mut self) {
+        let mut listed = self.listed.iter();
+        self.rows.retain(|_| listed.next() == Some(&true));
+        self.listed = vec![true; self.rows.len()];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::Node;
+
+    fn apply(table: &mut Table<Node>, name: &str, rest: &str) -> bool {
+        let key = Key { name: name.into(), ..Key::default() };
+        table.apply(&key, format!(r#"{{"metadata":{{"name":"{name}"}}{rest}}}"#).as_bytes())
+    }
+
+    #[test]
+    fn a_relist_keeps_what_it_shows_and_drops_the_rest() {
+        let mut table = Table::default();
+        for name in ["a", "b", "c"] {
+            assert!(apply(&mut table, name, ""));
+        }
+        table.begin_list();
+        assert!(!apply(&mut table, "c", r#","status":{"images":[]}"#), "no kept fact changed");
+        assert!(apply(&mut table, "d", ""));
+        assert_eq!(table.len(), 4);
+        table.end_list();
+        assert_eq!(table.iter().map(Object::name).collect::<Vec<_>>(), ["c", "d"]);
+    }
+
+    #[test]
+    fn an_unreadable_object_is_named_until_it_is_mended() {
+        let mut table = Table::default();
+        table.set_state(State::Known);
+        apply(&mut table, "a", r#","spec":{"taints":7}"#);
+        assert!(!table.is_whole());
+        assert!(table.problem(Kind::Node).unwrap().contains("Node a: spec.taints"));
+        apply(&mut table, "a", r#","spec":{"taints":null}"#);
+        assert!(table.is_whole());
+    }
+}

@@ -1,0 +1,216 @@
+//! This cluster's Auto Scaling groups, with the labels and taints of its EKS managed groups.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_autoscaling::error::ProvideErrorMetadata;
+use aws_sdk_autoscaling::types::AutoScalingGroup;
+use aws_sdk_eks::types::{Nodegroup, TaintEffect};
+use aws_smithy_http_client::tls;
+use tokio::sync::watch;
+
+use super::{Backoff, Store};
+use crate::api::{Aws, Effect, Str, Taint, Zone, names};
+use crate::capacity::Fleet;
+use crate::snapshot::{AwsGroups, Capacity, ScalingGroup, State};
+
+/// A managed group's labels seldom change, and each costs a call.
+const MANAGED_GROUP_POLLS: u32 = 10;
+
+/// Polls AWS while the policy asks for it. Runs until dropped.
+pub async fn poll(store: Arc<Store<Capacity>>, mut fleet: watch::Receiver<Arc<Fleet>>, interval: Duration) {
+    loop {
+        let settings = fleet.borrow_and_update().policy.node_groups.aws.clone();
+        let poll_for_ever = async {
+            let Some(settings) = &settings else {
+                store.edit(|half| std::mem::take(&mut half.aws) != AwsGroups::default()).await;
+                return std::future::pending().await;
+            };
+            let mut reader = Reader::new(settings, interval * MANAGED_GROUP_POLLS).await;
+            let mut backoff = Backoff::up_to(interval * 4);
+            loop {
+                let listing = reader.list().await;
+                let delay = if let State::Failed(error) = &listing.state {
+                    tracing::warn!(%error, "cannot read AWS");
+                    backoff.step().max(interval / 10)
+                } else {
+                    backoff.reset();
+                    interval
+                };
+                store.edit(|half| std::mem::replace(&mut half.aws, listing) != half.aws).await;
+                tokio::time::sleep(delay).await;
+            }
+        };
+        let is_changed =
+            async { fleet.wait_for(|fleet| fleet.policy.node_groups.aws != settings).await.is_ok() };
+        tokio::select! {
+            () = poll_for_ever => {}
+            is_changed = is_changed => if !is_changed { return },
+        }
+    }
+}
+
+pub struct Reader {
+    settings: Aws,
+    scaling: aws_sdk_autoscaling::Client,
+    eks: aws_sdk_eks::Client,
+    /// By Auto Scaling group. `None` for a managed group that is being deleted.
+    managed: HashMap<Str, (Instant, Option<Nodegroup>)>,
+    managed_lifetime: Duration,
+    last: Vec<ScalingGroup>,
+}
+
+impl Reader {
+    /// Uses the SDK's default chain of credentials, which has IRSA and Pod Identity.
+    pub async fn new(settings: &Aws, managed_lifetime: Duration) -> Self {
+        let provider = tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring);
+        let mut loader = aws_config::from_env()
+            .http_client(aws_smithy_http_client::Builder::new().tls_provider(provider).build_https())
+            .retry_config(RetryConfig::standard().with_max_attempts(2))
+            .timeout_config(
+                TimeoutConfig::builder()
+                    .connect_timeout(Duration::from_secs(4))
+                    .operation_timeout(Duration::from_secs(20))
+                    .build(),
+            );
+        if let Some(region) = &settings.region {
+            loader = loader.region(aws_config::Region::new(region.clone()));
+        }
+        let config = loader.load().await;
+        Self {
+            settings: settings.clone(),
+            scaling: aws_sdk_autoscaling::Client::new(&config),
+            eks: aws_sdk_eks::Client::new(&config),
+            managed: HashMap::new(),
+            managed_lifetime,
+            last: Vec::new(),
+        }
+    }
+
+    /// After a failure, the groups of earlier listings stay beside those that this one reached.
+    pub async fn list(&mut self) -> AwsGroups {
+        let mut groups = Vec::new();
+        let listed = self.list_groups(&mut groups).await;
+        let described = self.add_managed_facts(&mut groups).await;
+        if listed.is_err() {
+            self.last.retain(|old| groups.iter().all(|new| new.name != old.name));
+            groups.append(&mut self.last);
+        }
+        groups.sort_by(|a, b| a.name.cmp(&b.name));
+        self.last.clone_from(&groups);
+        let state = listed.and(described).map_or_else(State::Failed, |()| State::Known);
+        AwsGroups { settings: Some(self.settings.clone()), state, groups }
+    }
+
+    /// A cluster's groups carry one of several tags, and the API's filters can only be ANDed, so this reads all.
+    async fn list_groups(&self, groups: &mut Vec<ScalingGroup>) -> Result<(), String> {
+        let mut pages = self.scaling.describe_auto_scaling_groups().max_records(100).into_paginator().send();
+        while let Some(page) = pages.next().await {
+            let page = page.map_err(|error| describe("DescribeAutoScalingGroups", error))?;
+            groups.extend(
+                page.auto_scaling_groups()
+                    .iter()
+                    .filter_map(|group| convert(group, &self.settings.cluster_name)),
+            );
+        }
+        Ok(())
+    }
+
+    async fn add_managed_facts(&mut self, groups: &mut [ScalingGroup]) -> Result<(), String> {
+        let mut outcome = Ok(());
+        self.managed.retain(|name, _| groups.iter().any(|group| group.name == *name));
+        for group in groups {
+            let Some(name) = &group.managed_group else { continue };
+            let is_fresh =
+                self.managed.get(&group.name).is_some_and(|(read, _)| read.elapsed() < self.managed_lifetime);
+            if !is_fresh && outcome.is_ok() {
+                let request = self
+                    .eks
+                    .describe_nodegroup()
+                    .cluster_name(&self.settings.cluster_name)
+                    .nodegroup_name(name.as_str());
+                match request.send().await {
+                    Ok(found) => {
+                        _ = self.managed.insert(group.name.clone(), (Instant::now(), found.nodegroup))
+                    }
+                    Err(error) if error.code() == Some("ResourceNotFoundException") => {
+                        self.managed.insert(group.name.clone(), (Instant::now(), None));
+                    }
+                    Err(error) => outcome = Err(describe("DescribeNodegroup", error)),
+                }
+            }
+            if let Some((_, Some(managed))) = self.managed.get(&group.name) {
+                merge(group, managed);
+            }
+        }
+        outcome
+    }
+}
+
+/// Without request ids, so that the same failure gives the same status.
+fn describe(
+    call: &str,
+    error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+) -> String {
+    match (error.code(), error.message()) {
+        (Some(code), message) => format!("{call}: {code}: {}", message.unwrap_or("no message")),
+        (None, _) => format!("{call}: {:#}", anyhow::Error::from(error)),
+    }
+}
+
+fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
+    let tags =
+        || group.tags().iter().map(|tag| (tag.key().unwrap_or_default(), tag.value().unwrap_or_default()));
+    let tag = |wanted: &str| tags().find(|(key, _)| *key == wanted).map(|(_, value)| value);
+    let prefixed = |prefix: &'static str| {
+        tags().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
+    };
+    let has = |prefix, name| prefixed(prefix).any(|(key, _)| key == name);
+    // `k8s.io/cluster-autoscaler/enabled` alone is on other clusters' groups too.
+    let is_ours = match tag(names::EKS_CLUSTER_TAG) {
+        Some(owner) => owner == cluster,
+        None => has(names::CLUSTER_TAG_PREFIX, cluster) || has(names::AUTOSCALER_TAG_PREFIX, cluster),
+    };
+    let size = |size: Option<i32>| size.and_then(|size| size.try_into().ok()).unwrap_or_default();
+    // A group has a status only while it is being deleted.
+    (is_ours && group.status().is_none_or(str::is_empty)).then(|| ScalingGroup {
+        name: group.auto_scaling_group_name().unwrap_or_default().into(),
+        managed_group: tag(names::EKS_GROUP_TAG).map(Str::from),
+        zones: group.availability_zones().iter().map(|zone| Zone::new(zone)).collect(),
+        min_size: size(group.min_size()),
+        max_size: size(group.max_size()),
+        desired: size(group.desired_capacity()),
+        labels: prefixed(names::TEMPLATE_LABEL_TAG).map(|(key, value)| (key.into(), value.into())).collect(),
+        // cluster-autoscaler, too, drops a taint whose value is not `value:Effect`.
+        taints: prefixed(names::TEMPLATE_TAINT_TAG)
+            .filter_map(|(key, value)| Taint::parse(&format!("{key}={value}")))
+            .collect(),
+        instances: group
+            .instances()
+            .iter()
+            .filter_map(|instance| instance.instance_id())
+            .map(Str::from)
+            .collect(),
+        is_tagged_for_autoscaler: has(names::AUTOSCALER_TAG_PREFIX, "enabled")
+            || has(names::AUTOSCALER_TAG_PREFIX, cluster),
+    })
+}
+
+/// As in cluster-autoscaler, the managed group's labels win over tags, and its taints are added.
+fn merge(group: &mut ScalingGroup, managed: &Nodegroup) {
+    let is_windows = managed.ami_type().is_some_and(|ami| ami.as_str().starts_with("WINDOWS"));
+    let labels = managed.labels().into_iter().flatten().map(|(key, value)| (key.into(), value.into()));
+    let os = is_windows.then(|| (names::OS.into(), "windows".into()));
+    group.labels = group.labels.iter().cloned().chain(os).chain(labels).collect();
+    group.taints.extend(managed.taints().iter().filter_map(|taint| {
+        let effect = match taint.effect()? {
+            TaintEffect::NoExecute => Effect::NoExecute,
+            TaintEffect::NoSchedule => Effect::NoSchedule,
+            _ => Effect::PreferNoSchedule,
+        };
+        Some(Taint { key: taint.key()?.into(), value: taint.value().unwrap_or_default().into(), effect })
+    }));
+}

@@ -1,0 +1,236 @@
+//! Talking to the API server: the client, deadlines, discovery, and reading a cluster once.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::api::{ApiResource, ListParams, ObjectMeta};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::api::Str;
+use crate::snapshot::{Key, Kind, Snapshot, State};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(10);
+pub const PAGE_DEADLINE: Duration = Duration::from_mins(1);
+pub const PAGE_SIZE: u32 = 500;
+
+/// Finds the cluster as kubectl does, or from inside a pod.
+pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
+    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let found = match kubeconfig {
+        Some(path) => Kubeconfig::read_from(path),
+        None => Kubeconfig::read(),
+    };
+    let mut config = match found {
+        Ok(file) => {
+            Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
+        }
+        Err(error) => {
+            Config::incluster().ok().filter(|_| kubeconfig.is_none() && context.is_none()).ok_or_else(
+                || anyhow::anyhow!("no cluster to talk to: {error}. Pass --kubeconfig, or files with -f"),
+            )?
+        }
+    };
+    config.connect_timeout = Some(Duration::from_secs(5));
+    // A hidden retry could land after its deadline, or after the lease has run out. Callers retry.
+    config.default_retry = false;
+    Ok(config)
+}
+
+#[derive(Debug)]
+pub enum CallError {
+    /// The API server answered, and said no.
+    Refused {
+        code: u16,
+        message: String,
+    },
+    TimedOut,
+    Unreachable(String),
+}
+
+impl CallError {
+    pub fn is(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for CallError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                Self::Refused { code: status.code, message: status.message.trim().to_owned() }
+            }
+            other => Self::Unreachable(anyhow::Error::from(other).root_cause().to_string()),
+        }
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused { message, .. } => f.write_str(message),
+            Self::TimedOut => f.write_str("the API server did not answer in time"),
+            Self::Unreachable(cause) => write!(f, "the API server cannot be reached: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for CallError {}
+
+/// kube has no read timeout, so every call goes through here.
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+    call_within(CALL_DEADLINE, request).await
+}
+
+pub async fn call_within<T>(
+    deadline: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, CallError> {
+    Ok(tokio::time::timeout(deadline, request).await.map_err(|_| CallError::TimedOut)??)
+}
+
+/// An object as the API server sent it. Reading one cannot fail on its content, so a single odd object never
+/// breaks a list or a watch.
+#[derive(Clone, Debug)]
+pub struct Raw {
+    meta: Box<ObjectMeta>,
+    pub key: Key,
+    pub json: Box<RawValue>,
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            name: Str,
+            namespace: Str,
+            resource_version: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Identity { name, namespace, resource_version } =
+            super::files::field(json.get().as_bytes(), "metadata").unwrap_or_default();
+        Ok(Self {
+            meta: Box::new(ObjectMeta { resource_version, ..ObjectMeta::default() }),
+            key: Key { namespace, name },
+            json,
+        })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = kube::core::DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+pub fn resource(kind: Kind, version: &str) -> ApiResource {
+    let served = kind.served();
+    ApiResource::from_gvk_with_plural(
+        &kube::api::GroupVersionKind::gvk(served.group, version, served.name),
+        served.plural,
+    )
+}
+
+/// The API of a kind that has one version.
+pub fn api(client: &Client, kind: Kind) -> Api<Raw> {
+    Api::all_with(client.clone(), &resource(kind, kind.served().versions[0]))
+}
+
+/// The newest version that the cluster serves, or `None` without the CRD. Discovery is open to every user,
+/// whereas a list of a missing kind is refused as forbidden to a user who has no rule for it.
+pub async fn discover(client: &Client, kind: Kind) -> Result<Option<Api<Raw>>, CallError> {
+    if !kind.is_custom() {
+        return Ok(Some(api(client, kind)));
+    }
+    for version in kind.served().versions {
+        let resource = resource(kind, version);
+        match call(client.list_api_group_resources(&resource.api_version)).await {
+            Ok(list) if list.resources.iter().any(|served| served.name == resource.plural) => {
+                return Ok(Some(Api::all_with(client.clone(), &resource)));
+            }
+            Err(error) if !error.is(404) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+/// Lists the kinds once. One that cannot be read is marked as failed. `progress` hears of each object.
+pub async fn read(
+    client: &Client,
+    kinds: impl Iterator<Item = Kind>,
+    progress: &dyn Fn(),
+) -> Result<Snapshot, CallError> {
+    match call(client.apiserver_version()).await {
+        Err(error) if !error.is(403) => return Err(error),
+        _ => {}
+    }
+    let snapshot = RefCell::new(Snapshot::default());
+    let read_kind = async |kind: Kind| {
+        let state = list(client, kind, &snapshot, progress)
+            .await
+            .unwrap_or_else(|error| State::Failed(error.to_string()));
+        if let Some(table) = snapshot.borrow_mut().table_mut(kind) {
+            table.set_state(state);
+        }
+    };
+    futures::future::join_all(kinds.map(&read_kind)).await;
+    Ok(snapshot.into_inner())
+}
+
+async fn list(
+    client: &Client,
+    kind: Kind,
+    snapshot: &RefCell<Snapshot>,
+    progress: &dyn Fn(),
+) -> Result<State, CallError> {
+    let Some(api) = discover(client, kind).await? else { return Ok(State::Absent) };
+    let mut params =
+        ListParams { field_selector: kind.field_selector(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+    let (mut backoff, mut retries) = (super::Backoff::up_to(Duration::from_secs(4)), 0..5);
+    loop {
+        let page = match call_within(PAGE_DEADLINE, api.list(&params)).await {
+            // A busy API server sheds load, and a new CRD's cache takes a moment to start.
+            Err(error) if error.is(429) && retries.next().is_some() => {
+                tokio::time::sleep(backoff.step()).await;
+                continue;
+            }
+            page => page?,
+        };
+        if let Some(table) = snapshot.borrow_mut().table_mut(kind) {
+            for object in &page.items {
+                table.apply(&object.key, object.json.get().as_bytes());
+                progress();
+            }
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(State::Known);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! From an AdmissionReview to its answer. No I/O: the answer comes from memory.
+
+use base64::Engine;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::api::{Severity, Str, Timestamp, Violation, names, text};
+use crate::capacity::Fleet;
+use crate::mutate::{self, Writer};
+use crate::rules::{self, Context, Report};
+use crate::snapshot::{Kind, ReadError, Workloads};
+use crate::sources::files::{Extent, MAX_DEPTH, extent};
+
+/// The API server cuts warnings to this length once a request has several long ones.
+const MAX_WARNING: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Mutate,
+    Validate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Unchanged,
+    Patched,
+    Denied,
+    /// Admitted unchanged, with a warning.
+    NotUnderstood,
+    /// Not a review, or over a limit.
+    Refused,
+}
+
+/// Objects stay raw, so that only the fields that matter are parsed.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: Str,
+    #[serde(borrow)]
+    request: Request<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request<'a> {
+    uid: Str,
+    kind: GroupVersionKind,
+    operation: Str,
+    sub_resource: Option<Str>,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
+    options: Option<Options>,
+}
+
+#[derive(Deserialize)]
+struct GroupVersionKind {
+    #[serde(default)]
+    group: Str,
+    kind: Str,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    field_manager: Option<Str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer<'a> {
+    api_version: &'a str,
+    kind: &'static str,
+    response: Response,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response {
+    uid: Str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    /// In base64, as the API documents. kube's own type would send an array of numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Refusal>,
+}
+
+#[derive(Serialize)]
+struct Refusal {
+    code: u16,
+    message: String,
+}
+
+/// The answer's JSON, or why the body is no review.
+pub fn answer(
+    route: Route,
+    body: &[u8],
+    fleet: &Fleet,
+    now: Timestamp,
+) -> Result<(Verdict, Vec<u8>), String> {
+    if extent(body) == Extent::TooDeep {
+        return Err(format!("the body is nested deeper than {MAX_DEPTH} levels"));
+    }
+    let not_a_review = |error: &dyn std::fmt::Display| format!("the body is not an AdmissionReview: {error}");
+    let body = std::str::from_utf8(body).map_err(|error| not_a_review(&error))?;
+    let Review { api_version, request } = serde_json::from_str(body).map_err(|error| not_a_review(&error))?;
+
+    let mut response = Response { uid: request.uid.clone(), ..Response::default() };
+    let verdict = match decide(route, &request, fleet, now, &mut response) {
+        Ok(()) if response.status.is_some() => Verdict::Denied,
+        Ok(()) if response.patch.is_some() => Verdict::Patched,
+        Ok(()) => Verdict::Unchanged,
+        Err(error) => {
+            tracing::warn!(kind = %request.kind.kind, %error, "admitted an object that is not understood");
+            response.warnings =
+                vec![format!("left this {} alone, as it is not understood: {error}", request.kind.kind)];
+            Verdict::NotUnderstood
+        }
+    };
+    response.allowed = verdict != Verdict::Denied;
+    for warning in &mut response.warnings {
+        warning.insert_str(0, "volumeguard: ");
+        if warning.contains(char::is_control) {
+            *warning = text::printable(warning);
+        }
+        text::truncate(warning, MAX_WARNING);
+    }
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(
+        &mut json,
+        &Answer { api_version: &api_version, kind: "AdmissionReview", response },
+    )
+    .map_err(|e| e.to_string())?;
+    Ok((verdict, json))
+}
+
+fn decide(
+    route: Route,
+    request: &Request<'_>,
+    fleet: &Fleet,
+    now: Timestamp,
+    response: &mut Response,
+) -> Result<(), ReadError> {
+    if !matches!(request.operation.as_str(), "CREATE" | "UPDATE")
+        || request.sub_resource.as_ref().is_some_and(|name| !name.is_empty())
+    {
+        return Ok(());
+    }
+    let error = |message: &str| ReadError { path: Vec::new(), message: message.to_owned() };
+    let GroupVersionKind { group, kind } = &request.kind;
+    let kind = mutate::mutable_kind(&format!("{group}/"), kind)
+        .ok_or_else(|| error("it is neither a class nor a pool"))?;
+    let object = request.object.ok_or_else(|| error("the request has no object"))?.get().as_bytes();
+    let old = match request.operation.as_str() {
+        "UPDATE" => {
+            Some(request.old_object.ok_or_else(|| error("the update has no oldObject"))?.get().as_bytes())
+        }
+        _ => None,
+    };
+    let manager = request.options.as_ref().and_then(|options| options.field_manager.as_deref());
+    let writer = if manager == Some(names::MANAGER) { Writer::Operator } else { Writer::User };
+
+    if route == Route::Mutate {
+        let outcome = mutate::mutate(kind, object, old, writer, fleet)?;
+        response.warnings = outcome.warnings;
+        if !outcome.patch.is_empty() {
+            let patch = serde_json::to_vec(&outcome.patch).map_err(|cause| error(&cause.to_string()))?;
+            response.patch = Some(base64::engine::general_purpose::STANDARD.encode(patch));
+            response.patch_type = Some("JSONPatch");
+        }
+    } else if writer == Writer::User && fleet.snapshot.policy().is_some() {
+        validate(kind, object, old, fleet, now, response)?;
+    }
+    Ok(())
+}
+
+fn validate(
+    kind: Kind,
+    object: &[u8],
+    old: Option<&[u8]>,
+    fleet: &Fleet,
+    now: Timestamp,
+    response: &mut Response,
+) -> Result<(), ReadError> {
+    // Only the leader knows the workloads, and every replica must give the same answer.
+    static UNKNOWN: std::sync::LazyLock<Workloads> = std::sync::LazyLock::new(Workloads::default);
+    let cx = Context::new(fleet, &UNKNOWN, now);
+    let judge = |json: &[u8]| -> Result<Report, ReadError> {
+        Ok(match kind {
+            Kind::Class => rules::judge_class(&cx, &mutate::parse(json)?),
+            _ => rules::judge_pool(&cx, &mutate::parse(json)?),
+        })
+    };
+    let errors = |report: &Report| -> Vec<Violation> {
+        report.violations().filter(|v| v.severity == Severity::Error).cloned().collect()
+    };
+
+    let report = judge(object)?;
+    let shown = report.violations().filter(|violation| violation.severity != Severity::Info);
+    response.warnings = shown.map(|violation| format!("{}: {}", violation.rule, violation.message)).collect();
+    if fleet.policy.deny_errors {
+        let (mut brought, had) =
+            (errors(&report), old.map(judge).transpose()?.as_ref().map(errors).unwrap_or_default());
+        brought.retain(|violation| had.iter().all(|earlier| earlier.rule != violation.rule));
+        let reasons =
+            text::join(brought.iter().map(|v| format!("{}: {} {}", v.rule, v.message, v.remedy)), "\n");
+        if !brought.is_empty() {
+            response.warnings.clear();
+            response.status = Some(Refusal {
+                code: 403,
+                message: format!("the VolumePolicy has denyErrors set. {reasons}"),
+            });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+{{- with .Values.metrics.serviceMonitor }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "volumeguard.metadata" $ | nindent 2 }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "volumeguard.selectorLabels" $ | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ .interval }}
+{{- end }}
+{{- end }}
+{{- with .Values.metrics.prometheusRule }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "volumeguard.metadata" $ | nindent 2 }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  {{- $.Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- with .Values.metrics.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "volumeguard.metadata" $ | nindent 2 }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+data:
+  volumeguard.json: |
+    {{- $.Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}
+{{- end }}

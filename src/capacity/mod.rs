@@ -12,6 +12,8 @@ mod label_space;
 mod model;
 mod slots;
 mod spread;
+#[cfg(test)]
+mod tests;
 mod usage;
 
 pub use demand::{Demand, Need};

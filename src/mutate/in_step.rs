@@ -43,7 +43,8 @@ pub fn next_marker(
     if fleet.snapshot.csi_nodes.is_whole() && fleet.registered > 0 {
         next.key = fleet.topology_key().into();
     }
-    if fleet.is_complete() {
+    // Without a policy, the groups that it declared or had us read from AWS are unseen, not gone.
+    if fleet.is_complete() && fleet.snapshot.policy().is_some() {
         // Rounded up, so that the stamp is short and the grace is never cut.
         let stamp =
             Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now);

@@ -1,4 +1,4 @@
-use super::{Check, Context, Findings, Rule};
+use super::{Check, Context, Findings, Rule, remedy};
 use crate::api::Severity;
 use crate::api::text::{self, quote};
 use crate::snapshot::{BindingMode, Class, Object};
@@ -29,15 +29,19 @@ fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
         }
         _ => format!("any of {}", text::list(zones)),
     };
+    let mut patch = serde_json::json!({"volumeBindingMode": BindingMode::WaitForFirstConsumer});
+    // Whoever creates a class with a list becomes its author, so a managed list is left for the webhook to make.
+    if class.managed().is_some() {
+        patch["allowedTopologies"] = serde_json::Value::Null;
+    }
     findings.report(
         &class.meta,
         Severity::Warning,
         format!("Class {} makes a volume at once, in {among}, before it is known where the pod can run.", class.name()),
         format!(
             "Set volumeBindingMode: WaitForFirstConsumer in its manifest. The field is immutable; this re-creates the \
-             class and touches no volume: kubectl get storageclass {} -o yaml | sed 's/^volumeBindingMode: .*/\
-             volumeBindingMode: WaitForFirstConsumer/' | kubectl replace --force -f -",
-            quote(class.name())
+             class and touches no volume: {} --dry-run=client -o yaml | kubectl replace --force -f -",
+            remedy::merge_patch(&format!("storageclass {}", quote(class.name())), &patch)
         ),
     );
 }

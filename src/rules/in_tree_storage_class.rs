@@ -32,7 +32,8 @@ fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
             names::IN_TREE
         ),
         format!(
-            "Re-create it as a CSI class, which touches no volume: volumeguard migrate storageclass {}",
+            "Correct its manifest with `volumeguard fix`. Re-create the stored class, which touches no volume: \
+             volumeguard migrate storageclass {}",
             quote(class.name())
         ),
     );

@@ -3,7 +3,7 @@
 {{- $issuer := .Values.certificates.certManager.issuerRef }}
 {{- if not $issuer }}
 {{- $issuer = dict "name" (printf "%s-ca" $name) }}
-# A long-lived CA signs the serving certificate, so that a renewal needs no new caBundle.
+{{- /* A long-lived CA signs the serving certificate, so that a renewal needs no new caBundle. */}}
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:

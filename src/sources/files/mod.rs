@@ -3,6 +3,8 @@
 mod encoding;
 mod json;
 mod scalar;
+#[cfg(test)]
+mod tests;
 pub mod yaml;
 
 use std::fmt;

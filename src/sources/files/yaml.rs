@@ -100,13 +100,15 @@ pub fn too_long(line: usize) -> Fault {
 pub fn split(text: &str) -> Vec<(Range<usize>, usize)> {
     let mut parts = Vec::new();
     let (mut start, mut first_line, mut at, mut has_content) = (0, 1, 0, false);
+    let mut follows_separator = false;
     for (index, line) in text.split_inclusive('\n').enumerate() {
         let bare = line.trim_start_matches('\u{feff}');
-        if has_content
-            && bare
-                .strip_prefix("---")
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace))
-        {
+        let is_separator = bare
+            .strip_prefix("---")
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
+        // Files that were joined keep their byte order marks, which the parser takes only at a text's start.
+        let is_joined = std::mem::replace(&mut follows_separator, is_separator) && bare.len() < line.len();
+        if has_content && (is_separator || is_joined) {
             parts.push((start..at, first_line));
             (start, first_line) = (at, index + 1);
         }

@@ -1,0 +1,158 @@
+//! Node groups from each source, and when they are all known.
+
+use super::Fleet;
+use crate::api::text::join;
+use crate::fixtures::*;
+
+fn fleet(objects: &[Value]) -> Fleet {
+    cluster(&[&[driver()], objects].concat()).0
+}
+
+/// The last letters of the zones, and the reasons of the gaps.
+fn outline(objects: &[Value]) -> (String, String) {
+    let fleet = fleet(objects);
+    (
+        fleet.zones.iter().filter_map(|zone| zone.0.chars().last()).collect(),
+        join(fleet.gaps.iter().map(|gap| gap.reason), ","),
+    )
+}
+
+#[test]
+fn a_pools_zones_are_its_requirements_within_its_subnets() {
+    let requiring = |requirements: &[Value]| template(json!({"requirements": requirements}));
+    for (patch, zones) in [
+        (json!({}), "abc"),
+        (requiring(&[requirement(ZONE, "In", &[A, "us-east-1z"])]), "a"),
+        (requiring(&[requirement(EBS_ZONE, "NotIn", &[A]), requirement(BETA_ZONE, "In", &[A, B])]), "b"),
+        (requiring(&[requirement(ZONE, "Exists", &[])]), "abc"),
+        (requiring(&[requirement(ZONE, "DoesNotExist", &[])]), ""),
+        (requiring(&[requirement("topology.k8s.aws/zone-id", "In", &["id-us-east-1c"])]), "c"),
+        (requiring(&[requirement("topology.k8s.aws/zone-id", "NotIn", &["id-us-east-1c"])]), "ab"),
+        (requiring(&[requirement("karpenter.k8s.aws/instance-cpu", "Gte", &["4"])]), "abc"),
+        (requiring(&[requirement("kubernetes.io/os", "In", &["windows"])]), ""),
+        (spec(json!({"template": {"metadata": {"labels": {ZONE: B}}}})), "b"),
+        (spec(json!({"limits": {"cpu": "0"}})), ""),
+        (spec(json!({"limits": {"nodes": 0}})), ""),
+        (spec(json!({"limits": {"cpu": "500m", "nvidia.com/gpu": 0}})), "abc"),
+        (json!({"metadata": {"deletionTimestamp": NOW}}), ""),
+        (template(json!({"nodeClassRef": {"group": "eks.amazonaws.com"}})), ""),
+        (
+            template(json!({"nodeClassRef": {"group": null, "apiVersion": "karpenter.azure.com/v1alpha2"}})),
+            "",
+        ),
+    ] {
+        assert_eq!(
+            outline(&[node_class("default", &[A, B, C]), pool("p").with(patch.clone())]),
+            (zones.into(), String::new()),
+            "{patch}"
+        );
+    }
+    assert_eq!(outline(&[pool("p")]), (String::new(), "PoolZonesUnknown".into()));
+    assert_eq!(
+        outline(&[pool("p").with(requiring(&[requirement(ZONE, "In", &[B])]))]),
+        ("b".into(), String::new())
+    );
+    assert_eq!(
+        outline(&[pool("p"), policy(static_groups(json!([{"name": "p", "zones": [C]}])))]),
+        ("c".into(), String::new())
+    );
+}
+
+#[test]
+fn a_selector_meets_a_pool_if_some_node_of_it_could() {
+    let generation = "karpenter.k8s.aws/instance-generation";
+    let requirements = json!([requirement(generation, "Gt", &["4"]), requirement("team", "NotIn", &["a"])]);
+    let fleet = fleet(&[
+        node_class("default", &[A]),
+        pool("p").with(template(json!({"requirements": requirements}))),
+    ]);
+    for (selector, fits) in [
+        (format!("{generation}=5"), true),
+        (format!("{generation}=4"), false),
+        (format!("{generation}<6"), true),
+        (format!("{generation}<5"), false),
+        ("team=b".into(), true),
+        ("team=a".into(), false),
+        ("other=b".into(), false),
+        (
+            "kubernetes.io/arch=arm64,karpenter.sh/nodepool=p,topology.kubernetes.io/region=us-east-1".into(),
+            true,
+        ),
+        ("karpenter.sh/nodepool=q".into(), false),
+        ("eks.amazonaws.com/nodegroup=p".into(), false),
+    ] {
+        let class = class("c").with(annotations(json!({"volumeguard.dev/node-groups": selector})));
+        let class = crate::mutate::parse(class.to_string().as_bytes()).unwrap();
+        assert_eq!(!fleet.zones_for(&class).unwrap().is_empty(), fits, "{selector}");
+    }
+}
+
+#[test]
+fn a_group_at_zero_in_the_autoscalers_status_must_be_known_to_some_source() {
+    const SPARE: &str = "eks-spare-6ec5a1f2-0b7c-41d4-9c3e-1a2b3c4d5e6f";
+    let yaml = format!(
+        "time: 2026-01-01 00:00:00.0 +0000 UTC\nautoscalerStatus: Running\nnodeGroups:\n\
+         - name: web\n  health:\n    cloudProviderTarget: 1\n    minSize: 1\n    maxSize: 3\n\
+         - name: {SPARE}\n  health:\n    status: Healthy\n    cloudProviderTarget: 0\n    minSize: 0\n    maxSize: 7\n"
+    );
+    let text = format!(
+        "Cluster-autoscaler status at 2026-01-01:\nCluster-wide:\n  Health:      Healthy (ready=1)\n\nNodeGroups:\n  \
+         Name:        web\n  Health:      Healthy (ready=1 cloudProviderTarget=1 (minSize=1, maxSize=3))\n\n  \
+         Name:        {SPARE}\n  Health:      Healthy (ready=0 cloudProviderTarget=0 (minSize=0, maxSize=7))\n"
+    );
+    let running = [autoscaler("v1.34.0"), node("n1", A).with(in_group("web"))];
+    for status in [yaml, text] {
+        let objects = [&running[..], &[autoscaler_status(&status)]].concat();
+        let message = &fleet(&objects).gaps[0].message;
+        assert!(
+            message.ends_with(&format!("[{{name: \"{SPARE}\", zones: [ZONE], minSize: 0, maxSize: 7}}]")),
+            "{message}"
+        );
+        for name in [SPARE, "spare"] {
+            let declared = policy(static_groups(json!([{"name": name, "zones": [B]}])));
+            assert_eq!(outline(&[&objects[..], &[declared]].concat()), ("ab".into(), String::new()));
+        }
+    }
+    assert_eq!(outline(&running).1, "AutoscalerGroupsUnknown");
+    assert_eq!(
+        outline(&[&running[..], &[autoscaler_status("autoscalerStatus: Initializing")]].concat()).1,
+        "AutoscalerGroupsUnknown"
+    );
+    assert_eq!(outline(&running[1..]).1, "");
+}
+
+#[test]
+fn cluster_api_groups_have_their_failure_domains_or_their_nodes_zones() {
+    let owned = |cluster: &str| {
+        node("n1", C).with(annotations(json!({
+            "cluster.x-k8s.io/owner-kind": "MachineSet", "cluster.x-k8s.io/owner-name": "md-x7k2p",
+            "cluster.x-k8s.io/cluster-name": cluster, "cluster.x-k8s.io/cluster-namespace": "default",
+        })))
+    };
+    let machine_pool = machine_deployment("mp", None)
+        .with(json!({"kind": "MachinePool", "spec": {"failureDomains": [A, B]}}));
+    assert_eq!(outline(&[machine_pool]), ("ab".into(), String::new()));
+    assert_eq!(outline(&[machine_deployment("md", None)]), (String::new(), "GroupZonesUnknown".into()));
+    assert_eq!(outline(&[machine_deployment("md", None), owned("test")]), ("c".into(), String::new()));
+    assert_eq!(
+        outline(&[machine_deployment("elsewhere", Some(A)), owned("management")]),
+        ("c".into(), String::new())
+    );
+}
+
+#[test]
+fn other_nodes_are_grouped_by_their_labels_or_else_by_zone() {
+    let kops = labels(json!({"kops.k8s.io/instancegroup": "kops"}));
+    let fleet = fleet(&[
+        node("1", A).with(in_group("eks")),
+        node("2", B).with(in_group("eks")),
+        node("3", A).with(kops),
+        node("4", C),
+        node("5", C),
+    ]);
+    let groups = fleet
+        .groups
+        .iter()
+        .map(|group| format!("{}:{}:{}", group.name, group.zones.len(), group.nodes.len()));
+    assert_eq!(join(groups, " "), "eks:2:2 kops:1:1 nodes-us-east-1c:1:2");
+}

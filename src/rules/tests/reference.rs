@@ -1,0 +1,48 @@
+use std::fmt::Write;
+
+use super::RULES;
+
+const INTRODUCTION: &str = "\
+# Rules
+
+<!-- Generated from src/rules. Run `UPDATE=1 scripts/test` after changing a rule. -->
+
+The reconciler and `volumeguard audit` run the same rules. The webhook runs the class and pool rules on each write.
+
+- *Old* means older than the policy's `gracePeriod`, or without a timestamp.
+- Only EBS is judged, except in `LocalVolumeCannotScale` and `NoDefaultClass`.
+- A rule with too little input is listed as skipped, with the reason. It is not passed.
+- [The policy](policy.md#rules) can switch a rule off, change its severity or exclude objects.
+
+";
+
+#[test]
+fn the_rule_reference_is_current() {
+    let mut page = format!("{INTRODUCTION}| Rule | Object | Severity |\n|---|---|---|\n");
+    for rule in RULES {
+        writeln!(
+            page,
+            "| [{}](#{}) | {} | {} |",
+            rule.name,
+            rule.name.to_lowercase(),
+            rule.object,
+            rule.severity
+        )
+        .unwrap();
+    }
+    for rule in RULES {
+        let parts = [("Symptom", rule.symptom), ("Cause", rule.cause), ("Remedy", rule.remedy)];
+        writeln!(page, "\n## {}\n", rule.name).unwrap();
+        for (label, text) in parts {
+            writeln!(page, "- **{label}:** {text}").unwrap();
+        }
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md");
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == page,
+        "docs/rules.md is stale; run UPDATE=1 scripts/test"
+    );
+}

@@ -1,0 +1,179 @@
+use super::*;
+use crate::capacity::Fleet;
+use crate::fixtures::*;
+use crate::rules::{Context, evaluate};
+
+fn load(bytes: &[u8]) -> Loaded {
+    let mut loaded = Loaded::default();
+    loaded.read(Path::new("f"), bytes, "default", &|| {});
+    loaded.close();
+    loaded
+}
+
+/// Each class's name and line.
+#[track_caller]
+fn classes_in(bytes: impl AsRef<[u8]>) -> Vec<(String, u32)> {
+    let loaded = load(bytes.as_ref());
+    assert_eq!(loaded.errors, [""; 0]);
+    loaded
+        .snapshot
+        .capacity
+        .classes
+        .iter()
+        .map(|class| (class.name().to_string(), class.meta.origin.unwrap().line.get()))
+        .collect()
+}
+
+const CLASS: &str = "apiVersion: storage.k8s.io/v1beta1\nkind: StorageClass\nmetadata:\n  name: é\n  labels:\nprovisioner: x\n";
+
+#[test]
+fn yaml_is_read_in_the_forms_that_people_save() {
+    let at = |line| [("é".to_owned(), line)];
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    assert_eq!(classes_in(format!("---\n# empty\n---\n--- # Source: x\n{CLASS}...\n---\n")), at(5));
+    assert_eq!(classes_in(format!("%YAML 1.1\n---\n{CLASS}")), at(3));
+    assert_eq!(
+        classes_in(format!(
+            "- a list\n---\nplain\n---\nkind: 3\nref: !Ref x\n---\nkind: Service\n---\n{CLASS}"
+        )),
+        at(10)
+    );
+    assert_eq!(classes_in(format!("\u{feff}{}", CLASS.replace('\n', "\r\n"))), at(1));
+    assert_eq!(classes_in(format!("a: 1\n---\n\u{feff}{CLASS}")), at(3));
+    assert_eq!(classes_in(utf16(&format!("\u{feff}{CLASS}"), u16::to_le_bytes)), at(1));
+    assert_eq!(classes_in(utf16(CLASS, u16::to_be_bytes)), at(1));
+    assert_eq!(
+        classes_in(format!(
+            "apiVersion: v1\nitems:\n- {{kind: Secret}}\n- {}\nkind: List\n",
+            CLASS.replace('\n', "\n  ")
+        )),
+        at(4)
+    );
+    assert_eq!(
+        classes_in(
+            "x: &m {name: é}\nmetadata: {<<: *m}\nprovisioner: x\nkind: StorageClass\napiVersion: storage.k8s.io/v1"
+        ),
+        at(1)
+    );
+}
+
+#[test]
+fn json_is_read_as_objects_lists_and_streams() {
+    let untyped = class("b").with(json!({"apiVersion": null, "kind": null}));
+    let (a, b) = (class("a"), class("b"));
+    for text in [
+        format!("{a}\n{b}"),
+        format!("[{a},\n{b}]"),
+        format!("{{\"apiVersion\":\"v1\",\"items\":[{a},\n{b}],\"kind\":\"List\"}}"),
+        format!(
+            "{{\"kind\":\"StorageClassList\",\"apiVersion\":\"storage.k8s.io/v1\",\"items\":[{a},\n{untyped}]}}"
+        ),
+        format!(
+            "{{\"items\":[{a},\n{untyped}],\"kind\":\"StorageClassList\",\"apiVersion\":\"storage.k8s.io/v1\"}}"
+        ),
+        format!("{{\"items\":[{a},\n{{\"kind\":\"List\",\"items\":[{b}]}}],\"kind\":\"List\"}}"),
+    ] {
+        assert_eq!(classes_in(&text), [("a".to_owned(), 1), ("b".to_owned(), 2)], "{text}");
+    }
+    assert_eq!(
+        classes_in(
+            "{\"kind\": StorageClass, apiVersion: storage.k8s.io/v1, metadata: {name: a}, provisioner: x}"
+        )
+        .len(),
+        1
+    );
+    // Larger than the buffer, with escapes across its edges.
+    let items: Value = (0..3000)
+        .map(|index| class(&format!("c{index}")).with(annotations(json!({"a": "\\\"}".repeat(index % 50)}))))
+        .collect();
+    let text = format!("{:#}", json!({"items": items, "kind": "List"}));
+    let last = classes_in(&text).pop().unwrap();
+    assert_eq!(
+        (last.0.as_str(), text.lines().nth(last.1 as usize + 3).unwrap().trim()),
+        ("c2999", "\"name\": \"c2999\",")
+    );
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    let laughs = (1..12).fold("a0: &a0 [x]\n".to_owned(), |text, n| {
+        format!("{text}a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))
+    });
+    for (text, error) in [
+        (
+            format!("{CLASS}parameters:\n  encrypted: true\n"),
+            "f:8: StorageClass é: parameters.encrypted: invalid type: boolean `true`, expected a string; put the value in quotes",
+        ),
+        (
+            format!("{CLASS}parameters: {{encrypted: yes}}\n"),
+            "f:7: StorageClass é: parameters.encrypted: invalid type: boolean",
+        ),
+        (
+            format!("{:#}", class("c").with(json!({"parameters": {"iops": 3000}}))),
+            "f:10: StorageClass c: parameters.iops: invalid type: integer",
+        ),
+        (
+            format!("{CLASS}parameters:\n  type: {{{{ .Values.type }}}}\n"),
+            "f:8: this is an unrendered template",
+        ),
+        (
+            format!("{{{{- if .Values.enabled }}}}\n{CLASS}{{{{- end }}}}\n"),
+            "f:1: this is an unrendered template",
+        ),
+        (
+            CLASS.replace(": x", ": \"{{ .Values.p }}\""),
+            "f:6: StorageClass é: provisioner: this is an unrendered template",
+        ),
+        (format!("{CLASS}a: [1\nb: 2\n"), "not valid YAML"),
+        (CLASS.replace("apiVersion", "apiversion"), "f:1: StorageClass é: missing field `apiVersion`"),
+        (CLASS.replace("name:", "nmae:"), "f:3: StorageClass: metadata: missing field `name`"),
+        (
+            format!("{:#}", policy(json!({"nodeGroups": {"statics": []}}))),
+            "f:9: VolumePolicy default: spec.nodeGroups.statics: unknown field",
+        ),
+        (
+            format!("{{\"items\":[{},\n{{\"kind\":\"Pod\"", class("c")),
+            "f:2: the JSON value that starts here is cut short",
+        ),
+        ("[".repeat(100_000), "nesting is deeper than the limit of 100"),
+        (
+            format!("{{\"items\":[{{}},{}", "{\"a\":".repeat(100_000)),
+            "nesting is deeper than the limit of 100",
+        ),
+        ("- ".repeat(100_000), "nesting is deeper than the limit of 100"),
+        (laughs, "aliases expand to more than the limit of 32 MiB"),
+        ("\0\0\0\0".to_owned(), "f:1: this is not text"),
+    ] {
+        let errors = load(text.as_bytes()).errors;
+        assert!(errors.len() == 1 && errors[0].contains(error), "{errors:?} lacks {error:?}");
+    }
+    assert_eq!(
+        load(b"a: 1\nb: \xe9\n").errors,
+        ["f:2: this line is not valid UTF-8; save the file as UTF-8"]
+    );
+    let loaded = load(format!("a: [\n---\n{CLASS}").as_bytes());
+    assert_eq!(
+        (loaded.errors.len(), loaded.snapshot.capacity.classes.len()),
+        (1, 1),
+        "the next document is still read"
+    );
+}
+
+#[test]
+fn damaged_clusters_never_cause_a_panic() {
+    let mut samples = vec![format!("{:#}", json!({"kind": "List", "items": base()})).into_bytes()];
+    for file in expand(&[Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")], &mut Vec::new()) {
+        samples.push(std::fs::read(file).unwrap());
+    }
+    let (mut rng, mut refused, mut violations) = (fastrand::Rng::with_seed(1), 0, 0);
+    for _ in 0..1500 {
+        let loaded = load(&damage(&samples[rng.usize(..samples.len())], &mut rng));
+        refused += usize::from(!loaded.errors.is_empty());
+        violations +=
+            evaluate(&Context::new(&Fleet::new(loaded.snapshot.capacity), &loaded.snapshot.workloads, NOW))
+                .findings
+                .len();
+    }
+    assert!(refused > 300 && violations > 300, "{refused} refused, {violations} violations");
+}

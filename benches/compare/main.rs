@@ -1,5 +1,6 @@
 //! volumeguard's release build beside its peers, on loopback. Run this with `scripts/bench`.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a wrong answer ends the benchmark")]
+#![allow(clippy::wildcard_imports, reason = "the tests' support module is a prelude")]
 #![allow(clippy::cast_precision_loss, reason = "counts here are far below 2^52")]
 
 mod admission;

@@ -43,7 +43,12 @@ pub const ZONE_KEYS: [&str; 3] = [ZONE, EBS_ZONE, BETA_ZONE];
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
-pub const EBS_TOPOLOGY_PREFIX: &str = "topology.ebs.csi.aws.com/";
+pub const OUTPOST_KEYS: [&str; 4] = [
+    OUTPOST_ID,
+    "topology.ebs.csi.aws.com/region",
+    "topology.ebs.csi.aws.com/partition",
+    "topology.ebs.csi.aws.com/account-id",
+];
 pub const OUTPOST_ID: &str = "topology.ebs.csi.aws.com/outpost-id";
 
 // Nodes.
@@ -62,7 +67,12 @@ pub const GROUP_LABELS: [&str; 4] =
 /// Labels that a node gets from its instance type or its cloud, without its group naming them.
 pub const INSTANCE_LABELS: [&str; 4] = [ARCH, INSTANCE_TYPE, ZONE_ID, "node.kubernetes.io/windows-build"];
 pub const KARPENTER_LABEL_PREFIXES: [&str; 2] = ["karpenter.sh/", "karpenter.k8s.aws/"];
-pub const EKS_LABEL_PREFIX: &str = "eks.amazonaws.com/";
+pub const EKS_GROUP_DETAILS: [&str; 4] = [
+    "eks.amazonaws.com/capacityType",
+    "eks.amazonaws.com/nodegroup-image",
+    "eks.amazonaws.com/sourceLaunchTemplateId",
+    "eks.amazonaws.com/sourceLaunchTemplateVersion",
+];
 /// Old spellings of node labels, with today's.
 pub const LABEL_ALIASES: [(&str, &str); 6] = [
     (BETA_ZONE, ZONE),

@@ -1,7 +1,7 @@
 //! Helpers for messages that a person reads, and for commands that a person pastes.
 
 use std::borrow::Cow;
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 /// Quotes a word for a POSIX shell, so that a name from the cluster stays text in a command.
 pub fn quote(word: &str) -> Cow<'_, str> {
@@ -25,7 +25,11 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    let mut joined = String::with_capacity(64);
+    for (index, item) in items.into_iter().enumerate() {
+        _ = write!(joined, "{}{item}", if index == 0 { "" } else { separator });
+    }
+    joined
 }
 
 /// `1 node`, `2 nodes`.

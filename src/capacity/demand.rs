@@ -52,6 +52,11 @@ impl<'a> Need<'a> {
     fn check(&self, host: Host<'a>, horizon: Horizon) -> Result<(), Misfit<'a>> {
         match *self {
             _ if horizon == Horizon::Lasting && !self.is_ebs() => Ok(()),
+            Self::Bound { claim, .. } | Self::Unbound { claim, .. }
+                if horizon == Horizon::Now && claim.meta.deleting =>
+            {
+                Err(Misfit::ClaimDeleting(&claim.meta.key))
+            }
             Self::Inline(_) => Ok(()),
             Self::Lost(claim) => Err(Misfit::ClaimMissing(claim.name())),
             Self::Missing(name) => Err(Misfit::ClaimMissing(name)),

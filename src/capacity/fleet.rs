@@ -99,8 +99,12 @@ impl Fleet {
     /// What could not be read, one sentence each.
     pub fn problems(&self) -> Vec<String> {
         let mut problems = self.snapshot.problems();
-        if let (Some(_), State::Failed(cause)) = (&self.policy.node_groups.aws, &self.snapshot.aws.state) {
-            problems.push(format!("cannot read AWS: {cause}"));
+        let (wanted, aws) = (&self.policy.node_groups.aws, &self.snapshot.aws);
+        match &aws.state {
+            _ if wanted.is_none() || aws.state == State::Omitted => {}
+            _ if aws.settings != *wanted => problems.push("AWS has not answered yet".to_owned()),
+            State::Failed(cause) => problems.push(format!("cannot read AWS: {cause}")),
+            _ => {}
         }
         problems
     }
@@ -128,7 +132,17 @@ impl Fleet {
     /// With no DaemonSet to go by, the driver is taken to run everywhere, as its chart has it.
     fn driver_may_run(&self, host: Host<'_>) -> bool {
         let drivers = &self.snapshot.drivers;
-        drivers.is_empty() || drivers.iter().any(|driver| host.takes(&driver.placement, Fit::Unknown).is_ok())
+        // A group at zero may give its nodes labels, through the kubelet, that no source shows.
+        let may_have = |key: &str| {
+            matches!(host, Host::Group { group, .. } if group.source != super::Source::Karpenter && group.nodes.is_empty() && !group.labels.constrains(key))
+                && names::canonical_label(key) != names::ZONE
+        };
+        let may_run = |driver: &Object<Driver>| match host.is_selected(&driver.placement, Fit::Unknown) {
+            Err(super::Misfit::Label(wanted)) if !may_have(&wanted.key) => false,
+            Ok(()) | Err(super::Misfit::Label(_)) => host.is_tolerated(&driver.placement).is_ok(),
+            Err(_) => false,
+        };
+        drivers.is_empty() || drivers.iter().any(may_run)
     }
 
     /// The key for a new zone list: the standard one, unless some node's driver does not report it.

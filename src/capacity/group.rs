@@ -54,6 +54,8 @@ pub struct NodeGroup {
     pub nodes: Vec<usize>,
     /// Why it launches no node at all.
     pub halted: Option<&'static str>,
+    /// Why it launches none for now. That passes, so its zones still count.
+    pub stalled: Option<&'static str>,
     /// EKS Auto Mode and other clouds: its nodes never run the EBS driver.
     pub is_foreign: bool,
     /// The namespace and resource of its Cluster API object.
@@ -78,6 +80,7 @@ impl NodeGroup {
             target: 0,
             nodes: Vec::new(),
             halted: None,
+            stalled: None,
             is_foreign: false,
             machine_group: None,
             alias: None,
@@ -143,11 +146,11 @@ impl NodeGroup {
             Source::Karpenter if !self.is_foreign => {
                 names::KARPENTER_LABEL_PREFIXES.iter().any(|p| key.starts_with(p))
             }
-            _ => key.starts_with(names::EKS_LABEL_PREFIX) && key != names::COMPUTE_TYPE,
+            _ => names::EKS_GROUP_DETAILS.contains(&key),
         };
         own_prefix
             || key == names::REGION
-            || key.starts_with(names::EBS_TOPOLOGY_PREFIX)
+            || names::OUTPOST_KEYS.contains(&key)
             || names::INSTANCE_LABELS.contains(&key)
     }
 }

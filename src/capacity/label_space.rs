@@ -71,7 +71,12 @@ impl LabelSpace {
         }
         let possible = match wanted.operator {
             // The driver's chart keeps it off a few rare instance types. That must not rule out every pool.
-            Operator::Exists | Operator::NotIn => return Fit::Yes,
+            Operator::NotIn if key == names::INSTANCE_TYPE => return Fit::Yes,
+            Operator::NotIn if wanted.values.iter().all(|value| !self.allows(key, value)) => return Fit::Yes,
+            Operator::Exists if !own.is_empty() || [names::ARCH, names::INSTANCE_TYPE].contains(&key) => {
+                return Fit::Yes;
+            }
+            Operator::Exists | Operator::NotIn => true,
             Operator::DoesNotExist => own.is_empty(),
             Operator::In => wanted.values.iter().any(|value| self.allows(key, value)),
             Operator::Gt | Operator::Lt | Operator::Gte | Operator::Lte => {

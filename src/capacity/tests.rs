@@ -119,6 +119,8 @@ fn a_group_at_zero_in_the_autoscalers_status_must_be_known_to_some_source() {
         "AutoscalerGroupsUnknown"
     );
     assert_eq!(outline(&running[1..]).1, "");
+    let overridden = [pool("p"), policy(static_groups(json!([{"name": "p", "zones": [A]}])))];
+    assert_eq!(outline(&[running, overridden].concat()).1, "AutoscalerGroupsUnknown");
 }
 
 #[test]
@@ -155,4 +157,20 @@ fn other_nodes_are_grouped_by_their_labels_or_else_by_zone() {
         .iter()
         .map(|group| format!("{}:{}:{}", group.name, group.zones.len(), group.nodes.len()));
     assert_eq!(join(groups, " "), "eks:2:2 kops:1:1 nodes-us-east-1c:1:2");
+}
+
+#[test]
+fn a_cluster_that_cluster_api_did_not_make_takes_none_of_its_groups() {
+    let own = node("n1", A).with(spec(json!({"providerID": "aws:///us-east-1a/i-1"})));
+    assert_eq!(
+        outline(&[own, machine_deployment("theirs", Some(B)), machine_deployment("zoneless", None)]),
+        ("a".into(), String::new())
+    );
+}
+
+#[test]
+fn a_group_at_zero_may_have_the_label_that_the_driver_selects() {
+    let picky = driver().with(template(json!({"nodeSelector": {"role": "worker"}})));
+    let groups = json!([{"name": "unsaid", "zones": [A]}, {"name": "other", "zones": [B], "labels": {"role": "edge"}}]);
+    assert_eq!(outline(&[picky, policy(static_groups(groups))]).0, "a");
 }

@@ -8,7 +8,7 @@ use super::FAILED;
 use super::args::{ClusterArgs, InputArgs};
 use super::input::Input;
 use super::terminal::{Page, Style};
-use crate::api::{Str, Timestamp, Zone, text};
+use crate::api::{Severity, Str, Timestamp, Zone, text};
 use crate::capacity::{Horizon, NodeGroup};
 use crate::rules::{self, Context};
 
@@ -20,6 +20,8 @@ struct Column<'a> {
     /// Some node runs the driver and publishes no limit.
     has_unknown_limit: bool,
     stranded: Vec<&'a Str>,
+    /// It has volumes and no node, and a group there that its autoscaler will not wake for them.
+    is_blocked: bool,
 }
 
 pub async fn run(args: &InputArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
@@ -63,7 +65,13 @@ fn columns<'a>(cx: &Context<'a>) -> BTreeMap<Zone, Column<'a>> {
             column.stranded.extend(stranded.contains(volume.name()).then(|| volume.name()));
         }
     }
-    for column in columns.values_mut() {
+    let faulty =
+        report.violations().filter(|v| v.object.kind == rules::NODE_GROUP && v.severity == Severity::Error);
+    let faulty: Vec<_> =
+        faulty.filter_map(|v| fleet.groups.iter().find(|group| group.name == v.object.name)).collect();
+    for (zone, column) in &mut columns {
+        column.is_blocked =
+            column.nodes == 0 && column.volumes > 0 && faulty.iter().any(|group| group.zones.contains(zone));
         column.stranded.sort();
     }
     columns
@@ -84,6 +92,7 @@ fn cell(cx: &Context<'_>, group: &NodeGroup, zone: &Zone) -> String {
 
 fn draw(page: &mut Page, cx: &Context<'_>, columns: &BTreeMap<Zone, Column<'_>>) {
     const STRANDED: &str = "STRANDED";
+    const BLOCKED: &str = "BLOCKED";
     let all: Vec<_> = columns.iter().collect();
     // Zones that do not fit beside the names go into a further table.
     let widest = columns.keys().map(|zone| zone.0.len()).max().unwrap_or_default().max(STRANDED.len()) + 2;
@@ -114,6 +123,7 @@ fn draw(page: &mut Page, cx: &Context<'_>, columns: &BTreeMap<Zone, Column<'_>>)
         row("State", &|zone, column| {
             let state = match (column.stranded.is_empty(), cx.fleet.zones.contains(zone)) {
                 (false, _) => STRANDED,
+                (true, _) if column.is_blocked => BLOCKED,
                 (true, true) => "ok",
                 (true, false) if cx.groups_in_doubt().is_some() => "unknown",
                 (true, false) => "no group",
@@ -127,7 +137,11 @@ fn draw(page: &mut Page, cx: &Context<'_>, columns: &BTreeMap<Zone, Column<'_>>)
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
         }
-        page.line(&table.trim_fmt().replace(STRANDED, &page.paint(Style::Red, STRANDED)));
+        page.line(
+            &[STRANDED, BLOCKED]
+                .iter()
+                .fold(table.trim_fmt(), |text, word| text.replace(word, &page.paint(Style::Red, word))),
+        );
         page.line("");
     }
     page.paragraph(0, "A group's number is its nodes in the zone: 0 can launch one, - cannot.");

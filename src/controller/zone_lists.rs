@@ -8,7 +8,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use super::Leader;
-use crate::api::{Str, Timestamp, names, text};
+use crate::api::{ConditionStatus, Str, Timestamp, names, text};
 use crate::mutate::{self, next_marker};
 use crate::snapshot::{Class, Kind, ManagedTopology, Object};
 use crate::sources::{Backoff, cluster};
@@ -23,9 +23,17 @@ struct Attempt {
 pub async fn run(leader: &Leader) {
     let mut changes = leader.fleet.clone();
     let mut attempts: HashMap<Str, Attempt> = HashMap::new();
-    let mut incomplete_since = None;
+    let (mut incomplete_since, mut is_new) = (None, true);
     loop {
         let (fleet, now) = (changes.borrow_and_update().clone(), Timestamp::now());
+        // A new leader goes on counting from where the last one's status says that the gap began.
+        if fleet.is_synced() && std::mem::take(&mut is_new) {
+            let conditions = fleet.snapshot.policy().map_or(&[][..], |policy| &policy.status.conditions);
+            let gap = conditions
+                .iter()
+                .find(|c| c.name == "NodeGroupsComplete" && c.status == ConditionStatus::False);
+            incomplete_since = gap.and_then(|gap| gap.last_transition_time.parse().ok());
+        }
         // An outage of the API server says nothing of the node groups, so it does not count as time incomplete.
         incomplete_since =
             (fleet.is_synced() && !fleet.is_complete()).then(|| incomplete_since.unwrap_or(now));

@@ -1,7 +1,5 @@
 //! The changes to a StorageClass: provisioner, binding mode and zone list.
 
-use serde_json::json;
-
 use super::gate::Gate;
 use super::parameters::{Translated, stored_key, translate};
 use super::patch::Patch;
@@ -30,7 +28,7 @@ pub fn mutate(object: &Object<Class>, old: Option<&Object<Class>>, writer: Write
     let mut patch = Patch::default();
     if object.name() == names::PROBE_CLASS {
         patch.markers(object.annotations.as_ref(), &[(names::PROBE_STAMP, Some("true".into()))]);
-        return Outcome { patch: patch.0, warnings: Vec::new() };
+        return Outcome { patch, warnings: Vec::new() };
     }
     if !object.is_ebs() {
         return Outcome::default();
@@ -48,7 +46,7 @@ pub fn mutate(object: &Object<Class>, old: Option<&Object<Class>>, writer: Write
     if !matches!(writer, Writer::Fix { .. }) {
         patch.markers(object.annotations.as_ref(), &draft.markers);
     }
-    Outcome { patch: patch.0, warnings: draft.warnings }
+    Outcome { patch, warnings: draft.warnings }
 }
 
 impl Draft<'_> {
@@ -200,7 +198,7 @@ pub fn first_list(class: &Class, fleet: &Fleet) -> Result<ManagedTopology, Strin
 
 fn diff(from: &Class, to: &Class, patch: &mut Patch) {
     if from.provisioner != to.provisioner {
-        patch.set(&["provisioner"], json!(to.provisioner));
+        patch.set(&["provisioner"], &to.provisioner);
     }
     match (&from.parameters, &to.parameters) {
         (Some(_), None) => patch.remove(&["parameters"]),
@@ -209,18 +207,18 @@ fn diff(from: &Class, to: &Class, patch: &mut Patch) {
                 patch.remove(&["parameters", key]);
             }
             for (key, value) in to.iter().filter(|(key, value)| from.get(*key) != Some(value)) {
-                patch.set(&["parameters", key], json!(value));
+                patch.set(&["parameters", key], value);
             }
         }
         // Translation never makes parameters out of none.
         (None, _) => {}
     }
     if from.binding_mode != to.binding_mode {
-        patch.set(&["volumeBindingMode"], json!(to.binding_mode));
+        patch.set(&["volumeBindingMode"], to.binding_mode);
     }
     match &to.topology {
         same if *same == from.topology => {}
         none if none.is_empty() => patch.remove(&["allowedTopologies"]),
-        list => patch.set(&["allowedTopologies"], list.to_json()),
+        list => patch.set(&["allowedTopologies"], list),
     }
 }

@@ -37,7 +37,7 @@ pub enum Writer {
 
 #[derive(Debug, Default)]
 pub struct Outcome {
-    pub patch: Vec<json_patch::PatchOperation>,
+    pub patch: patch::Patch,
     pub warnings: Vec<String>,
 }
 
@@ -54,10 +54,15 @@ pub fn mutate(
     writer: Writer,
     fleet: &Fleet,
 ) -> Result<Outcome, ReadError> {
-    Ok(match kind {
+    let mut outcome = match kind {
         Kind::Class => class::mutate(&parse(object)?, old.map(parse).transpose()?.as_ref(), writer, fleet),
         _ => pool::mutate(&parse(object)?, old.map(parse).transpose()?.as_ref(), writer, fleet),
-    })
+    };
+    let upkept = old.filter(|_| !outcome.patch.is_empty());
+    if let Some(managers) = upkept.and_then(|old| patch::stored_managers(object, old, &outcome.patch)) {
+        outcome.patch.set(&["metadata", "managedFields"], managers);
+    }
+    Ok(outcome)
 }
 
 /// Reads an object of a kind that is never dropped as uninteresting.

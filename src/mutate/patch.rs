@@ -1,41 +1,104 @@
 //! Explicit patch operations. Each touches one field, so fields that we do not know are never rewritten.
 
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, PatchOperation, RemoveOperation};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::api::{Labels, Str};
 
-#[derive(Default)]
-pub struct Patch(pub Vec<PatchOperation>);
+/// A JSON Patch, written straight to text: building it as values first took a third of a review's time.
+#[derive(Debug, Default)]
+pub struct Patch(Vec<u8>);
+
+#[derive(Serialize)]
+struct Operation<'a, T> {
+    op: &'static str,
+    path: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<T>,
+}
 
 impl Patch {
-    pub fn set(&mut self, path: &[&str], value: Value) {
-        self.0.push(PatchOperation::Add(AddOperation {
-            path: PointerBuf::from_tokens(path.iter().copied()),
-            value,
-        }));
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    pub fn remove(&mut self, path: &[&str]) {
-        self.0.push(PatchOperation::Remove(RemoveOperation {
-            path: PointerBuf::from_tokens(path.iter().copied()),
-        }));
+    pub fn json(&self) -> &[u8] {
+        if self.is_empty() { b"[]" } else { &self.0 }
+    }
+
+    /// For those who apply the patch themselves.
+    pub fn operations(&self) -> Vec<json_patch::PatchOperation> {
+        serde_json::from_slice(self.json()).unwrap_or_default()
+    }
+
+    pub(super) fn set(&mut self, path: &[&str], value: impl Serialize) {
+        self.push("add", path, Some(value));
+    }
+
+    pub(super) fn remove(&mut self, path: &[&str]) {
+        self.push("remove", path, None::<()>);
+    }
+
+    fn push(&mut self, op: &'static str, steps: &[&str], value: Option<impl Serialize>) {
+        let mut path = String::with_capacity(64);
+        for step in steps {
+            path.push('/');
+            for character in step.chars() {
+                match character {
+                    '~' => path.push_str("~0"),
+                    '/' => path.push_str("~1"),
+                    other => path.push(other),
+                }
+            }
+        }
+        self.0.reserve(768_usize.saturating_sub(self.0.len()));
+        let opening = if self.0.pop().is_some() { b',' } else { b'[' };
+        self.0.push(opening);
+        // Only a map with keys other than strings could fail, and no field has one.
+        _ = serde_json::to_writer(&mut self.0, &Operation { op, path: &path, value });
+        self.0.push(b']');
     }
 
     /// Brings each marker from what `present` has to the wanted value, or to absence.
-    pub fn markers(&mut self, present: Option<&Labels>, wanted: &[(&str, Option<Str>)]) {
+    pub(super) fn markers(&mut self, present: Option<&Labels>, wanted: &[(&str, Option<Str>)]) {
         let mut has_map = present.is_some();
         for (key, value) in wanted {
             match value {
                 _ if present.and_then(|present| present.get(key)) == value.as_ref() => {}
                 None => self.remove(&["metadata", "annotations", key]),
-                Some(value) if has_map => self.set(&["metadata", "annotations", key], json!(value)),
+                Some(value) if has_map => self.set(&["metadata", "annotations", key], value),
                 Some(value) => {
-                    self.set(&["metadata", "annotations"], json!({*key: value}));
+                    self.set(&["metadata", "annotations"], std::collections::BTreeMap::from([(key, value)]));
                     has_map = true;
                 }
             }
         }
     }
+}
+
+/// The stored `managedFields`, if their order is the one trace of an update that upkeep turns into nothing.
+///
+/// Before admission the API server takes such an update for a change, stamps its manager with the time, and sorts
+/// `managedFields` by that. It forgives the stamp afterwards, but not the new order, and would store a new version.
+pub fn stored_managers(object: &[u8], old: &[u8], patch: &Patch) -> Option<Value> {
+    /// The object without what the API server keeps, and its managers without their stamps.
+    fn split(mut object: Value) -> Option<(Value, Vec<Value>)> {
+        let metadata = object.get_mut("metadata")?.as_object_mut()?;
+        let mut managers = std::mem::take(metadata.get_mut("managedFields")?.as_array_mut()?);
+        metadata.retain(|key, _| {
+            !["uid", "resourceVersion", "generation", "creationTimestamp"].contains(&key.as_str())
+        });
+        for manager in managers.iter_mut().filter_map(Value::as_object_mut) {
+            manager.shift_remove("time");
+        }
+        Some((object, managers))
+    }
+    let (mut new, old): (Value, Value) =
+        (serde_json::from_slice(object).ok()?, serde_json::from_slice(old).ok()?);
+    json_patch::patch(&mut new, &patch.operations()).ok()?;
+    let stored = old["metadata"]["managedFields"].clone();
+    let ((new, now), (old, before)) = (split(new)?, split(old)?);
+    let is_reordered =
+        now != before && now.len() == before.len() && now.iter().all(|manager| before.contains(manager));
+    (is_reordered && new == old).then_some(stored)
 }

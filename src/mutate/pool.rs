@@ -4,8 +4,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
 use super::gate::Gate;
 use super::patch::Patch;
 use super::{Outcome, Writer};
@@ -69,16 +67,16 @@ pub fn mutate(pool: &Object<Pool>, old: Option<&Object<Pool>>, writer: Writer, f
     let mut patch = Patch::default();
     let path = [pool.kind.template_path(), &["startupTaints"]].concat();
     match &pool.startup_taints {
-        None if !taints.is_empty() => patch.set(&path, json!(taints)),
+        None if !taints.is_empty() => patch.set(&path, &taints),
         _ => taints[pool.startup_taints().len()..]
             .iter()
-            .for_each(|taint| patch.set(&[&path[..], &["-"]].concat(), json!(taint))),
+            .for_each(|taint| patch.set(&[&path[..], &["-"]].concat(), taint)),
     }
     if !is_fix {
         let marker = (!injected.is_empty()).then(|| text::join(&injected, ",").into());
         patch.markers(pool.annotations.as_ref(), &[(names::INJECTED_TAINTS, marker)]);
     }
-    Outcome { patch: patch.0, warnings }
+    Outcome { patch, warnings }
 }
 
 /// A key that stands twice, in either list and with any effect, makes the pool launch nothing.

@@ -96,7 +96,19 @@ fn of_class(class: &Object<Class>, fleet: &Fleet) -> Vec<Entry> {
         let leaving = (!marker.missing_since.is_empty())
             .then(|| format!(" No node group is left in {}.", text::list(marker.missing_since.keys())));
         let message = format!("Kept in step: {}.{}", text::list(&marker.zones), leaving.unwrap_or_default());
-        push(Change::AllowedTopologies, (Applied, message));
+        let skipped = class.managers.iter().find(|manager| fleet.policy.skip_managers.contains(manager));
+        let frozen = skipped
+            .map(|manager| format!("{manager} manages the class now (skipManagers)"))
+            .or(fleet.zones_for(class).err());
+        let frozen = frozen.map(|cause| {
+            (
+                Declined,
+                format!(
+                    "The list is no longer kept in step: {cause}. Mend that, or write the list yourself."
+                ),
+            )
+        });
+        push(Change::AllowedTopologies, frozen.unwrap_or((Applied, message)));
     } else if class::lacks_topology(class) && policy.allowed_topologies {
         let entry = match class::first_list(class, fleet) {
             _ if fleet.is_on_outposts => {

@@ -46,7 +46,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             &node.meta,
             Severity::Error,
             message,
-            format!("{first}Move the surplus off the node, and uncordon afterwards: {command}"),
+            format!("{first}Move the surplus off the node (a pod without an owner does not come back), and uncordon afterwards: {command}"),
         );
     }
 }

@@ -33,7 +33,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             Severity::Warning,
             format!("Node {} uses {} of its {limit} attachment slots.", node.name(), slots.used(position)),
             format!(
-                "Once another node in its zone has room, move a pod there, and uncordon afterwards: {command}"
+                "Once another node in its zone has room, move a pod there (one without an owner does not come back), and uncordon afterwards: {command}"
             ),
         );
     }

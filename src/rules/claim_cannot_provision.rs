@@ -25,12 +25,17 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             let with_claim = usage.demand.only(|other| {
                 other.ebs_volume().is_some() || other.claim().is_some_and(|own| own.name() == claim.name())
             });
+            let others =
+                usage.demand.only(|other| other.claim().is_none_or(|own| own.name() != claim.name()));
+            // Two new claims may each fit by themselves, in zones that differ.
+            let is_split = cx.model.reach(&usage.demand).is_empty() && !cx.model.reach(&others).is_empty();
+            let bound = if is_split { others } else { bound };
             let without = cx.model.reach(&bound);
             // A bound volume that is stranded has a rule of its own.
             let is_stranded = without.is_empty() && !bound.needs.is_empty();
             if !cx.is_old(&claim.meta)
                 || is_stranded
-                || !cx.model.reach(&with_claim).is_empty()
+                || !(is_split || cx.model.reach(&with_claim).is_empty())
                 || findings.skip_if(cx.groups_in_doubt())
             {
                 continue;

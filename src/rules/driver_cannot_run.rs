@@ -7,7 +7,7 @@ use crate::snapshot::{Kind, Object, Pool};
 pub const RULE: Rule = Rule {
     name: "DriverCannotRun",
     object: POOL,
-    severity: "error if the pool carries the startup taint, else warning",
+    severity: "error if the pool carries the startup taint; warning if not, or on a first boot with `requireDriver: false`",
     symptom: "New nodes never take a pod, or pods on them cannot mount a volume.",
     cause: "No driver DaemonSet selects the pool's nodes and tolerates their taints; or the pool carries the \
         startup taint and the driver is too old to remove it, or has removal switched off.",
@@ -53,7 +53,12 @@ fn check(cx: &Context<'_>, pool: &Object<Pool>, findings: &mut Findings) {
             )
         }
     };
+    // The policy has said that the driver is still to come. An Error would let denyErrors stop the first boot.
+    let is_first_boot = !cx.fleet.policy.node_pools.require_driver
+        && cx.fleet.snapshot.drivers.is_empty()
+        && cx.fleet.pool_size(pool) == Some(0);
     let (severity, effect) = match taint {
+        Some(_) if is_first_boot => (Severity::Warning, "will take no pod until the driver is installed"),
         Some(_) => (Severity::Error, "keep the startup taint and take no pod"),
         None => (Severity::Warning, "cannot mount EBS volumes"),
     };

@@ -1,7 +1,7 @@
 use super::{Check, Context, Findings, Rule};
 use crate::api::text::quote;
 use crate::api::{Severity, names};
-use crate::snapshot::Kind;
+use crate::snapshot::{BindingMode, Kind};
 
 pub const RULE: Rule = Rule {
     name: "NoDefaultClass",
@@ -19,13 +19,17 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
     if cx.fleet.default_class().is_some() {
         return;
     }
-    let best = cx
-        .fleet
-        .snapshot
-        .classes
-        .iter()
-        .filter(|class| class.is_ebs())
-        .min_by_key(|class| (class.is_in_tree(), class.name()));
+    let best = cx.fleet.snapshot.classes.iter().filter(|class| class.is_ebs()).min_by_key(|class| {
+        let is_unserved = class.zones().is_some_and(|zones| !zones.is_superset(&cx.fleet.zones));
+        let is_special = class.parameter("type").is_some_and(|kind| !kind.starts_with("gp"));
+        (
+            is_unserved,
+            class.binding_mode == BindingMode::Immediate,
+            is_special,
+            class.is_in_tree(),
+            class.name(),
+        )
+    });
     let remedy = match best {
         Some(class) => format!(
             "kubectl annotate --overwrite storageclass {} {}=true",

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::api::text::{self, quote};
-use crate::api::{Zones, names};
-use crate::capacity::{Demand, Source, Usage};
+use crate::api::{Str, Zones, names};
+use crate::capacity::{Demand, Horizon, Host, Misfit, Need, Source, Usage};
 use crate::snapshot::{Class, Key, Object, Topology};
 
 pub const INSTALL_DRIVER: &str =
@@ -25,10 +25,7 @@ pub fn merge_patch(target: &str, patch: &Value) -> String {
 }
 
 pub fn set_topology(class: &Object<Class>, topology: &Topology) -> String {
-    merge_patch(
-        &format!("storageclass {}", quote(class.name())),
-        &json!({"allowedTopologies": topology.to_json()}),
-    )
+    merge_patch(&format!("storageclass {}", quote(class.name())), &json!({"allowedTopologies": topology}))
 }
 
 /// The arguments that select the driver's pod on a node.
@@ -46,8 +43,34 @@ pub fn driver_pod(cx: &Context<'_>, node: &str) -> String {
 
 /// How to get a node for a workload in one of `zones`.
 pub fn add_capacity<'a>(cx: &Context<'a>, demand: &Demand<'a>, zones: &Zones) -> String {
-    let zones = text::list(zones);
-    let elsewhere = cx.model.reach(&demand.only(|_| false));
+    let anywhere = demand.only(|_| false);
+    let in_zones = || {
+        cx.fleet
+            .groups
+            .iter()
+            .filter(|group| !group.is_foreign)
+            .filter_map(|group| Some((group, group.zones.intersection(zones).next()?)))
+    };
+    let objection =
+        |group, zone| anywhere.misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting).next();
+    // No new group can meet a requirement that names another zone, or a node.
+    let unmeetable = in_zones().find_map(|(group, zone)| match objection(group, zone)? {
+        Misfit::Label(wanted)
+            if [names::ZONE, names::HOSTNAME].contains(&names::canonical_label(&wanted.key)) =>
+        {
+            Some(wanted)
+        }
+        _ => None,
+    });
+    if let Some(wanted) = unmeetable {
+        return format!("Take {wanted} out of the workload's node selector or affinity");
+    }
+    if let Some((group, _)) =
+        in_zones().find(|(group, zone)| group.halted.is_some() && objection(group, zone).is_none())
+    {
+        return format!("Let group {} launch nodes again: {}", group.name, group.halted.unwrap_or_default());
+    }
+    let (zones, elsewhere) = (text::list(zones), cx.model.reach(&anywhere));
     match elsewhere.groups.iter().map(|(group, _)| group).find(|group| !group.is_foreign) {
         Some(pool) if pool.source == Source::Karpenter => {
             format!(
@@ -83,13 +106,33 @@ pub fn free_slots(cx: &Context<'_>, excess: &BTreeMap<usize, usize>) -> BTreeMap
             (!usage.pod.is_some_and(|pod| pod.is_pending), Reverse(usage.owner.created()), &usage.owner.key)
         });
         let mut command = vec![format!("kubectl cordon {}", quote(cx.fleet.snapshot.nodes[position].name()))];
+        // A slot is free only once the last pod that shares its volume has gone.
+        let volumes = |usage: &Usage<'_>| -> Vec<Str> {
+            let id = |need: &Need<'_>| match need {
+                Need::Inline(id) => Some((*id).clone()),
+                _ => need.claim().map(|claim| claim.meta.key.to_string().into()),
+            };
+            usage.demand.needs.iter().filter(|need| need.is_ebs()).filter_map(id).collect()
+        };
+        let mut users: HashMap<Str, usize> = HashMap::default();
+        for volume in usages.iter().flat_map(|usage| volumes(usage)) {
+            *users.entry(volume).or_default() += 1;
+        }
+        usages.sort_by_key(|usage| volumes(usage).iter().all(|volume| users[volume] > 1));
+        let mut leaving: BTreeMap<&Str, Vec<_>> = BTreeMap::new();
         let mut freed = 0;
-        for usage in usages.iter().take(8) {
+        for usage in usages {
             if freed < slots {
-                freed += usage.demand.needs.iter().filter(|need| need.is_ebs()).count();
-                command.push(format!("kubectl delete pod {}", target(&usage.owner.key)));
+                for volume in volumes(usage) {
+                    freed +=
+                        usize::from(*users.entry(volume).and_modify(|count| *count -= 1).or_default() == 0);
+                }
+                leaving.entry(&usage.owner.key.namespace).or_default().push(quote(&usage.owner.key.name));
             }
         }
+        command.extend(leaving.iter().map(|(namespace, pods)| {
+            format!("kubectl delete pod -n {} {}", quote(namespace), pods.join(" "))
+        }));
         (position, command.join(" && "))
     };
     excess.iter().map(command).collect()

@@ -39,10 +39,13 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 .iter()
                 .map(|(group, zones)| (*group, blindness(cx.fleet, group, zones[0], &usage.demand)));
             let mut all: Vec<_> = all.collect();
-            let has_way = |(group, blindness): &(&NodeGroup, Blindness)| {
-                *blindness == Blindness::None && (group.scaler != Scaler::None || group.size() > 0)
+            // A group that spans zones is no way out for a volume that needs one of them.
+            let has_way = |((group, blindness), (_, zones)): (&(&NodeGroup, Blindness), &(_, Vec<_>))| {
+                *blindness == Blindness::None
+                    && (group.scaler != Scaler::None || group.size() > 0)
+                    && !(group.is_unaimed() && zones.len() < group.zones.len())
             };
-            if all.iter().any(has_way) {
+            if all.iter().zip(&reach.groups).any(has_way) {
                 all.clear();
             }
             all

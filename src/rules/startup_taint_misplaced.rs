@@ -25,7 +25,7 @@ fn check(_: &Context<'_>, pool: &Object<Pool>, findings: &mut Findings) {
         Severity::Error,
         format!("Pool {} has {} under taints, so Karpenter launches nothing for a pod that does not tolerate it.", pool.name(), names::STARTUP_TAINT),
         format!(
-            "Move the taint from {path}.taints to {path}.startupTaints, which replaces the pool's nodes: kubectl edit {} {}",
+            "Remove the taint from {path}.taints, and have it once in {path}.startupTaints. That replaces the pool's nodes: kubectl edit {} {}",
             pool.kind.resource(),
             quote(pool.name())
         ),

@@ -21,7 +21,7 @@ fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
         // The driver understands a zone id in a request, but no node reports one.
         names::ZONE_ID if class.binding_mode == BindingMode::Immediate => true,
         _ if fleet.registered > 0 => fleet.reported_keys.contains_key(key),
-        _ => key == names::OS || key.starts_with(names::EBS_TOPOLOGY_PREFIX),
+        _ => key == names::OS || key == names::EBS_ZONE || names::OUTPOST_KEYS.contains(&key),
     };
     let keys: std::collections::BTreeSet<_> =
         class.topology.expressions().map(|e| &e.key).filter(|key| !is_reported(key)).collect();

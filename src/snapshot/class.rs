@@ -50,11 +50,24 @@ impl Topology {
     pub fn uses(&self, key: &str) -> bool {
         self.expressions().any(|expression| expression.key == key)
     }
+}
 
-    pub fn to_json(&self) -> serde_json::Value {
-        let expression = |e: &Requirement| serde_json::json!({"key": e.key, "values": e.values});
-        let term = |term: &Vec<Requirement>| serde_json::json!({"matchLabelExpressions": term.iter().map(expression).collect::<Vec<_>>()});
-        self.0.iter().map(term).collect()
+impl Serialize for Topology {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Expression<'a> {
+            key: &'a str,
+            values: &'a [Str],
+        }
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Term<'a> {
+            match_label_expressions: Vec<Expression<'a>>,
+        }
+        serializer.collect_seq(self.0.iter().map(|term| Term {
+            match_label_expressions:
+                term.iter().map(|e| Expression { key: &e.key, values: &e.values }).collect(),
+        }))
     }
 }
 

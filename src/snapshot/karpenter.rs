@@ -64,6 +64,8 @@ pub struct Pool {
     /// False for EKS Auto Mode and other clouds.
     pub is_aws: bool,
     pub limited_to_zero: bool,
+    /// Why it launches nothing for now.
+    pub stalled: Option<&'static str>,
     /// Set on a static pool, which launches nothing for a pod.
     pub replicas: Option<i64>,
     /// What the pool's own status says. It needs no cache, so it covers the moment before a watch event.
@@ -102,6 +104,8 @@ impl Pool {
 
 #[derive(Deserialize)]
 pub struct WirePool {
+    #[serde(default, rename = "apiVersion")]
+    api_version: Str,
     kind: PoolKind,
     metadata: MutableMeta,
     spec: Option<PoolSpec>,
@@ -170,11 +174,24 @@ struct Amounts {
     cpu: Option<Quantity>,
     nodes: Option<Quantity>,
     resources: Option<Box<Amounts>>,
+    conditions: Vec<PoolCondition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PoolCondition {
+    #[serde(rename = "type")]
+    name: Str,
+    status: Str,
 }
 
 type PoolStatus = Amounts;
 
 impl Amounts {
+    fn cpu_and_nodes(&self) -> [Option<Quantity>; 2] {
+        self.resources.as_ref().map_or([self.cpu, self.nodes], |inner| inner.cpu_and_nodes())
+    }
+
     fn any(&self, test: fn(Quantity) -> bool) -> bool {
         self.cpu.is_some_and(test)
             || self.nodes.is_some_and(test)
@@ -185,8 +202,18 @@ impl Amounts {
 impl Facts for Pool {
     type Wire = WirePool;
 
-    fn cut(WirePool { kind, metadata, spec, status }: WirePool) -> (Meta, Option<Self>) {
+    fn cut(WirePool { api_version, kind, metadata, spec, status }: WirePool) -> (Meta, Option<Self>) {
         let limited_to_zero = spec.as_ref().is_some_and(|spec| spec.limits.any(Quantity::is_zero));
+        let limits = spec.as_ref().map(|spec| spec.limits.cpu_and_nodes()).unwrap_or_default();
+        let is_full =
+            limits.iter().zip(status.cpu_and_nodes()).any(|(limit, used)| limit.is_some() && used >= *limit);
+        let is_unready = status
+            .conditions
+            .iter()
+            .any(|condition| condition.name == "Ready" && condition.status == "False");
+        let stalled = is_unready
+            .then_some("the pool is not Ready")
+            .or(is_full.then_some("the pool has used up its limits"));
         let replicas = spec.as_ref().and_then(|spec| spec.replicas);
         let (node_meta, node) = match (kind, spec) {
             (PoolKind::Provisioner, Some(spec)) => (
@@ -198,7 +225,16 @@ impl Facts for Pool {
             }
         };
         let has_template = node.is_some();
-        let node = node.unwrap_or_default();
+        let mut node = node.unwrap_or_default();
+        // Karpenter has not always hashed these.
+        if let Some(kubelet) = node.kubelet.as_object_mut() {
+            kubelet.retain(|key, _| !["kubeReserved", "systemReserved"].contains(&key.as_str()));
+        }
+        let NodeClassRef { group, kind: class_kind, name, .. } = &node.node_class_ref;
+        // The API server requires these, so without them it is a patch of some pool, as in a Kustomize overlay.
+        let is_fragment = kind == PoolKind::NodePool
+            && (name.is_empty()
+                || (api_version.ends_with("/v1") && group.is_empty() && class_kind.is_empty()));
         let map = |labels: &Labels| labels.iter().map(|(k, v)| (k.to_string(), json!(v))).collect::<Value>();
         let hashed = json!({
             "labels": map(&node_meta.labels),
@@ -220,7 +256,8 @@ impl Facts for Pool {
             requirements: node.requirements,
             taints: node.taints,
             startup_taints: node.startup_taints,
-            is_aws: node.node_class_ref.is_aws(),
+            is_aws: !is_fragment && node.node_class_ref.is_aws(),
+            stalled,
             node_class: node.node_class_ref.name,
             limited_to_zero,
             replicas,

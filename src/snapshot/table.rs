@@ -53,7 +53,8 @@ pub struct Table<T> {
     /// For each row, whether the current list has shown it. A relist updates rows in place and then
     /// sweeps the rest, so it never holds two copies.
     listed: Vec<bool>,
-    unreadable: BTreeMap<Key, String>,
+    /// With the cause, and whether the current list has shown it.
+    unreadable: BTreeMap<Key, (String, bool)>,
     state: State,
 }
 
@@ -156,7 +157,7 @@ impl<T: Facts> AnyTable for Table<T> {
             State::Unsynced => Some(format!("{} are not read yet", served.plural)),
             State::Failed(cause) => Some(format!("cannot read {}: {cause}", served.plural)),
             State::Known | State::Absent | State::Omitted => {
-                let (key, cause) = self.unreadable.first_key_value()?;
+                let (key, (cause, _)) = self.unreadable.first_key_value()?;
                 let more = if self.unreadable.len() > 1 { " and others" } else { "" };
                 Some(format!("cannot understand {} {key}{more}: {cause}", served.name))
             }
@@ -173,7 +174,7 @@ impl<T: Facts> AnyTable for Table<T> {
             Ok((_, None)) => self.remove(key),
             Err(error) => {
                 self.remove(key);
-                self.unreadable.insert(key.clone(), error.to_string());
+                self.unreadable.insert(key.clone(), (error.to_string(), true));
                 true
             }
         }
@@ -212,10 +213,13 @@ impl<T: Facts> AnyTable for Table<T> {
 
     fn begin_list(&mut self) {
         self.listed.fill(false);
-        self.unreadable.clear();
+        for (_, is_listed) in self.unreadable.values_mut() {
+            *is_listed = false;
+        }
     }
 
     fn end_list(&mut self) {
+        self.unreadable.retain(|_, (_, is_listed)| *is_listed);
         let mut listed = self.listed.iter();
         self.rows.retain(|_| listed.next() == Some(&true));
         self.listed = vec![true; self.rows.len()];
@@ -253,6 +257,8 @@ mod tests {
         apply(&mut table, "a", r#","spec":{"taints":7}"#);
         assert!(!table.is_whole());
         assert!(table.problem(Kind::Node).unwrap().contains("Node a: spec.taints"));
+        table.begin_list();
+        assert!(!table.is_whole(), "nor does a relist hide it");
         apply(&mut table, "a", r#","spec":{"taints":null}"#);
         assert!(table.is_whole());
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_sdk_autoscaling::error::ProvideErrorMetadata;
+use aws_sdk_autoscaling::error::{ErrorMetadata, ProvideErrorMetadata};
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use aws_sdk_eks::types::{Nodegroup, TaintEffect};
 use aws_smithy_http_client::tls;
@@ -101,6 +101,7 @@ impl Reader {
         }
         groups.sort_by(|a, b| a.name.cmp(&b.name));
         self.last.clone_from(&groups);
+        self.managed.retain(|name, _| groups.iter().any(|group| group.name == *name));
         let state = listed.and(described).map_or_else(State::Failed, |()| State::Known);
         AwsGroups { settings: Some(self.settings.clone()), state, groups }
     }
@@ -121,7 +122,6 @@ impl Reader {
 
     async fn add_managed_facts(&mut self, groups: &mut [ScalingGroup]) -> Result<(), String> {
         let mut outcome = Ok(());
-        self.managed.retain(|name, _| groups.iter().any(|group| group.name == *name));
         for group in groups {
             let Some(name) = &group.managed_group else { continue };
             let is_fresh =
@@ -155,10 +155,17 @@ fn describe(
     call: &str,
     error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
 ) -> String {
-    match (error.code(), error.message()) {
-        (Some(code), message) => format!("{call}: {code}: {}", message.unwrap_or("no message")),
-        (None, _) => format!("{call}: {:#}", anyhow::Error::from(error)),
+    if let Some(code) = error.code() {
+        return format!("{call}: {code}: {}", error.message().unwrap_or("no message"));
     }
+    // As when STS refuses the credentials: the code is further down the chain.
+    let cause = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<ErrorMetadata>() {
+        Some(found) => {
+            format!("{}: {}", found.code().unwrap_or_default(), found.message().unwrap_or_default())
+        }
+        None => cause.to_string(),
+    };
+    format!("{call}: {}", crate::api::text::join(anyhow::Error::from(error).chain().map(cause), ": "))
 }
 
 fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{PartialObjectMeta, WatchParams};
+use kube::api::{ListParams, PartialObjectMeta, WatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use tokio::sync::watch;
@@ -61,7 +61,7 @@ impl<H: Half> Follower<H> {
     async fn run(self, mut crds: watch::Receiver<()>) {
         let (mut retry, mut recheck) =
             (Backoff::up_to(Duration::from_secs(5)), Backoff::up_to(Duration::from_secs(30)));
-        let (mut was_refused, mut watch_failed) = (false, false);
+        let (mut was_refused, mut watch_failed, mut was_served) = (false, false, false);
         loop {
             crds.mark_unchanged();
             let started = tokio::time::Instant::now();
@@ -71,7 +71,14 @@ impl<H: Half> Follower<H> {
                 was_refused = false;
             }
             watch_failed = matches!(end, End::Watch(_));
+            was_served |= matches!(end, End::Watch(_) | End::Expired);
             match end {
+                // A starting API server may not know its CRDs yet, so one miss does not empty a table.
+                End::Absent if std::mem::take(&mut was_served) => {
+                    recheck.reset();
+                    self.edit(|table| table.set_state(State::Unsynced)).await;
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
                 End::Expired => tokio::time::sleep(retry.step()).await,
                 End::Absent => {
                     was_refused = false;
@@ -118,8 +125,10 @@ impl<H: Half> Follower<H> {
                 return End::Watch(error);
             }
         }
+        let sample =
+            ListParams { field_selector: field_selector.clone(), limit: Some(1), ..ListParams::default() };
         let config = watcher::Config { field_selector, ..watcher::Config::default() };
-        let mut events = watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)).boxed();
+        let mut events = watcher(api.clone(), config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)).boxed();
         let apply =
             |table: &mut dyn AnyTable, object: &Raw| table.apply(&object.key, object.json.get().as_bytes());
         let mut is_listing = true;
@@ -129,7 +138,11 @@ impl<H: Half> Follower<H> {
                 Ok(Some(Err(error))) => return classify(error),
                 Ok(None) => return End::Expired,
                 Err(_) if is_listing => return End::List(CallError::TimedOut),
-                Err(_) => continue,
+                // The watcher retries a server that hangs in silence, and that looks just like a quiet cluster.
+                Err(_) => match cluster::call_within(PAGE_DEADLINE, api.list(&sample)).await {
+                    Ok(_) => continue,
+                    Err(error) => return End::Watch(error),
+                },
             };
             is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
             self.edit(|table| match &event {

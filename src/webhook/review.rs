@@ -104,7 +104,8 @@ pub fn answer(
     fleet: &Fleet,
     now: Timestamp,
 ) -> Result<(Verdict, Vec<u8>), String> {
-    if extent(body) == Extent::TooDeep {
+    // Counting brackets is much faster than following them, and settles it for most bodies.
+    if memchr::memchr2_iter(b'{', b'[', body).nth(MAX_DEPTH).is_some() && extent(body) == Extent::TooDeep {
         return Err(format!("the body is nested deeper than {MAX_DEPTH} levels"));
     }
     let not_a_review = |error: &dyn std::fmt::Display| format!("the body is not an AdmissionReview: {error}");
@@ -125,8 +126,8 @@ pub fn answer(
     };
     response.allowed = verdict != Verdict::Denied;
     for warning in &mut response.warnings {
-        warning.insert_str(0, "volumeguard: ");
-        if warning.contains(char::is_control) {
+        *warning = ["volumeguard: ", warning].concat();
+        if warning.bytes().any(|byte| !(b' '..=b'~').contains(&byte)) {
             *warning = text::printable(warning);
         }
         text::truncate(warning, MAX_WARNING);
@@ -170,11 +171,10 @@ fn decide(
         let outcome = mutate::mutate(kind, object, old, writer, fleet)?;
         response.warnings = outcome.warnings;
         if !outcome.patch.is_empty() {
-            let patch = serde_json::to_vec(&outcome.patch).map_err(|cause| error(&cause.to_string()))?;
-            response.patch = Some(base64::engine::general_purpose::STANDARD.encode(patch));
+            response.patch = Some(base64::engine::general_purpose::STANDARD.encode(outcome.patch.json()));
             response.patch_type = Some("JSONPatch");
         }
-    } else if writer == Writer::User && fleet.snapshot.policy().is_some() {
+    } else if fleet.snapshot.policy().is_some() {
         validate(kind, object, old, fleet, now, response)?;
     }
     Ok(())

@@ -124,3 +124,42 @@ fn a_name_from_the_cluster_stays_text_in_a_remedy() {
     assert_eq!(run(tool("bash").args(["-c", &format!("printf %s {arguments}")]), "").out, name);
     assert!(!volumeguard("audit -f -", &input).out.contains('\x1b'));
 }
+
+#[test]
+fn explain_says_whether_waiting_helps() {
+    let outlook = |more: &[Value]| {
+        let own = [
+            driver(),
+            class("gp3"),
+            node_class("default", &[A, B]),
+            pool("p"),
+            volume("c", B),
+            claim("c"),
+            pod("db", &["c"]),
+        ];
+        let explained =
+            volumeguard("explain db -f - -o json", &json!([&own, more].concat()).to_string()).ok().json();
+        (text(&explained["waiting"]["helps"]).to_owned(), text(&explained["advice"]).to_owned())
+    };
+    let full =
+        || pool("p").with(json!({"spec": {"limits": {"cpu": 16}}, "status": {"resources": {"cpu": "16"}}}));
+    assert_eq!(outlook(&[]).0, "Yes");
+    assert_eq!(outlook(&[full()]).0, "No");
+    assert_eq!(
+        outlook(&[pool("p").with(json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}))])
+            .0,
+        "No"
+    );
+    assert_eq!(
+        outlook(&[full(), pool("other").with(template(json!({"nodeClassRef": {"name": "missing"}})))]).0,
+        "Unknown"
+    );
+    assert!(
+        outlook(&[full(), node("n1", B).with(spec(json!({"unschedulable": true})))])
+            .1
+            .ends_with("kubectl uncordon n1")
+    );
+    assert!(outlook(&[new_claim("c", "typo")]).1.starts_with("Create the class"));
+    let zones = volumeguard("zones -f tests/cases/multi-zone-group.yaml", "").ok().out;
+    assert!(zones.contains("ok     BLOCKED          ok"), "{zones}");
+}

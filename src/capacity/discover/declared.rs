@@ -28,6 +28,13 @@ pub fn from_cluster_api(snapshot: &Capacity) -> Vec<NodeGroup> {
     // A management cluster also holds the groups of other clusters. Its nodes say which cluster it is.
     let owners = snapshot.nodes.iter().filter_map(|node| node.cluster_api.as_ref());
     let clusters: BTreeSet<_> = owners.map(|owner| &owner.cluster).filter(|name| !name.is_empty()).collect();
+    // Cloud nodes that name no cluster were not made by Cluster API, so all of its groups are another's.
+    if clusters.is_empty()
+        && snapshot.nodes.iter().any(|node| !node.instance_id.is_empty())
+        && snapshot.nodes.iter().all(|node| node.cluster_api.is_none())
+    {
+        return Vec::new();
+    }
     let tables = [
         (Kind::MachineDeployment, &snapshot.machine_deployments),
         (Kind::MachinePool, &snapshot.machine_pools),

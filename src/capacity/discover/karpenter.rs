@@ -15,6 +15,7 @@ pub fn group(pool: &Object<Pool>, snapshot: &Capacity, known_ids: &ZoneIds) -> (
     let mut group = NodeGroup::new(pool.name().clone(), Source::Karpenter, scaler);
     group.taints.clone_from(&pool.taints);
     group.is_foreign = !pool.is_aws;
+    group.stalled = pool.stalled;
     group.halted = match () {
         () if pool.meta.deleting => Some("it is being deleted"),
         () if pool.limited_to_zero || pool.replicas == Some(0) => Some("it is limited to zero"),

@@ -35,7 +35,8 @@ pub fn discover(snapshot: &Capacity, policy: &PolicySpec) -> (Vec<NodeGroup>, Ve
     // Table order depends on history. Sorting makes every replica join nodes and overrides alike.
     groups.sort_by(|a, b| (&a.name, a.source, &a.machine_group).cmp(&(&b.name, b.source, &b.machine_group)));
     declared::apply_static(&mut groups, policy);
-    let has_source = aws || groups.iter().any(|group| !matches!(group.source, Source::Karpenter));
+    let has_source =
+        groups.iter().any(|group| group.source != Source::Karpenter && group.scaler != Scaler::Karpenter);
     nodes::join(&mut groups, snapshot);
     let unseen = apply_status(&mut groups, snapshot);
     for group in &mut groups {

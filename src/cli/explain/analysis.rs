@@ -70,6 +70,8 @@ enum Prospect {
     Launches(String),
     /// Its next node would fit, but nothing will launch it.
     Stalls(String),
+    /// Its next node would fit, and whether its autoscaler sees that cannot be told.
+    Doubtful(String),
     Misfits(Vec<String>),
 }
 
@@ -86,7 +88,9 @@ pub fn explain(fleet: &Fleet, workloads: &Workloads, pod: &Object<Pod>, now: Tim
     let groups = fleet.groups.iter().filter(|group| group.source != Source::Nodes || group.can_launch());
     let prospects: Vec<_> = groups.map(|group| (group, case.prospect(group))).collect();
     let node_groups = fold(prospects.iter().map(|(group, prospect)| match prospect {
-        Prospect::Launches(note) | Prospect::Stalls(note) => (group.name.clone(), true, vec![note.clone()]),
+        Prospect::Launches(note) | Prospect::Stalls(note) | Prospect::Doubtful(note) => {
+            (group.name.clone(), true, vec![note.clone()])
+        }
         Prospect::Misfits(reasons) => (group.name.clone(), false, reasons.clone()),
     }));
     let fitting = |all: &[Alike]| {
@@ -98,10 +102,8 @@ pub fn explain(fleet: &Fleet, workloads: &Workloads, pod: &Object<Pod>, now: Tim
     let fitting_nodes = fitting(&nodes);
     let violations = case.violations();
     let (helps, reason) = case.outlook(&fitting_nodes, &prospects, &violations);
-    let advice = (helps == Answer::No && violations.is_empty() && pod.awaiting_node().is_some()).then(|| {
-        "Add a node or a node group without the faults listed above, or change what the pod asks for."
-            .to_owned()
-    });
+    let advice = (helps == Answer::No && violations.is_empty() && pod.awaiting_node().is_some())
+        .then(|| case.advice());
     Explanation {
         pod: pod.meta.reference(Kind::Pod.name()),
         node: pod.node.as_deref().cloned(),
@@ -213,6 +215,7 @@ impl<'a> Case<'a, '_> {
         };
         let place = text::list(&zones);
         Prospect::Stalls(match blindness(fleet, group, first, &self.demand) {
+            _ if group.stalled.is_some() => format!("in {place}, but {}", group.stalled.unwrap_or_default()),
             _ if group.scaler == Scaler::None => {
                 format!("in {place}, but no autoscaler is known to scale it")
             }
@@ -225,6 +228,11 @@ impl<'a> Case<'a, '_> {
             Blindness::Lacks(labels) if group.size() == 0 => {
                 format!("in {place}, but cluster-autoscaler's template lacks {}", text::list(labels.keys()))
             }
+            Blindness::Unknown if group.size() == 0 => {
+                return Prospect::Doubtful(format!(
+                    "in {place}, if cluster-autoscaler's template has the volume's labels"
+                ));
+            }
             _ => return Prospect::Launches(format!("can launch a node in {place}")),
         })
     }
@@ -236,7 +244,9 @@ impl<'a> Case<'a, '_> {
         violations: &[Violation],
     ) -> (Answer, String) {
         let (cx, pod) = (self.cx, self.pod);
-        let has_error = violations.iter().any(|violation| violation.severity == Severity::Error);
+        let errors = || violations.iter().filter(|violation| violation.severity == Severity::Error);
+        // A class's error may or may not stop a volume: one that fails to encrypt does not.
+        let has_error = errors().any(|violation| violation.object.kind != Kind::Class.name());
         let launching: Vec<_> = prospects
             .iter()
             .filter(|(_, p)| matches!(p, Prospect::Launches(_)))
@@ -270,6 +280,9 @@ impl<'a> Case<'a, '_> {
             Some(unscheduled) if unscheduled.gated => {
                 (Answer::No, "Scheduling gates hold the pod back until their owner lifts them.".to_owned())
             }
+            Some(_) if fitting_nodes.is_empty() && (0..cx.fleet.snapshot.nodes.len()).any(is_settling) => {
+                (Answer::Yes, "A node that will fit is still booting.".to_owned())
+            }
             Some(_) if has_error && cx.is_old(&pod.meta) => {
                 (Answer::No, "The cause below does not go away by itself.".to_owned())
             }
@@ -284,9 +297,10 @@ impl<'a> Case<'a, '_> {
                     text::list(launching)
                 ),
             ),
-            Some(_) if (0..cx.fleet.snapshot.nodes.len()).any(is_settling) => {
-                (Answer::Yes, "A node that will fit is still booting.".to_owned())
-            }
+            Some(_) if prospects.iter().any(|(_, prospect)| matches!(prospect, Prospect::Doubtful(_))) => (
+                Answer::Unknown,
+                "A group at zero fits, but its autoscaler's version or tags are not known.".to_owned(),
+            ),
             Some(_) if !has_error && self.demand.needs.iter().any(is_provisioning) => {
                 (Answer::Unknown, "A new claim's volume is not made yet.".to_owned())
             }
@@ -297,6 +311,9 @@ impl<'a> Case<'a, '_> {
                 None => (Answer::No, "No node fits, and no group will launch one.".to_owned()),
             },
         };
+        if answer == Answer::Yes && errors().next().is_some() {
+            return (Answer::Unknown, format!("{reason} But the error below may keep it from starting."));
+        }
         if answer == Answer::Yes && pod.placement.has_pod_affinity {
             return (
                 Answer::Unknown,
@@ -304,6 +321,40 @@ impl<'a> Case<'a, '_> {
             );
         }
         (answer, reason)
+    }
+
+    fn advice(&self) -> String {
+        let (fleet, namespace) = (self.cx.fleet, text::quote(self.pod.namespace()));
+        let describe = |claim: &str| format!("kubectl describe pvc -n {namespace} {}", text::quote(claim));
+        let of_claim = self.demand.needs.iter().find_map(|need| match need {
+            Need::Missing(name) => Some(format!("Create claim {name}, or correct its name in the pod.")),
+            Need::Lost(claim) => {
+                Some(format!("Restore volume {}, or re-create claim {}.", claim.volume, claim.name()))
+            }
+            Need::Unbound { claim, class: None, .. } => Some(format!(
+                "Create the class that claim {} names, or re-create the claim with another.",
+                claim.name()
+            )),
+            Need::Unbound { claim, class: Some(class), .. }
+                if class.binding_mode == crate::snapshot::BindingMode::Immediate =>
+            {
+                Some(format!("See why the claim gets no volume: {}", describe(claim.name())))
+            }
+            _ => None,
+        });
+        let is_only_cordoned =
+            |&position: &usize| self.node_misfits(position) == [Misfit::Cordoned.to_string()];
+        let cordoned = (0..fleet.snapshot.nodes.len())
+            .filter(is_only_cordoned)
+            .map(|position| fleet.snapshot.nodes[position].name())
+            .min();
+        of_claim
+            .or(cordoned
+                .map(|node| format!("If its maintenance is over: kubectl uncordon {}", text::quote(node))))
+            .unwrap_or_else(|| {
+                "Add a node or a node group without the faults listed above, or change what the pod asks for."
+                    .to_owned()
+            })
     }
 
     fn violations(&self) -> Vec<Violation> {

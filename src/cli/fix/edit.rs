@@ -145,7 +145,10 @@ impl Editor<'_> {
         let entry = &entries[index];
         let (start, end) = (entry.key.span.start, self.entry_end(entry));
         let line_start = self.line_start(start);
-        if is_flow || !self.text[line_start..start].trim().is_empty() {
+        // YAML allows a trailing comma, so a flow entry with a line to itself can go as a block entry does.
+        let rest = self.text[end..self.line_end(end)].trim_start_matches([' ', ',']);
+        let shares_line = is_flow && (self.is_json || !(rest.is_empty() || rest.starts_with('#')));
+        if shares_line || !self.text[line_start..start].trim().is_empty() {
             let before = index.checked_sub(1).map_or(start, |before| self.entry_end(&entries[before]));
             return (
                 entries.get(index + 1).map_or(before..end, |next| start..next.key.span.start),

@@ -174,7 +174,7 @@ fn fix_text(text: &str, fleet: &Fleet, pin_zones: bool) -> Result<(String, Vec<F
         }
         if changes > 0 {
             let edited = edit::rewrite(part, &wanted, changes, &layout).ok_or_else(|| {
-                Fault::new(line, "cannot make the change without altering something else; write out this document's anchors and try again")
+                Fault::new(line, "cannot make the change without altering something else; edit this document by hand, or write out its anchors and `|+` scalars")
             })?;
             fixed.extend([&text[done..range.start], &edited]);
             done = range.end;
@@ -194,9 +194,8 @@ fn correct(
         Ok(outcome) => outcome,
         Err(error) => return (Vec::new(), vec![format!("left alone: {error}")]),
     };
-    let mut notes = outcome.warnings;
-    let changes =
-        |field: &str| outcome.patch.iter().any(|operation| operation.path().as_str().contains(field));
+    let (patch, mut notes) = (outcome.patch.operations(), outcome.warnings);
+    let changes = |field: &str| patch.iter().any(|operation| operation.path().as_str().contains(field));
     if changes("/startupTaints") {
         let size = mutate::parse::<Pool>(json.as_bytes())
             .ok()
@@ -217,7 +216,7 @@ fn correct(
             "if the cluster holds it as in-tree, first run: volumeguard migrate storageclass {name}"
         ));
     }
-    (outcome.patch, notes)
+    (patch, notes)
 }
 
 /// The documents of a text that is all JSON, which may follow each other with nothing between.

@@ -31,6 +31,11 @@ fn only_the_changed_lines_change() {
             format!("provisioner: ebs.csi.aws.com\nparameters: {{type: gp2}}\n{}", list.trim_end()),
         ),
         (
+            CLASS,
+            "provisioner: kubernetes.io/aws-ebs\nparameters: {\n  type: gp2, # stays\n  zone: a # goes\n}\n".to_owned(),
+            format!("provisioner: ebs.csi.aws.com\nparameters: {{\n  type: gp2, # stays\n  # goes\n}}\n{list}"),
+        ),
+        (
             POOL,
             "spec:\n  startupTaints: # none yet\n  weight: 1\n".to_owned(),
             format!("spec:\n  startupTaints: # none yet\n    - {taint}\n      effect: NoExecute\n  weight: 1\n"),

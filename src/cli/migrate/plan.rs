@@ -46,7 +46,7 @@ impl Plan {
             .map_err(|error| anyhow!("{error}"))?;
         ensure!(!outcome.patch.is_empty(), "{}", outcome.warnings.join("; "));
         let mut replacement = manifest(&original);
-        json_patch::patch(&mut replacement, &outcome.patch)?;
+        json_patch::patch(&mut replacement, &outcome.patch.operations())?;
 
         let mut warnings = outcome.warnings;
         warnings.extend(owner(&original, &class).map(|owner| {

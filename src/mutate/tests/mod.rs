@@ -14,7 +14,7 @@ fn admit_as(writer: Writer, fleet: &Fleet, object: &Value, old: Option<&Value>) 
         mutate(kind, object.to_string().as_bytes(), old.as_deref().map(str::as_bytes), writer, fleet)
             .unwrap();
     let mut patched = object.clone();
-    json_patch::patch(&mut patched, &outcome.patch).unwrap();
+    json_patch::patch(&mut patched, &outcome.patch.operations()).unwrap();
     (patched, outcome.warnings)
 }
 

@@ -29,6 +29,7 @@ fn a_running_pool_gets_the_taint_only_when_its_hash_changes_anyway() {
             false,
         ),
         (template(json!({"unknownToUs": 1})), false),
+        (template(json!({"kubelet": {"kubeReserved": {"cpu": "200m"}}})), false),
         (spec(json!({"template": {"metadata": {"labels": {}}}})), false),
         (spec(json!({"template": {"metadata": {"labels": {"team": "a"}}}})), true),
         (template(json!({"expireAfter": "Never"})), true),
@@ -63,6 +64,9 @@ fn no_taint_is_added_that_nothing_would_remove_or_that_is_there_already() {
     let program = |plugin: Value| driver().with(template(json!({"containers": [plugin]})));
     let requiring =
         |key, values| pool("new").with(template(json!({"requirements": [requirement(key, "In", values)]})));
+    let terms =
+        json!([{"matchExpressions": [requirement("karpenter.sh/capacity-type", "NotIn", &["spot"])]}]);
+    let off_spot = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
     let disabled = json!({"env": [{"name": "CSI_NODE_NAME", "value": "n"}, {"name": "DISABLE_TAINT_WATCHER", "value": "1"}]});
     for (objects, pool) in [
         (vec![program(plugin("v1.18.0-eksbuild.1"))], pool("new")),
@@ -73,6 +77,9 @@ fn no_taint_is_added_that_nothing_would_remove_or_that_is_there_already() {
             vec![driver().with(template(json!({"nodeSelector": {"kubernetes.io/arch": "amd64"}})))],
             pool("new"),
         ),
+        (vec![driver().with(template(json!({"affinity": off_spot})))], pool("new")),
+        (vec![], pool("overlay").with(template(json!({"nodeClassRef": null, "expireAfter": "1h"})))),
+        (vec![], pool("overlay").with(template(json!({"nodeClassRef": {"group": null, "kind": null}})))),
         (vec![], requiring("kubernetes.io/os", &["windows"])),
         (vec![], requiring("kubernetes.io/os", &["linux", "windows"])),
         (

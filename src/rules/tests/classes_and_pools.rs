@@ -149,6 +149,13 @@ fn driver_cannot_run() {
     fires(&[picky(), gpu()], rule, "gpu", Warning);
     fires(&[picky(), gpu().with(startup_taints(json!([ebs_taint()])))], rule, "gpu", Error);
     fires(&[driver().with(template(json!({"containers": [plugin("v1.18.0")]})))], rule, "general", Error);
+    let first_boot = [
+        policy(json!({"nodePools": {"requireDriver": false}})),
+        node("n1", A),
+        pool("new").with(startup_taints(json!([ebs_taint()]))),
+    ];
+    fires_in(&first_boot, rule, "new", Warning);
+    fires_in(&first_boot[1..], rule, "new", Error);
     quiet(&[gpu()], rule);
     // The affinity that the driver's own chart sets.
     let terms = json!([{"matchExpressions": [

@@ -323,8 +323,57 @@ fn spread_unsatisfiable() {
     let crowded = [pod("other", &[]).with(app()).with(on("n1")), node("n2", B)];
     fires(&spreading("zones", "DoNotSchedule", &[]), rule, "p", Error);
     fires(&spreading(ZONE, "DoNotSchedule", &crowded), rule, "p", Error);
+    fires(&spreading("topology.ebs.csi.aws.com/zones", "DoNotSchedule", &[]), rule, "p", Error);
     quiet(&spreading("zones", "ScheduleAnyway", &[]), rule);
     quiet(&spreading(ZONE, "DoNotSchedule", &crowded[..1]), rule);
     // A new node is a new domain.
     quiet(&spreading("kubernetes.io/hostname", "DoNotSchedule", &crowded), rule);
+}
+
+#[test]
+fn two_faults_do_not_hide_each_other() {
+    let groups = json!([{"name": "a", "zones": [A, B], "minSize": 1}, {"name": "b", "zones": [B]}]);
+    let objects = autoscaled("v1.27.3", groups, &[volume("data-db-0", B).with(pinned_to(EBS_ZONE, B))]);
+    fires_in(&objects, "ScaleFromZeroLabelMissing", "b", Error);
+
+    let claims = [
+        class("in-a").with(topology(ZONE, &[A])),
+        class("in-b").with(topology(ZONE, &[B])),
+        new_claim("a", "in-a"),
+        new_claim("b", "in-b"),
+    ];
+    let report = report_of(&base_with(&[&claims[..], &[pod("p", &["a", "b"])]].concat()));
+    assert_eq!(report.violations().filter(|violation| violation.rule == "ClaimCannotProvision").count(), 2);
+}
+
+#[test]
+fn a_remedy_addresses_the_cause() {
+    let stranded = |more: Value| {
+        fires(
+            &[stateful_set("db"), volume("data-db-0", B), claim("data-db-0"), more],
+            "VolumeStranded",
+            "pv-data-db-0",
+            Error,
+        )
+        .remedy
+    };
+    assert!(
+        stranded(stateful_set("db").with(template(json!({"nodeSelector": {ZONE: A}}))))
+            .starts_with(&format!("Take {ZONE}={A} out"))
+    );
+    assert!(
+        stranded(pool("general").with(spec(json!({"limits": {"cpu": 0}}))))
+            .starts_with("Let group general launch")
+    );
+
+    let shared = [loaded(3, 1), vec![pod("sharer", &["c0"]).with(on("n1"))]].concat();
+    assert!(
+        fires(&shared, "AttachLimitExceeded", "n1", Error)
+            .remedy
+            .ends_with("kubectl delete pod -n default c1 c2")
+    );
+
+    let cold = class("cold").with(json!({"parameters": {"type": "sc1"}}));
+    let classless = new_claim("c", "").with(spec(json!({"storageClassName": null})));
+    assert!(fires(&[cold, classless], "NoDefaultClass", "c", Error).remedy.contains("storageclass gp3 "));
 }

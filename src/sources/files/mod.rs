@@ -162,6 +162,22 @@ fn check(manifest: &Manifest<'_>) -> Result<(), ReadError> {
     if api_version.is_empty() && Snapshot::kinds().any(|known| known.name() == kind) {
         return error(&[], "missing field `apiVersion`");
     }
+    // A misspelt kind would be passed over as one that is not ours.
+    let is_misspelt = |known: Kind| {
+        let served = known.served();
+        let is_near =
+            kind.eq_ignore_ascii_case(served.name) || !kind.chars().all(|c| c.is_ascii_alphanumeric());
+        is_near && known.is(&api_version.to_lowercase(), served.name)
+    };
+    if api_version.contains('/')
+        && !Snapshot::kinds().any(|known| known.is(api_version, kind))
+        && Snapshot::kinds().any(is_misspelt)
+    {
+        return error(
+            &["kind"],
+            &format!("{api_version} has no such kind; check the spelling and letter case of both"),
+        );
+    }
     if crate::mutate::mutable_kind(api_version, kind).is_some() {
         let object: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
         let is_template = |value: &serde_json::Value| value.to_string().contains("{{");

@@ -127,6 +127,10 @@ fn a_fault_is_named_with_its_line() {
         ),
         (format!("{CLASS}a: [1\nb: 2\n"), "not valid YAML"),
         (CLASS.replace("apiVersion", "apiversion"), "f:1: StorageClass é: missing field `apiVersion`"),
+        (
+            CLASS.replace("StorageClass", "storageclass"),
+            "f:2: storageclass é: kind: storage.k8s.io/v1beta1 has no such kind",
+        ),
         (CLASS.replace("name:", "nmae:"), "f:3: StorageClass: metadata: missing field `name`"),
         (
             format!("{:#}", policy(json!({"nodeGroups": {"statics": []}}))),

@@ -74,6 +74,7 @@ fn a_stored_in_tree_class_stays_writable_and_the_policy_says_what_may_change() {
     cluster.sh("kubectl label storageclass gp2 team=a", "").ok();
     Client::Kubectl.apply_again(&cluster, std::slice::from_ref(&gp2));
     assert_eq!(cluster.get(&gp2)["provisioner"], IN_TREE);
+    becomes(&"Applied", || cluster.status()["mutations"][1]["state"].clone());
     let waiting = &cluster.status()["mutations"][0];
     assert_eq!((&waiting["change"], &waiting["state"]), (&json!("Provisioner"), &json!("Waiting")));
     assert!(text(&waiting["message"]).ends_with("volumeguard migrate storageclass gp2"));

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::api::{Labels, Str};
 
-/// A JSON Patch, written straight to text: building it as values first took a third of a review's time.
+/// A JSON Patch, written straight to text: every review would otherwise build it as values first.
 #[derive(Debug, Default)]
 pub struct Patch(Vec<u8>);
 

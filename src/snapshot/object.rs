@@ -118,7 +118,7 @@ pub fn read<T: Facts>(json: &[u8]) -> Result<(Meta, Option<T>), ReadError> {
     serde_path_to_error::deserialize(value).map(T::cut).map_err(|error| {
         let path =
             error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).to_owned()).collect();
-        let mut message = error.into_inner().to_string();
+        let mut message = error.into_inner().to_string().replace("expected usize", "expected a whole number");
         if message.ends_with("expected a string") && !message.contains("map") && !message.contains("sequence")
         {
             message.push_str("; put the value in quotes");

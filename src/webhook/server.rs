@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::extract::Request;
+use axum::handler::HandlerWithoutStateExt;
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
 use axum_server::Handle;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use prometheus_client::metrics::counter::Counter;
@@ -95,15 +94,15 @@ pub async fn serve(
     certificate: Arc<Served>,
     handle: Handle<SocketAddr>,
 ) -> std::io::Result<()> {
-    let route = |route| {
-        post(move |State(webhook): State<Arc<Webhook>>, body: Body| async move {
-            webhook.handle(route, body).await
-        })
+    // Two fixed paths need no Router, which allocates on every request.
+    let app = move |request: Request| async move {
+        match (request.method() == Method::POST, request.uri().path()) {
+            (true, "/mutate") => webhook.handle(Route::Mutate, request.into_body()).await,
+            (true, "/validate") => webhook.handle(Route::Validate, request.into_body()).await,
+            (false, "/mutate" | "/validate") => StatusCode::METHOD_NOT_ALLOWED.into_response(),
+            _ => StatusCode::NOT_FOUND.into_response(),
+        }
     };
-    let app = Router::new()
-        .route("/mutate", route(Route::Mutate))
-        .route("/validate", route(Route::Validate))
-        .with_state(webhook);
 
     let tls = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
     let mut tls = tls.map_err(std::io::Error::other)?.with_no_client_auth().with_cert_resolver(certificate);

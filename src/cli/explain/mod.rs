@@ -1,6 +1,7 @@
 //! `volumeguard explain`
 
 mod analysis;
+mod outlook;
 
 use super::FAILED;
 use super::args::{ClusterArgs, ExplainArgs, TextOrJson, object_name};

@@ -142,6 +142,11 @@ fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
 
 /// The text with every class and pool corrected, and what the author should know.
 fn fix_text(text: &str, fleet: &Fleet, pin_zones: bool) -> Result<(String, Vec<Fault>), Fault> {
+    // The editor finds lines by their line feeds.
+    if text.contains('\r') && !text.contains('\n') {
+        return fix_text(&text.replace('\r', "\n"), fleet, pin_zones)
+            .map(|(fixed, warnings)| (fixed.replace('\n', "\r"), warnings));
+    }
     let (mut fixed, mut warnings, mut done) = (String::new(), Vec::new(), 0);
     let layout = render::Layout::of(text);
     for (range, line) in json_documents(text).unwrap_or_else(|| yaml::split(text)) {

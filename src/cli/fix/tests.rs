@@ -54,6 +54,7 @@ fn only_the_changed_lines_change() {
     ] {
         let (before, after) = (format!("# top\n---\n{head}{before}"), format!("# top\n---\n{head}{after}"));
         assert_eq!(fixed(&before, false), after);
+        assert_eq!(fixed(&before.replace('\n', "\r"), false), after.replace('\n', "\r"));
         assert_eq!(fixed(&before.replace('\n', "\r\n"), false), after.replace('\n', "\r\n"));
     }
 }

@@ -76,10 +76,11 @@ impl Patch {
     }
 }
 
-/// The stored `managedFields`, if their order is the one trace of an update that upkeep turns into nothing.
+/// The stored `managedFields`, if their stamps are the one trace of an update that upkeep turns into nothing.
 ///
 /// Before admission the API server takes such an update for a change, stamps its manager with the time, and sorts
-/// `managedFields` by that. It forgives the stamp afterwards, but not the new order, and would store a new version.
+/// `managedFields` by that. It would then store a new version: always if the order has changed, and for a custom
+/// resource on Kubernetes 1.30 for the stamp alone.
 pub fn stored_managers(object: &[u8], old: &[u8], patch: &Patch) -> Option<Value> {
     /// The object without what the API server keeps, and its managers without their stamps.
     fn split(mut object: Value) -> Option<(Value, Vec<Value>)> {
@@ -96,9 +97,9 @@ pub fn stored_managers(object: &[u8], old: &[u8], patch: &Patch) -> Option<Value
     let (mut new, old): (Value, Value) =
         (serde_json::from_slice(object).ok()?, serde_json::from_slice(old).ok()?);
     json_patch::patch(&mut new, &patch.operations()).ok()?;
-    let stored = old["metadata"]["managedFields"].clone();
+    let stored = Some(old["metadata"]["managedFields"].clone())
+        .filter(|stored| *stored != new["metadata"]["managedFields"])?;
     let ((new, now), (old, before)) = (split(new)?, split(old)?);
-    let is_reordered =
-        now != before && now.len() == before.len() && now.iter().all(|manager| before.contains(manager));
-    (is_reordered && new == old).then_some(stored)
+    let has_same_owners = now.len() == before.len() && now.iter().all(|manager| before.contains(manager));
+    (has_same_owners && new == old).then_some(stored)
 }

@@ -101,6 +101,15 @@ fn no_taint_is_added_that_nothing_would_remove_or_that_is_there_already() {
 }
 
 #[test]
+fn an_update_that_upkeep_undoes_leaves_no_trace_in_managed_fields() {
+    let stamped = |time: &str| json!({"metadata": {"managedFields": [{"manager": "kubectl", "time": time}]}});
+    let old = injected("general").with(stamped("then"));
+    assert_eq!(admit(&fleet(&[]), &pool("general").with(stamped("now")), Some(&old)).0, old);
+    let change = || stamped("now").with(spec(json!({"weight": 1})));
+    assert_eq!(admit(&fleet(&[]), &pool("general").with(change()), Some(&old)).0, old.with(change()));
+}
+
+#[test]
 fn an_injected_taint_is_kept_until_it_is_released_or_the_author_has_it() {
     let (fleet, old) = (fleet(&[policy(json!({"nodePools": {"startupTaints": []}}))]), injected("general"));
     for opt_out in [ignored(), replaceable(), managed_by("Terraform")] {

@@ -52,6 +52,11 @@ fn a_class_is_migrated_whole_and_its_claims_and_its_owner_go_on() {
     }
     let done = cluster.sh("volumeguard migrate sc/gp2", "y\n").ok();
     assert_eq!(essence(cluster.get(&before)), migrated(&before));
+    let shown = format!("{}\n--- stderr\n{}", done.out.rsplit_once("/gp2.").unwrap().0, done.err);
+    insta::assert_snapshot!(
+        "migrate",
+        shown.replace(cluster.path("home").to_str().unwrap(), "STATE").replace(&cluster.net, "NET")
+    );
     let backup = std::fs::read_to_string(done.out.trim().rsplit(' ').next().unwrap()).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&backup).unwrap(), before);
     assert!(cluster.sh("volumeguard migrate storageclass gp2", "").ok().out.contains("Nothing to do"));

@@ -91,7 +91,7 @@ log:
 resources:
   requests:
     cpu: 50m
-    memory: 64Mi
+    memory: 96Mi
   limits:
     memory: 320Mi
 

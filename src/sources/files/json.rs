@@ -123,7 +123,7 @@ impl Stream<'_> {
         let line = self.line;
         self.held = Some(self.at);
         let (mut api_version, mut kind) = (Str::default(), Str::default());
-        let mut untyped = Vec::new();
+        let (mut untyped, mut metadata) = (Vec::new(), serde_json::Value::Null);
         self.each(b'}', |stream| {
             let key: Str = stream.parse()?;
             stream.expect(b':')?;
@@ -141,6 +141,7 @@ impl Stream<'_> {
                     api_version = stream.parse::<serde_json::Value>()?.as_str().unwrap_or_default().into()
                 }
                 "kind" => kind = stream.parse::<serde_json::Value>()?.as_str().unwrap_or_default().into(),
+                "metadata" => metadata = stream.parse()?,
                 _ => _ = stream.parse::<IgnoredAny>()?,
             }
             Ok(())
@@ -148,11 +149,21 @@ impl Stream<'_> {
         self.is_untouched = false;
         if let Some(start) = self.held.take() {
             emit(&api_version, &kind, &self.buffer[start..self.at], line, sink);
+            return Ok(());
         }
         // A list with sorted keys names its kind only after its items.
         for (line, json) in untyped {
             emit(&api_version, item_kind(&kind).unwrap_or_default(), &json, line, sink);
         }
+        // JSON that is cut short does not parse, so this list is whole even if it names no kind.
+        let kind = if kind.is_empty() { "List" } else { &kind };
+        emit(
+            &api_version,
+            kind,
+            serde_json::json!({"metadata": metadata}).to_string().as_bytes(),
+            line,
+            sink,
+        );
         Ok(())
     }
 
@@ -168,7 +179,9 @@ impl Stream<'_> {
         let (json, line) = (&self.buffer[self.at..self.at + length], self.line);
         let mut untyped = None;
         match field::<Str>(json, "kind") {
-            Some(kind) if kind == "List" => yaml::read_at(&String::from_utf8_lossy(json), line, sink),
+            Some(kind) if item_kind(&kind).is_some() => {
+                yaml::read_at(&String::from_utf8_lossy(json), line, sink)
+            }
             Some(kind) => {
                 emit(&field::<Str>(json, "apiVersion").unwrap_or_default(), &kind, json, line, sink)
             }

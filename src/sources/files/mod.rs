@@ -1,6 +1,8 @@
 //! Manifests from files, folders and standard input, as people really have them.
 
+mod check;
 mod encoding;
+mod folders;
 mod json;
 mod scalar;
 #[cfg(test)]
@@ -14,16 +16,19 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 pub use encoding::Encoding;
+pub use folders::expand;
 pub use json::{Extent, extent, field, starts_like_json};
 
-use crate::api::PolicySpec;
-use crate::snapshot::{Kind, Origin, ReadError, Snapshot};
+use crate::snapshot::{Origin, Snapshot};
+use check::check;
 
 /// The limits. A dump of a cluster at Kubernetes' own limits is about 2 GiB, and etcd stores no object over 1.5 MiB.
 pub const MAX_FILE_BYTES: u64 = 8 << 30;
 pub const MAX_OBJECT_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 100;
 pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+
+const NO_OBJECT: &str = "it holds no Kubernetes object";
 
 /// What is wrong at a line of the file being read.
 #[derive(Debug)]
@@ -57,7 +62,7 @@ pub fn display(file: &Path) -> String {
     }
 }
 
-/// One object of a file.
+/// One object of a file. A list is passed on too, after its items and without them.
 pub struct Manifest<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
@@ -99,6 +104,7 @@ impl Loaded {
     pub fn read(&mut self, file: &Path, reader: impl Read, namespace: &str, progress: &dyn Fn()) {
         let index = u32::try_from(self.files.len()).unwrap_or(u32::MAX);
         self.files.push(file.to_owned());
+        let (objects, errors) = (self.objects, self.errors.len());
         let mut sink = |manifest: Result<Manifest, Fault>| {
             progress();
             if let Err(fault) = manifest.and_then(|manifest| self.add(&manifest, index, namespace)) {
@@ -108,12 +114,16 @@ impl Loaded {
         if let Err(fault) = read_manifests(reader, &mut sink) {
             sink(Err(fault));
         }
+        // A folder may hold YAML of any sort, but a pipe without objects comes from a command that failed.
+        if file == Path::new("-") && (objects, errors) == (self.objects, self.errors.len()) {
+            self.errors.push(Fault::new(0, NO_OBJECT).within(file));
+        }
     }
 
     pub fn close(&mut self) {
         self.snapshot.close();
         if self.objects == 0 && self.errors.is_empty() {
-            self.notes.push("the input holds no Kubernetes object".to_owned());
+            self.errors.extend(self.files.iter().map(|file| Fault::new(0, NO_OBJECT).within(file)));
         }
     }
 
@@ -147,104 +157,8 @@ impl Loaded {
 
 fn title(manifest: &Manifest<'_>) -> String {
     let metadata: serde_json::Value = field(manifest.json, "metadata").unwrap_or_default();
-    format!("{} {}", manifest.kind, metadata["name"].as_str().unwrap_or_default()).trim_end().to_owned()
-}
-
-/// The faults of a hand-written manifest that would otherwise be misread in silence.
-fn check(manifest: &Manifest<'_>) -> Result<(), ReadError> {
-    let error = |path: &[&str], message: &str| {
-        Err(ReadError {
-            path: path.iter().map(|&step| step.to_owned()).collect(),
-            message: message.to_owned(),
-        })
-    };
-    let Manifest { api_version, kind, json, .. } = *manifest;
-    if api_version.is_empty() && Snapshot::kinds().any(|known| known.name() == kind) {
-        return error(&[], "missing field `apiVersion`");
-    }
-    // A misspelt kind would be passed over as one that is not ours.
-    let is_misspelt = |known: Kind| {
-        let served = known.served();
-        let is_near =
-            kind.eq_ignore_ascii_case(served.name) || !kind.chars().all(|c| c.is_ascii_alphanumeric());
-        is_near && known.is(&api_version.to_lowercase(), served.name)
-    };
-    if api_version.contains('/')
-        && !Snapshot::kinds().any(|known| known.is(api_version, kind))
-        && Snapshot::kinds().any(is_misspelt)
-    {
-        return error(
-            &["kind"],
-            &format!("{api_version} has no such kind; check the spelling and letter case of both"),
-        );
-    }
-    if crate::mutate::mutable_kind(api_version, kind).is_some() {
-        let object: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
-        let is_template = |value: &serde_json::Value| value.to_string().contains("{{");
-        // Tags have placeholders of their own.
-        let parameters = object["parameters"].as_object().into_iter().flatten();
-        let mut parameters =
-            parameters.filter(|(key, _)| !key.starts_with(crate::api::names::TAG_PARAMETER_PREFIX));
-        if let Some((key, _)) = parameters.find(|(_, value)| is_template(value)) {
-            return error(&["parameters", key], yaml::UNRENDERED);
-        }
-        let fields: [&[&str]; 3] = [&["metadata", "name"], &["provisioner"], &["allowedTopologies"]];
-        if let Some(path) =
-            fields.into_iter().find(|path| is_template(path.iter().fold(&object, |value, step| &value[step])))
-        {
-            return error(path, yaml::UNRENDERED);
-        }
-    }
-    if Kind::Policy.is(api_version, kind) {
-        let mut unknown = None;
-        let spec: serde_json::Value = field(json, "spec").unwrap_or_default();
-        let _: Result<PolicySpec, _> =
-            serde_ignored::deserialize(spec, |path| _ = unknown.get_or_insert(path.to_string()));
-        if let Some(path) = unknown {
-            return error(
-                &["spec"].into_iter().chain(path.split('.').filter(|step| *step != "?")).collect::<Vec<_>>(),
-                "unknown field",
-            );
-        }
-    }
-    Ok(())
-}
-
-/// Replaces each folder by the YAML and JSON files under it, in order. Hidden entries are passed over.
-pub fn expand(paths: &[PathBuf], errors: &mut Vec<String>) -> Vec<PathBuf> {
-    fn walk(folder: &Path, files: &mut Vec<PathBuf>, errors: &mut Vec<String>) {
-        let mut entries: Vec<_> = match folder.read_dir().and_then(Iterator::collect) {
-            Ok(entries) => entries,
-            Err(error) => return errors.push(Fault::from(error).within(folder)),
-        };
-        entries.sort_by_key(std::fs::DirEntry::file_name);
-        for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-            let path = entry.path();
-            // A link to a folder is not followed: it could lead in a circle.
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                walk(&path, files, errors);
-            } else if path.extension().is_some_and(|own| {
-                ["yaml", "yml", "json"].iter().any(|known| own.eq_ignore_ascii_case(known))
-            }) {
-                files.push(path);
-            }
-        }
-    }
-    let mut files = Vec::new();
-    for path in paths {
-        let before = files.len();
-        if path.is_dir() {
-            walk(path, &mut files, errors);
-        } else {
-            files.push(path.clone());
-        }
-        if files.len() == before {
-            errors.push(Fault::new(0, "the folder holds no .yaml, .yml or .json file").within(path));
-        }
-    }
-    let mut seen = std::collections::HashSet::new();
-    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
-    files
+    let kind = if manifest.kind.is_empty() { "document" } else { manifest.kind };
+    format!("{kind} {}", metadata["name"].as_str().unwrap_or_default()).trim_end().to_owned()
 }
 
 pub fn open(file: &Path) -> Result<Box<dyn Read>, Fault> {
@@ -282,6 +196,10 @@ fn read_manifests(mut reader: impl Read, sink: &mut Sink<'_>) -> Result<(), Faul
         yaml::read(&Encoding::PLAIN.decode(read_all(consumed, reader)?)?, sink);
     } else {
         let text = encoding.decode(read_all(head, reader)?)?;
+        // This is what a redirect leaves when its command fails.
+        if text.trim().is_empty() {
+            return Err(Fault::new(0, "it is empty"));
+        }
         if !starts_like_json(text.as_bytes()) || json::read(Vec::new(), &mut text.as_bytes(), sink)?.is_some()
         {
             yaml::read(&text, sink);

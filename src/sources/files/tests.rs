@@ -181,3 +181,54 @@ fn damaged_clusters_never_cause_a_panic() {
     }
     assert!(refused > 300 && violations > 300, "{refused} refused, {violations} violations");
 }
+
+#[test]
+fn a_dump_that_is_cut_short_anywhere_is_refused() {
+    let mut list = json!({"apiVersion": "v1", "items": [class("a"), volume("v", C)], "kind": "List"});
+    list.sort_all_objects();
+    for dump in [serde_saphyr::to_string(&list).unwrap(), format!("{list:#}")] {
+        let whole = dump.trim_end();
+        assert_eq!(load(whole.as_bytes()).errors, [""; 0]);
+        for length in 0..whole.len() {
+            assert!(!load(&whole.as_bytes()[..length]).errors.is_empty(), "{}", &whole[..length]);
+        }
+    }
+}
+
+#[test]
+fn what_stands_in_place_of_the_objects_is_refused() {
+    let page = json!({"apiVersion": "v1", "kind": "PodList", "metadata": {"continue": "token"}, "items": [pod("p", &[])]});
+    let status = json!({"apiVersion": "v1", "kind": "Status", "code": 403, "message": "pods is forbidden"});
+    let (kindless, bare) = (json!({"kind": null}), json!({"kind": null, "apiVersion": null}));
+    let in_list = |item: Value| json!({"apiVersion": "v1", "kind": "List", "items": [class("c"), item]});
+    for (document, error) in [
+        (page.clone(), "only one page"),
+        (in_list(page), "only one page"),
+        (status.clone(), "pods is forbidden"),
+        (in_list(status), "pods is forbidden"),
+        (json!({"apiVersion": "meta.k8s.io/v1", "kind": "Table", "rows": []}), "no whole objects"),
+        (volume("v", C).with(kindless.clone()), "pv-v: missing field `kind`"),
+        (volume("v", C).with(bare.clone()), "pv-v: missing field `kind`"),
+        (in_list(volume("v", C).with(bare.clone())), "pv-v: missing field `kind`"),
+        (json!({"items": [volume("v", C).with(bare)]}), "missing field `kind`"),
+        (class("c").with(kindless).with(json!({"metadata": null})), "missing field `kind`"),
+    ] {
+        for text in [document.to_string(), serde_saphyr::to_string(&document).unwrap()] {
+            let errors = load(text.as_bytes()).errors;
+            assert!(errors.len() == 1 && errors[0].contains(error), "{errors:?} lacks {error:?} for {text}");
+        }
+    }
+}
+
+#[test]
+fn an_empty_list_and_yaml_that_is_not_kubernetes_are_no_fault() {
+    assert_eq!(classes_in("apiVersion: v1\nitems: []\nkind: List\nmetadata: {continue: ''}\n"), []);
+    assert_eq!(classes_in(r#"{"apiVersion": "v1", "items": [], "kind": "List"}"#), []);
+    for other in [
+        "apiVersion: v1\nname: chart\nversion: 1.0.0\n",
+        "apiVersion: kustomize.config.k8s.io/v1beta1\nresources: [a.yaml]\n",
+        "items: [milk]\nmetadata: {labels: {}}\n",
+    ] {
+        assert_eq!(classes_in(format!("{other}---\n{CLASS}")).len(), 1);
+    }
+}

@@ -158,11 +158,13 @@ pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
 /// Takes an object's path, API version, kind and value.
 type Visit<'a> = dyn FnMut(&[String], &str, &str, &Value) + 'a;
 
-/// Calls `visit` with each object of a document.
+/// Calls `visit` with each object of a document, and with the metadata of each list.
 pub fn objects(value: &Value, path: &mut Vec<String>, inherited: (&str, &str), visit: &mut Visit<'_>) {
     let own = |name: &str| value[name].as_str();
-    let (api_version, kind) =
-        own("kind").map_or(inherited, |kind| (own("apiVersion").unwrap_or_default(), kind));
+    let (api_version, kind) = match own("kind") {
+        Some(kind) => (own("apiVersion").unwrap_or_default(), kind),
+        None => (own("apiVersion").unwrap_or(inherited.0), inherited.1),
+    };
     let (items, step) = match (value, item_kind(kind), value["items"].as_array()) {
         (Value::Array(items), ..) => (items, None),
         (_, Some(_), Some(items)) => (items, Some("items".to_owned())),
@@ -174,6 +176,9 @@ pub fn objects(value: &Value, path: &mut Vec<String>, inherited: (&str, &str), v
         path.extend(step.clone().into_iter().chain([index.to_string()]));
         objects(item, path, (api_version, item_kind(kind).unwrap_or_default()), visit);
         path.truncate(depth);
+    }
+    if step.is_some() {
+        visit(path, api_version, kind, &serde_json::json!({"metadata": value["metadata"]}));
     }
 }
 

@@ -12,7 +12,7 @@ pub use serde_json::{Value, json};
 
 use crate::api::Timestamp;
 use crate::capacity::Fleet;
-use crate::snapshot::{Snapshot, Workloads};
+use crate::snapshot::{AnyTable, Snapshot, State, Workloads};
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -29,6 +29,9 @@ pub fn snapshot(objects: &[Value]) -> Snapshot {
         snapshot.add(api_version, kind, object.to_string().as_bytes(), "default", None).unwrap();
     }
     snapshot.close();
+    // As in a cluster, and unlike in files, a pool without NodeClaims has none.
+    snapshot.capacity.node_claims.set_state(State::Known);
+    snapshot.capacity.machines.set_state(State::Known);
     snapshot
 }
 

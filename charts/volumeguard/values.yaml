@@ -21,10 +21,13 @@ replicaCount: 2
 webhook:
   # The container's port. With hostNetwork, choose one that is free on the nodes.
   port: 9443
-  # The webhook fails open, so this is the longest that it can delay a write.
+  # For classes and pools. The webhook fails open, so this is the longest that each call to it can delay a write.
   timeoutSeconds: 3
   # Run the class and pool rules on each write. denyErrors needs this.
   validate: true
+  # Call the webhook for each new NodeClaim, to give a running pool's new nodes the startup taint. Set false to
+  # keep it out of the path of node launches altogether.
+  nodeClaims: true
 
 certificates:
   # self-managed: volumeguard issues and renews its own.
@@ -38,8 +41,8 @@ certificates:
     issuerRef: {}
 
 taintGuard:
-  # A ValidatingAdmissionPolicy that refuses to drop an injected taint while the webhook is down, as that
-  # would replace the pool's nodes.
+  # A ValidatingAdmissionPolicy that refuses to drop or change an injected taint, as that would replace the
+  # pool's nodes. It works while the webhook is down.
   enabled: true
   # Leave it in place after helm uninstall, when it is needed most.
   keep: true

@@ -15,6 +15,7 @@ pub fn crd() -> Value {
         column("Errors", "integer", ".status.summary.errors"),
         column("Warnings", "integer", ".status.summary.warnings"),
         column("Compliant", "string", ".status.conditions[?(@.type==\"Compliant\")].status"),
+        column("Heartbeat", "date", ".status.lastHeartbeatTime"),
         column("Age", "date", ".metadata.creationTimestamp"),
     ]);
 

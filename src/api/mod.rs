@@ -13,7 +13,7 @@ pub use labels::{Labels, Operator, Requirement, Selector};
 pub use policy::{Aws, Mode, PolicySpec, StaticGroup};
 pub use status::{
     Change, Condition, ConditionStatus, GroupStatus, Mutation, MutationState, ObjectRef, PolicyStatus,
-    Severity, Skipped, Summary, Violation,
+    Severity, Skipped, Summary, Violation, WebhookReach,
 };
 pub use taint::{Effect, Taint, Toleration};
 

@@ -2,12 +2,15 @@
 
 pub const GROUP: &str = "volumeguard.dev";
 pub const POLICY_NAME: &str = "default";
-/// The field manager of every write that volumeguard makes.
+/// The field manager of the operator's writes.
 pub const MANAGER: &str = "volumeguard";
+/// The field manager of a class that `migrate` has created and not yet handed back to its old managers.
+pub const MIGRATE_MANAGER: &str = "volumeguard-migrate";
 
 // Set by users.
 pub const IGNORE: &str = "volumeguard.dev/ignore";
 pub const NODE_GROUPS: &str = "volumeguard.dev/node-groups";
+pub const PIN_ZONES: &str = "volumeguard.dev/pin-zones";
 pub const ALLOW_NODE_REPLACEMENT: &str = "volumeguard.dev/allow-node-replacement";
 
 // Markers: what volumeguard changed.
@@ -15,6 +18,7 @@ pub const MIGRATED_FROM: &str = "volumeguard.dev/migrated-from";
 pub const BINDING_MODE: &str = "volumeguard.dev/binding-mode";
 pub const MANAGED_TOPOLOGY: &str = "volumeguard.dev/managed-topology";
 pub const INJECTED_TAINTS: &str = "volumeguard.dev/injected-taints";
+pub const REPLACEMENT_CONSENT: &str = "volumeguard.dev/replacement-consent";
 
 /// The class that the leader applies as a dry run, and the stamp that the webhook gives it.
 pub const PROBE_CLASS: &str = "volumeguard-probe";
@@ -34,6 +38,30 @@ pub const DRIVER_CONTAINER: &str = "ebs-plugin";
 pub const STARTUP_TAINT: &str = "ebs.csi.aws.com/agent-not-ready";
 pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
 pub const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
+
+// The node's network, without which the driver cannot reach the API server.
+/// The names that kube-proxy and the common network plugins give their DaemonSets, containers or images.
+pub const NETWORK_PROGRAMS: [&str; 17] = [
+    "kube-proxy",
+    "aws-node",
+    "amazon-k8s-cni",
+    "cilium",
+    "cilium-agent",
+    "calico-node",
+    "canal",
+    "flannel",
+    "kube-flannel",
+    "kube-flannel-ds",
+    "weave-net",
+    "antrea-agent",
+    "kube-router",
+    "kube-multus",
+    "kube-multus-ds",
+    "ovnkube-node",
+    "kindnet",
+];
+/// Where any network plugin installs itself on the node.
+pub const CNI_FOLDERS: [&str; 2] = ["/etc/cni", "/opt/cni"];
 
 // Topology.
 pub const ZONE: &str = "topology.kubernetes.io/zone";

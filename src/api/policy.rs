@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Effect, PolicyStatus, Selector, Severity, SignedDuration, Str, Taint, Zone, names, parse_duration,
+    Effect, PolicyStatus, Selector, Severity, SignedDuration, Str, Taint, Timestamp, Zone, names,
+    parse_duration,
 };
 
 /// What volumeguard may change, and how it judges the cluster. Every field is optional.
@@ -61,6 +62,17 @@ impl Default for PolicySpec {
             node_groups: GroupPolicy::default(),
             rules: BTreeMap::new(),
         }
+    }
+}
+
+impl PolicySpec {
+    /// The first of an object's field managers that `skipManagers` names.
+    pub fn skipped_manager<'a>(&self, managers: impl IntoIterator<Item = &'a Str>) -> Option<&'a Str> {
+        managers.into_iter().find(|manager| self.skip_managers.contains(manager))
+    }
+
+    pub fn has_outlasted_grace(&self, since: Timestamp, now: Timestamp) -> bool {
+        now.duration_since(since) >= self.grace_period.length
     }
 }
 
@@ -124,7 +136,7 @@ impl Default for ClassPolicy {
 pub struct PoolPolicy {
     /// Only pools with matching labels get new changes.
     pub selector: Selector,
-    /// Taints to add to a pool's startupTaints, when that replaces no node. Something on the node must remove each.
+    /// Startup taints for new nodes. A new or empty pool gets them in its template. Something on the node must remove each.
     #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
         "rule": "self.all(a, self.exists_one(b, a.key == b.key))",
         "message": "each key may be listed once",
@@ -132,6 +144,8 @@ pub struct PoolPolicy {
     pub startup_taints: Vec<Taint>,
     /// Add the EBS taint only where a driver DaemonSet will remove it. Set false for a cluster's first boot.
     pub require_driver: bool,
+    /// Add the startup taints to each new NodeClaim of a pool that lacks them, which replaces no node.
+    pub taint_new_nodes: bool,
 }
 
 const EBS_TAINT: Taint = Taint {
@@ -142,7 +156,12 @@ const EBS_TAINT: Taint = Taint {
 
 impl Default for PoolPolicy {
     fn default() -> Self {
-        Self { selector: Selector::default(), startup_taints: vec![EBS_TAINT], require_driver: true }
+        Self {
+            selector: Selector::default(),
+            startup_taints: vec![EBS_TAINT],
+            require_driver: true,
+            taint_new_nodes: true,
+        }
     }
 }
 

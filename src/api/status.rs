@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Str, Zone};
+use super::{SignedDuration, Str, Timestamp, Zone};
 
 /// What volumeguard did and found. Each list holds at most 200 entries.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,6 +14,11 @@ pub struct PolicyStatus {
     /// The generation of the spec that this status answers.
     #[serde(default)]
     pub observed_generation: i64,
+    /// When the leader last confirmed this status. It does so every minute, so a time more than three minutes ago
+    /// means that the status is stale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub last_heartbeat_time: Option<Timestamp>,
     /// Ready, Compliant, WebhookReachable and NodeGroupsComplete.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -36,6 +41,47 @@ pub struct PolicyStatus {
     /// Rules that had too little input to judge.
     #[serde(default)]
     pub skipped: Vec<Skipped>,
+}
+
+impl PolicyStatus {
+    pub const HEARTBEAT: SignedDuration = SignedDuration::from_mins(1);
+    const STALE_AFTER: SignedDuration = SignedDuration::from_mins(3);
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    pub fn is_stale(&self, now: Timestamp) -> bool {
+        self.last_heartbeat_time.is_none_or(|time| now.duration_since(time) > Self::STALE_AFTER)
+    }
+
+    /// What the leader's last probe found.
+    pub fn webhook(&self) -> WebhookReach {
+        match self.condition(WebhookReach::CONDITION) {
+            Some(condition) if condition.status != ConditionStatus::True => WebhookReach::Unknown,
+            Some(condition) if condition.reason == WebhookReach::WITHOUT_NODE_CLAIMS => {
+                WebhookReach::WithoutNodeClaims
+            }
+            Some(_) => WebhookReach::Full,
+            None => WebhookReach::Unknown,
+        }
+    }
+}
+
+/// How far the API server is known to call the webhook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WebhookReach {
+    /// It is not installed, not running or not reached, or the input does not tell.
+    Unknown,
+    /// For classes and pools. Its configuration leaves NodeClaims out.
+    WithoutNodeClaims,
+    Full,
+}
+
+impl WebhookReach {
+    pub const CONDITION: &str = "WebhookReachable";
+    /// The condition's reason for [`Self::WithoutNodeClaims`].
+    pub const WITHOUT_NODE_CLAIMS: &str = "ProbeStampedWithoutNodeClaims";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

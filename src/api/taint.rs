@@ -56,6 +56,11 @@ impl Taint {
         format!("{}:{}", self.key, self.effect.as_str())
     }
 
+    /// Whether an `injected-taints` marker names the taint.
+    pub fn is_listed_in(&self, marker: &str) -> bool {
+        marker.split(',').any(|id| id == self.id())
+    }
+
     /// Whether the taint goes away by itself, so that it says nothing of where a pod can run tomorrow.
     pub fn is_passing(&self) -> bool {
         self.key.ends_with(names::STARTUP_TAINT_SUFFIX)

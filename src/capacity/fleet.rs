@@ -1,17 +1,15 @@
 //! Everything that follows from the capacity half of the snapshot, worked out once so that an admission
 //! costs the same on 5 nodes as on 5,000.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
-use super::discover::{Gap, discover, karpenter};
+use super::discover::{Gap, discover};
 use super::label_space::Fit;
+use super::pool_nodes::PoolNodes;
+use super::zones::Tolerates;
 use super::{Horizon, Host, NodeGroup};
-use crate::api::{PolicySpec, Requirement, Selector, Str, Taint, Zone, Zones, names};
-use crate::snapshot::{
-    AnyTable, Capacity, Class, CsiNode, Driver, Half, Meta, Object, Pool, PoolKind, State, Version,
-};
+use crate::api::{PolicySpec, Str, Zones, names};
+use crate::snapshot::{Capacity, Class, CsiNode, DaemonSet, Half, Meta, Object, State, Version};
 
 pub struct Fleet {
     pub snapshot: Capacity,
@@ -22,6 +20,8 @@ pub struct Fleet {
     pub gaps: Vec<Gap>,
     /// Where a node that runs the driver exists or can be launched.
     pub zones: Zones,
+    /// Those of them where a pod without tolerations can get such a node.
+    pub(super) untainted_zones: Zones,
     /// How many nodes have registered the driver.
     pub registered: usize,
     /// For each topology key, how many of those report it.
@@ -30,19 +30,7 @@ pub struct Fleet {
     /// By position in the node table.
     csi: Vec<Option<CsiNode>>,
     driver_runs: Vec<bool>,
-    pool_sizes: HashMap<(PoolKind, Str), usize>,
-}
-
-/// Whether the driver would run on a pool's nodes and remove the startup taint.
-#[derive(Debug, PartialEq)]
-pub enum Coverage {
-    Runs,
-    /// It runs, but is known to leave the taint, for this reason.
-    KeepsTaint(String),
-    /// Some or all of the pool's nodes would have no driver, for this reason.
-    Lacking(String),
-    /// The DaemonSets could not be read, or are not in the files.
-    Unknown,
+    pub(super) pool_nodes: PoolNodes,
 }
 
 impl Fleet {
@@ -65,9 +53,10 @@ impl Fleet {
                 .iter()
                 .map(|node| snapshot.csi_nodes.named(node.name()).map(|csi| csi.facts.clone()))
                 .collect(),
-            pool_sizes: pool_sizes(&snapshot),
+            pool_nodes: PoolNodes::new(&snapshot, &policy),
             driver_runs: Vec::new(),
             zones: Zones::new(),
+            untainted_zones: Zones::new(),
             snapshot,
             policy,
             groups,
@@ -82,7 +71,8 @@ impl Fleet {
                         && fleet.driver_may_run(fleet.node(position, Horizon::Lasting)))
             })
             .collect();
-        fleet.zones = fleet.zones_where(&[]);
+        fleet.zones = fleet.zones_where(&[], Tolerates::Everything);
+        fleet.untainted_zones = fleet.zones_where(&[], Tolerates::Nothing);
         fleet
     }
 
@@ -94,6 +84,11 @@ impl Fleet {
     pub fn is_synced(&self) -> bool {
         let aws = &self.policy.node_groups.aws;
         self.snapshot.is_synced() && (aws.is_none() || self.snapshot.aws.settings == *aws)
+    }
+
+    /// Whether it is synced, and no source is cut off by an outage or an overload of the API server.
+    pub fn is_current(&self) -> bool {
+        self.is_synced() && self.snapshot.is_current()
     }
 
     /// What could not be read, one sentence each.
@@ -131,18 +126,17 @@ impl Fleet {
 
     /// With no DaemonSet to go by, the driver is taken to run everywhere, as its chart has it.
     fn driver_may_run(&self, host: Host<'_>) -> bool {
-        let drivers = &self.snapshot.drivers;
         // A group at zero may give its nodes labels, through the kubelet, that no source shows.
         let may_have = |key: &str| {
             matches!(host, Host::Group { group, .. } if group.source != super::Source::Karpenter && group.nodes.is_empty() && !group.labels.constrains(key))
                 && names::canonical_label(key) != names::ZONE
         };
-        let may_run = |driver: &Object<Driver>| match host.is_selected(&driver.placement, Fit::Unknown) {
+        let may_run = |driver: &Object<DaemonSet>| match host.is_selected(&driver.placement, Fit::Unknown) {
             Err(super::Misfit::Label(wanted)) if !may_have(&wanted.key) => false,
             Ok(()) | Err(super::Misfit::Label(_)) => host.is_tolerated(&driver.placement).is_ok(),
             Err(_) => false,
         };
-        drivers.is_empty() || drivers.iter().any(may_run)
+        !self.snapshot.has_driver() || self.snapshot.drivers().any(|(daemon_set, _)| may_run(daemon_set))
     }
 
     /// The key for a new zone list: the standard one, unless some node's driver does not report it.
@@ -152,85 +146,6 @@ impl Fleet {
         } else {
             names::ZONE
         }
-    }
-
-    /// The zones for a class's list. The error says what is wrong with its `node-groups` annotation.
-    pub fn zones_for(&self, class: &Class) -> Result<Zones, String> {
-        let Some(selector) = class.annotation(names::NODE_GROUPS) else { return Ok(self.zones.clone()) };
-        let selector: Selector =
-            selector.parse().map_err(|error| format!("annotation {}: {error}", names::NODE_GROUPS))?;
-        Ok(self.zones_where(&selector.match_expressions))
-    }
-
-    fn zones_where(&self, wanted: &[Requirement]) -> Zones {
-        let suits = |host: Host| wanted.iter().all(|r| host.meets(r) != Fit::No) && self.runs_driver(host);
-        let mut zones = Zones::new();
-        for group in
-            self.groups.iter().filter(|group| group.halted.is_none() && group.source != super::Source::Nodes)
-        {
-            zones.extend(group.zones.iter().filter(|zone| suits(Host::Group { group, zone })).cloned());
-        }
-        // A pod can land on a node that is there now, whatever has become of its group.
-        for (position, node) in self.snapshot.nodes.iter().enumerate() {
-            if let Some(zone) = node.zone.as_ref().filter(|zone| !zones.contains(zone))
-                && suits(self.node(position, Horizon::Lasting))
-            {
-                zones.insert(zone.clone());
-            }
-        }
-        zones
-    }
-
-    /// How many nodes a change to the pool's template would replace, or `None` if that cannot be told.
-    pub fn pool_size(&self, pool: &Object<Pool>) -> Option<usize> {
-        let seen = self.pool_sizes.get(&(pool.kind, pool.name().clone())).copied().unwrap_or_default();
-        let claims = match pool.kind {
-            PoolKind::NodePool => &self.snapshot.node_claims,
-            PoolKind::Provisioner => &self.snapshot.machines,
-        };
-        let nodes = &self.snapshot.nodes;
-        let is_sure = claims.is_whole() && (nodes.is_whole() || *nodes.state() == State::Omitted);
-        Some(seen.max(usize::from(pool.reports_nodes))).filter(|&size| size > 0 || is_sure)
-    }
-
-    /// Whether the driver would run on every node of a pool that also carried `taint`.
-    pub fn coverage(&self, pool: &Object<Pool>, taint: Option<&Taint>) -> Coverage {
-        if !self.snapshot.drivers.is_whole() {
-            return Coverage::Unknown;
-        }
-        let mut drivers: Vec<&Object<Driver>> = self.snapshot.drivers.iter().collect();
-        // The Linux DaemonSet's name sorts before the Windows one's, and its reason is the one to give.
-        drivers.sort_by_key(|driver| (driver.keeps_taint.is_some(), &driver.meta.key));
-        let (mut group, _) = karpenter::group(pool, &self.snapshot, &BTreeMap::new());
-        let systems: BTreeSet<Str> = group.labels.values(names::OS).into_iter().flatten().cloned().collect();
-        let zones = if group.zones.is_empty() { Zones::from([Zone::new("")]) } else { group.zones.clone() };
-        let mut verdict = Coverage::Runs;
-        for (os, zone) in systems.iter().flat_map(|os| zones.iter().map(move |zone| (os, zone))) {
-            group.labels.set(names::OS, [os.clone()]);
-            let objection = |driver: &Object<Driver>| {
-                let repelled = taint
-                    .filter(|taint| taint.repels(&driver.placement.tolerations))
-                    .map(super::Misfit::Taint);
-                let misfit = Host::Group { group: &group, zone }
-                    .takes(&driver.placement, Fit::Yes)
-                    .err()
-                    .or(repelled)?;
-                Some(format!("DaemonSet {} does not fit its nodes ({misfit})", driver.meta.key))
-            };
-            let Some(driver) = drivers.iter().find(|driver| objection(driver).is_none()) else {
-                let reason = drivers.first().and_then(|driver| objection(driver));
-                return Coverage::Lacking(
-                    reason.unwrap_or_else(|| "the cluster has no EBS driver DaemonSet".to_owned()),
-                );
-            };
-            if let Some(reason) = &driver.keeps_taint {
-                verdict = Coverage::KeepsTaint(format!(
-                    "DaemonSet {} does not remove the taint ({reason})",
-                    driver.meta.key
-                ));
-            }
-        }
-        verdict
     }
 
     /// A group is no object. This names it, and points at the object that declares it, if there is one.
@@ -258,20 +173,4 @@ impl Fleet {
         let defaults = self.snapshot.classes.iter().filter(|class| class.is_default());
         defaults.min_by_key(|class| (std::cmp::Reverse(class.meta.created()), class.name()))
     }
-}
-
-/// A node and its claim are one machine, so a pool's size is the greater count.
-fn pool_sizes(snapshot: &Capacity) -> HashMap<(PoolKind, Str), usize> {
-    let mut counts: HashMap<(PoolKind, Str), (usize, usize)> = HashMap::default();
-    for (kind, claims) in
-        [(PoolKind::NodePool, &snapshot.node_claims), (PoolKind::Provisioner, &snapshot.machines)]
-    {
-        for claim in claims.iter() {
-            counts.entry((kind, claim.pool.clone())).or_default().0 += 1;
-        }
-        for pool in snapshot.nodes.iter().filter_map(|node| node.labels.get(kind.label())) {
-            counts.entry((kind, pool.clone())).or_default().1 += 1;
-        }
-    }
-    counts.into_iter().map(|(pool, (claims, nodes))| (pool, claims.max(nodes))).collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! [`Fleet`] is what follows from the capacity half of the snapshot. [`Model`] adds the workloads.
 
+mod coverage;
 mod demand;
 mod discover;
 mod fit;
@@ -10,15 +11,18 @@ mod from_zero;
 mod group;
 mod label_space;
 mod model;
+mod pool_nodes;
 mod slots;
 mod spread;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod zones;
 
+pub use coverage::{Coverage, NewNodes};
 pub use demand::{Demand, Need};
 pub use fit::{Horizon, Host, Misfit};
-pub use fleet::{Coverage, Fleet};
+pub use fleet::Fleet;
 pub use from_zero::{Blindness, blindness};
 pub use group::{NodeGroup, Scaler, Source};
 pub use model::Model;

@@ -73,15 +73,18 @@ Examples:
   volumeguard fix -f storage/
   volumeguard fix -f storage/ -f karpenter/ --write
   volumeguard fix -f gp3.yaml --pin-zones --context prod
+  volumeguard fix -f manifests/ --only-applied --write
 
 The policy, the driver and the zones come from the files. They come from the
 cluster with --kubeconfig or --context, and when --pin-zones finds no zones
-in the files.")]
+in the files. Given a cluster, no taint is added to a running pool.
+--only-applied always reads the cluster.")]
     Fix(FixArgs),
     /// Re-create a stored in-tree StorageClass as a CSI class
     #[command(after_help = "\
 Examples:
   volumeguard migrate storageclass gp2
+  volumeguard migrate storageclass gp2 --dry-run
   volumeguard migrate storageclass gp2 --yes
 
 No volume or claim is touched. If it is interrupted, run it again.")]
@@ -177,6 +180,9 @@ pub struct FixArgs {
     /// Also write each class's zone list, which is then yours to keep in step
     #[arg(long)]
     pub pin_zones: bool,
+    /// Write only the changes that the cluster already stores, so that applying the files changes nothing
+    #[arg(long)]
+    pub only_applied: bool,
 }
 
 #[derive(Args)]
@@ -187,6 +193,9 @@ pub struct MigrateArgs {
     /// Do not ask
     #[arg(short, long)]
     pub yes: bool,
+    /// Show the plan and have the API server check it, but change and save nothing
+    #[arg(long)]
+    pub dry_run: bool,
     /// Where to save the original [default: ~/.local/state/volumeguard]
     #[arg(long, value_name = "DIR")]
     pub backup_dir: Option<PathBuf>,

@@ -8,13 +8,28 @@ use super::args::{AuditArgs, AuditFormat, ClusterArgs, FailOn};
 use super::input::Input;
 use super::terminal::{self, Page, Style};
 use super::{FAILED, FOUND, sarif};
-use crate::api::{Severity, Skipped, Summary, Timestamp, Violation, text};
+use crate::api::{Severity, Skipped, Summary, Timestamp, Violation, WebhookReach, text};
 use crate::rules::{self, Context, Report};
 use crate::sources::files::Loaded;
+use crate::sources::operator;
 
 pub async fn run(args: &AuditArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let input = Input::load(&args.input, cluster).await?;
-    let mut report = rules::evaluate(&Context::new(&input.fleet, &input.workloads, Timestamp::now()));
+    let now = Timestamp::now();
+    let webhook = match input.fleet.snapshot.policy().filter(|_| args.input.files.is_empty()) {
+        Some(policy) => {
+            if let Some(time) = policy.status.last_heartbeat_time.filter(|_| policy.status.is_stale(now)) {
+                terminal::complain(
+                    "warning",
+                    &format!("the VolumePolicy's status is stale: the operator last confirmed it at {time}"),
+                );
+            }
+            operator::webhook_reach(cluster.config().await?.try_into()?, &policy.status, now).await
+        }
+        None => WebhookReach::Unknown,
+    };
+    let mut report =
+        rules::evaluate(&Context { webhook, ..Context::new(&input.fleet, &input.workloads, now) });
     if let Some(namespace) = cluster.namespace.as_deref().filter(|_| !args.all_namespaces) {
         report
             .findings

@@ -45,7 +45,7 @@ fn dispatch(Cli { command, cluster }: Cli) -> anyhow::Result<u8> {
     let outcome = runtime.block_on(Box::pin(async {
         match command {
             Command::Run(args) => Box::pin(run::run(&args, &cluster)).await,
-            Command::Audit(args) => audit::run(&args, &cluster).await,
+            Command::Audit(args) => Box::pin(audit::run(&args, &cluster)).await,
             Command::Explain(args) => explain::run(&args, &cluster).await,
             Command::Zones(input) => zones::run(&input, &cluster).await,
             Command::Fix(args) => fix::run(&args, &cluster).await,

@@ -84,7 +84,7 @@ pub async fn run(args: &RunArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let outcome = tokio::select! {
         () = stop => Ok(0),
         () = election.run() => Err(anyhow::anyhow!("the election ended")),
-        () = Leader { client, term, fleet, crds, metrics: metrics.clone(), identity }.run() => Err(anyhow::anyhow!("the controller ended")),
+        () = Leader { client, term, fleet, crds, metrics: metrics.clone(), identity, name: args.name.clone() }.run() => Err(anyhow::anyhow!("the controller ended")),
         ended = tasks.join_next() => Err(anyhow::anyhow!("a background task ended: {ended:?}")),
         ended = &mut server => Err(anyhow::anyhow!("the webhook ended: {ended:?}")),
     };

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::api::Timestamp;
+use crate::api::{Timestamp, names};
 use crate::sources::cluster::{CallError, call_within};
 
 /// Others take over once the Lease has not changed for this long.
@@ -118,10 +118,13 @@ impl Election {
             ),
             ..LeaseSpec::default()
         };
-        let metadata = found.map_or_else(
-            || ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() },
-            |lease| lease.metadata,
-        );
+        let mut metadata = found.map(|lease| lease.metadata).unwrap_or_default();
+        metadata.name = Some(self.name.clone());
+        // `audit` finds the Lease by this label.
+        metadata
+            .labels
+            .get_or_insert_default()
+            .insert(names::MANAGED_BY.to_owned(), names::MANAGER.to_owned());
         self.put(Lease { metadata, spec: Some(next) }).await.map(|()| true)
     }
 

@@ -7,7 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use crate::api::{Condition, ConditionStatus, Severity};
+use crate::api::{ConditionStatus, PolicyStatus, Severity, Timestamp};
 use crate::capacity::Fleet;
 use crate::rules::{RULES, Report};
 use crate::snapshot::{Half, Kind, State, Workloads};
@@ -19,6 +19,7 @@ pub struct Metrics {
     violations: Gauges<2>,
     conditions: Family<[(&'static str, String); 1], Gauge>,
     sources: Gauges<1>,
+    heartbeat: Gauge,
     evaluation: Histogram,
 }
 
@@ -29,6 +30,7 @@ impl Metrics {
             violations: Gauges::default(),
             conditions: Family::default(),
             sources: Gauges::default(),
+            heartbeat: Gauge::default(),
             evaluation: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
         };
         registry.register("leader", "1 on the replica that holds the Lease", metrics.leader.clone());
@@ -44,6 +46,12 @@ impl Metrics {
         );
         registry.register("source_healthy", "1 if the input can be read", metrics.sources.clone());
         registry.register_with_unit(
+            "status_heartbeat_timestamp",
+            "When the policy's stored status was last confirmed, or 0",
+            Unit::Seconds,
+            metrics.heartbeat.clone(),
+        );
+        registry.register_with_unit(
             "evaluation_duration",
             "Time to run all rules",
             Unit::Seconds,
@@ -54,6 +62,8 @@ impl Metrics {
 
     pub(super) fn observe_fleet(&self, fleet: &Fleet) {
         self.observe_sources(&fleet.snapshot);
+        let heartbeat = fleet.snapshot.policy().and_then(|policy| policy.status.last_heartbeat_time);
+        self.heartbeat.set(heartbeat.map_or(0, Timestamp::as_second));
         if fleet.policy.node_groups.aws.is_some() {
             self.sources
                 .get_or_create(&[("source", "aws")])
@@ -86,11 +96,9 @@ impl Metrics {
         }
     }
 
-    pub(super) fn observe_conditions(&self, conditions: &[Condition]) {
-        if conditions.is_empty() {
-            self.conditions.clear();
-        }
-        for condition in conditions {
+    pub(super) fn observe_status(&self, status: Option<&PolicyStatus>) {
+        let Some(status) = status else { return self.conditions.clear() };
+        for condition in &status.conditions {
             self.conditions
                 .get_or_create(&[("type", condition.name.clone())])
                 .set((condition.status == ConditionStatus::True).into());

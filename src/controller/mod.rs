@@ -8,6 +8,7 @@ mod open_report;
 mod probe;
 mod reconciler;
 mod status;
+mod status_writer;
 mod zone_lists;
 
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub struct Leader {
     pub metrics: Arc<Metrics>,
     /// This replica's name.
     pub identity: String,
+    /// The name of the webhook configurations.
+    pub name: String,
 }
 
 impl Leader {

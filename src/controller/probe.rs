@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
+use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Leader;
-use crate::api::names;
+use crate::api::{WebhookReach, names};
 use crate::snapshot::Kind;
 use crate::sources::{Backoff, cluster};
 
@@ -16,10 +18,22 @@ const EVERY: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reachability {
     Reached,
+    /// It is reached, but its configuration does not send it NodeClaims, as when only the image was upgraded.
+    ReachedWithoutNodeClaims,
     /// The dry run passed without the webhook's stamp.
     Bypassed,
-    /// The dry run itself failed.
+    /// The probe itself failed.
     Unknown(String),
+}
+
+impl Reachability {
+    pub fn reach(&self) -> WebhookReach {
+        match self {
+            Self::Reached => WebhookReach::Full,
+            Self::ReachedWithoutNodeClaims => WebhookReach::WithoutNodeClaims,
+            Self::Bypassed | Self::Unknown(_) => WebhookReach::Unknown,
+        }
+    }
 }
 
 pub async fn run(leader: &Leader, reachability: watch::Sender<Option<Reachability>>) {
@@ -27,7 +41,7 @@ pub async fn run(leader: &Leader, reachability: watch::Sender<Option<Reachabilit
     let mut failures = 0;
     loop {
         let outcome = probe(leader).await;
-        failures = if outcome == Reachability::Reached { 0 } else { failures + 1 };
+        failures = if outcome.reach() == WebhookReach::Unknown { failures + 1 } else { 0 };
         // A new replica leads before its Service lists it, so one or two failures mean nothing yet.
         if !(1..=2).contains(&failures) {
             reachability.send_if_modified(|known| known.replace(outcome.clone()).as_ref() != Some(&outcome));
@@ -50,11 +64,32 @@ async fn probe(leader: &Leader) -> Reachability {
         Ok(answer) => {
             let answer: Value = serde_json::from_str(answer.json.get()).unwrap_or_default();
             if answer["metadata"]["annotations"][names::PROBE_STAMP].is_string() {
-                Reachability::Reached
+                check_node_claims(leader).await
             } else {
                 Reachability::Bypassed
             }
         }
         Err(error) => Reachability::Unknown(error.to_string()),
     }
+}
+
+/// A dry run would need the right to create NodeClaims, so the configuration is read instead.
+async fn check_node_claims(leader: &Leader) -> Reachability {
+    let api = Api::<MutatingWebhookConfiguration>::all(leader.client.clone());
+    match cluster::call(api.get_opt(&leader.name)).await {
+        Ok(configuration) => {
+            let webhooks = configuration.and_then(|configuration| configuration.webhooks).unwrap_or_default();
+            if webhooks.iter().any(takes_node_claims) {
+                Reachability::Reached
+            } else {
+                Reachability::ReachedWithoutNodeClaims
+            }
+        }
+        Err(error) => Reachability::Unknown(error.to_string()),
+    }
+}
+
+fn takes_node_claims(webhook: &MutatingWebhook) -> bool {
+    let mut resources = webhook.rules.iter().flatten().flat_map(|rule| rule.resources.iter().flatten());
+    resources.any(|resource| resource == Kind::NodeClaim.served().plural)
 }

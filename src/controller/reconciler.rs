@@ -3,19 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::api::{Patch, PatchParams};
-use serde_json::json;
 use tokio::sync::watch;
 
+use super::Leader;
 use super::probe::Reachability;
-use super::{Leader, status};
-use crate::api::{Timestamp, names};
+use super::status_writer::StatusWriter;
+use crate::api::{Timestamp, WebhookReach};
 use crate::capacity::Fleet;
 use crate::rules::{self, Context, GoneSince, Report};
-use crate::snapshot::{Half, Kind, Workloads};
-use crate::sources::{Store, cluster};
+use crate::snapshot::{Half, Workloads};
+use crate::sources::Store;
 
-/// How long the last status may stand while a list is still being read. After that it says "unknown".
+/// How long the last status may stand while a list is being read or the first probe is under way. After that it says "unknown".
 const SYNC_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The latest evaluation. `None` before the first, and while there is no policy.
@@ -29,22 +28,27 @@ pub async fn run(
 ) {
     let mut fleets = leader.fleet.clone();
     let mut gone_since = GoneSince::new();
+    let mut writer = StatusWriter::default();
     let mut synced_at = Instant::now();
     loop {
-        let (fleet, held) = (fleets.borrow_and_update().clone(), workloads.hold().await);
+        let held = workloads.hold().await;
+        let fleet = fleets.borrow_and_update().clone();
+        let reached = reachability.borrow_and_update().clone();
         let started = Instant::now();
         let mut took = Duration::ZERO;
-        if fleet.is_synced() && held.is_synced() {
+        if fleet.is_current() && held.is_current() && reached.is_some() {
             synced_at = started;
         }
         if synced_at == started || synced_at.elapsed() > SYNC_PATIENCE {
             let (metrics, for_rules) = (leader.metrics.clone(), fleet.clone());
+            let webhook = reached.as_ref().map_or(WebhookReach::Unknown, Reachability::reach);
             // Off the runtime's threads. It holds the workloads, which admission never reads.
             let evaluation = tokio::task::spawn_blocking(move || {
                 let now = Timestamp::now();
                 let gone_since = track_gone_nodes(&gone_since, &for_rules, &held, now);
                 let report = rules::evaluate(&Context {
                     gone_since: &gone_since,
+                    webhook,
                     ..Context::new(&for_rules, &held, now)
                 });
                 metrics.observe_evaluation(&report, &held, started.elapsed());
@@ -61,8 +65,7 @@ pub async fn run(
                 )
             });
             (gone_since, took) = (tracked, started.elapsed());
-            let reached = reachability.borrow_and_update().clone();
-            write_status(leader, &fleet, &report, reached.as_ref()).await;
+            writer.write(leader, &fleet, &report, reached.as_ref()).await;
             latest.send_replace(fleet.snapshot.policy().map(|_| Arc::new(report)));
         } else {
             drop(held);
@@ -76,7 +79,7 @@ pub async fn run(
             () = workloads.changed() => {}
             _ = fleets.changed() => {}
             _ = reachability.changed() => {}
-            () = tokio::time::sleep((took * 100).clamp(Duration::from_secs(1), Duration::from_mins(1))) => {}
+            () = tokio::time::sleep((took * 100).clamp(Duration::from_secs(1), Duration::from_secs(30))) => {}
         }
     }
 }
@@ -89,30 +92,4 @@ fn track_gone_nodes(known: &GoneSince, fleet: &Fleet, workloads: &Workloads, now
         .map(|attachment| &*attachment.node)
         .filter(|node| nodes.is_whole() && nodes.named(node).is_none());
     gone.map(|node| (node.clone(), known.get(node).copied().unwrap_or(now))).collect()
-}
-
-async fn write_status(leader: &Leader, fleet: &Fleet, report: &Report, reachability: Option<&Reachability>) {
-    let Some(policy) = fleet.snapshot.policy() else { return leader.metrics.observe_conditions(&[]) };
-    let status = status::build(policy, fleet, report, reachability, Timestamp::now());
-    leader.metrics.observe_conditions(&status.conditions);
-    if status == *policy.status {
-        return;
-    }
-    // The precondition also stops a former leader whose write was already on its way.
-    let patch =
-        Patch::Merge(json!({"metadata": {"resourceVersion": policy.resource_version}, "status": status}));
-    let api = cluster::api(&leader.client, Kind::Policy);
-    match leader
-        .term
-        .write(api.patch_status(names::POLICY_NAME, &PatchParams::apply(names::MANAGER), &patch))
-        .await
-    {
-        Ok(_) => tracing::debug!(
-            errors = status.summary.errors,
-            warnings = status.summary.warnings,
-            "wrote the status"
-        ),
-        Err(error) if error.is(409) => {}
-        Err(error) => tracing::warn!(%error, "cannot write the status; trying again"),
-    }
 }

@@ -4,43 +4,45 @@ use std::collections::HashSet;
 
 use super::probe::Reachability;
 use crate::api::ConditionStatus::{False, True, Unknown};
-use crate::api::{Condition, ConditionStatus, GroupStatus, PolicyStatus, Timestamp, Violation, text};
+use crate::api::{
+    Condition, ConditionStatus, GroupStatus, PolicyStatus, Timestamp, Violation, WebhookReach, text,
+};
 use crate::capacity::Fleet;
 use crate::mutate;
 use crate::rules::{self, Report};
-use crate::snapshot::Policy;
 
 const MAX_ENTRIES: usize = 200;
 const MAX_MESSAGE: usize = 1024;
 
 type Verdict = (ConditionStatus, &'static str, String);
 
+/// `generation` is that of the spec which was evaluated. The heartbeat is left as it is stored.
 pub fn build(
-    policy: &Policy,
+    generation: i64,
+    stored: &PolicyStatus,
     fleet: &Fleet,
     report: &Report,
     reachability: Option<&Reachability>,
     now: Timestamp,
 ) -> PolicyStatus {
-    let stored = |name: &str| policy.status.conditions.iter().find(|condition| condition.name == name);
     let condition = |name: &str, (status, reason, message): Verdict| Condition {
         name: name.to_owned(),
         status,
         reason: reason.to_owned(),
         message,
-        last_transition_time: stored(name)
+        last_transition_time: stored
+            .condition(name)
             .filter(|stored| stored.status == status)
             .map_or_else(|| format!("{now:.0}"), |stored| stored.last_transition_time.clone()),
-        observed_generation: policy.generation,
+        observed_generation: generation,
     };
-    // Until a new leader's probe has spoken, the last one's word stands.
-    let webhook = stored("WebhookReachable").filter(|_| reachability.is_none()).cloned();
     let mut status = PolicyStatus {
-        observed_generation: policy.generation,
+        observed_generation: generation,
+        last_heartbeat_time: stored.last_heartbeat_time,
         conditions: vec![
             condition("Ready", ready(fleet, report)),
             condition("Compliant", compliant(report)),
-            webhook.unwrap_or_else(|| condition("WebhookReachable", reachable(reachability))),
+            condition(WebhookReach::CONDITION, reachable(reachability)),
             condition("NodeGroupsComplete", complete(fleet)),
         ],
         zones: fleet.zones.iter().take(MAX_ENTRIES).cloned().collect(),
@@ -52,7 +54,14 @@ pub fn build(
                 nodes: group.nodes.len(),
             })
             .collect(),
-        mutations: mutate::report(fleet).into_iter().take(MAX_ENTRIES).collect(),
+        mutations: mutate::report(
+            fleet,
+            reachability.map_or(WebhookReach::Unknown, Reachability::reach),
+            now,
+        )
+        .into_iter()
+        .take(MAX_ENTRIES)
+        .collect(),
         summary: report.summary(),
         violations: worst(report).into_iter().cloned().collect(),
         skipped: report.skipped.clone(),
@@ -111,15 +120,17 @@ fn compliant(report: &Report) -> Verdict {
 fn reachable(reachability: Option<&Reachability>) -> Verdict {
     match reachability {
         Some(Reachability::Reached) => (True, "ProbeStamped", "The API server calls the webhook.".to_owned()),
+        Some(Reachability::ReachedWithoutNodeClaims) => {
+            let message = "The API server calls the webhook for classes and pools, but it is not registered for NodeClaims.";
+            (True, WebhookReach::WITHOUT_NODE_CLAIMS, message.to_owned())
+        }
         Some(Reachability::Bypassed) => {
             let message = "The API server admitted a class without the webhook, so nothing is mutated. Check that the \
                            MutatingWebhookConfiguration exists, and that security groups and network policies let the \
                            control plane reach the webhook's port on the nodes.";
             (False, "ProbeNotStamped", message.to_owned())
         }
-        Some(Reachability::Unknown(cause)) => {
-            (Unknown, "ProbeFailed", format!("The probe's dry run failed: {cause}"))
-        }
+        Some(Reachability::Unknown(cause)) => (Unknown, "ProbeFailed", format!("The probe failed: {cause}")),
         None => (Unknown, "NotProbed", "The webhook is not probed yet.".to_owned()),
     }
 }

@@ -27,16 +27,15 @@ pub async fn run(leader: &Leader) {
     loop {
         let (fleet, now) = (changes.borrow_and_update().clone(), Timestamp::now());
         // A new leader goes on counting from where the last one's status says that the gap began.
-        if fleet.is_synced() && std::mem::take(&mut is_new) {
-            let conditions = fleet.snapshot.policy().map_or(&[][..], |policy| &policy.status.conditions);
-            let gap = conditions
-                .iter()
-                .find(|c| c.name == "NodeGroupsComplete" && c.status == ConditionStatus::False);
+        if fleet.is_current() && std::mem::take(&mut is_new) {
+            let condition =
+                fleet.snapshot.policy().and_then(|policy| policy.status.condition("NodeGroupsComplete"));
+            let gap = condition.filter(|condition| condition.status == ConditionStatus::False);
             incomplete_since = gap.and_then(|gap| gap.last_transition_time.parse().ok());
         }
-        // An outage of the API server says nothing of the node groups, so it does not count as time incomplete.
+        // An API server that is away or overloaded says nothing of the node groups, so that time does not count.
         incomplete_since =
-            (fleet.is_synced() && !fleet.is_complete()).then(|| incomplete_since.unwrap_or(now));
+            (fleet.is_current() && !fleet.is_complete()).then(|| incomplete_since.unwrap_or(now));
         attempts.retain(|name, attempt| {
             fleet.snapshot.classes.named(name).is_some_and(|c| c.resource_version == attempt.resource_version)
         });

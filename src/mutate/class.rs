@@ -3,7 +3,7 @@
 use super::gate::Gate;
 use super::parameters::{Translated, stored_key, translate};
 use super::patch::Patch;
-use super::{Outcome, Writer};
+use super::{FixOptions, FixScope, Outcome, Writer};
 use crate::api::{Str, names, text};
 use crate::capacity::Fleet;
 use crate::snapshot::{BindingMode, Class, ManagedTopology, Object};
@@ -11,7 +11,6 @@ use crate::snapshot::{BindingMode, Class, ManagedTopology, Object};
 /// The class as it is to be stored, built up step by step.
 struct Draft<'a> {
     class: Class,
-    old: Option<&'a Class>,
     fleet: &'a Fleet,
     writer: Writer,
     gate: Gate,
@@ -33,49 +32,99 @@ pub fn mutate(object: &Object<Class>, old: Option<&Object<Class>>, writer: Write
     if !object.is_ebs() {
         return Outcome::default();
     }
-    let old = old.map(|old| &old.facts);
-    let gate = gate(object, old, writer, fleet);
-    let mut draft =
-        Draft { class: object.facts.clone(), old, fleet, writer, gate, markers: vec![], warnings: vec![] };
+    let mut draft = Draft::new(object, old.map(|old| &old.facts), writer, fleet);
     match old {
-        Some(old) => draft.keep_up(old),
+        Some(old) => draft.keep_up(object, old),
         None => draft.create(),
     }
-
     diff(object, &draft.class, &mut patch);
-    if !matches!(writer, Writer::Fix { .. }) {
-        patch.markers(object.annotations.as_ref(), &draft.markers);
+    patch.markers(object.annotations.as_ref(), &draft.markers);
+    Outcome { patch, warnings: draft.warnings }
+}
+
+pub fn fix(manifest: &Object<Class>, options: FixOptions, fleet: &Fleet) -> Outcome {
+    if !manifest.is_ebs() {
+        return Outcome::default();
+    }
+    let stored = fleet.snapshot.classes.named(manifest.name()).filter(|_| options.scope != FixScope::Files);
+    let managed = stored.and_then(|stored| stored.managed());
+    let mut draft = Draft::new(manifest, None, Writer::Fix, fleet);
+    if let Some(stored) = stored {
+        draft.repeat_changes(stored);
+    }
+    if options.scope != FixScope::OnlyApplied {
+        draft.change_immutable_fields();
+    }
+    let mut patch = Patch::default();
+    if options.pin_zones && draft.pin_list(managed.as_ref(), options.scope) {
+        // A client that finds the same list stored sends no change, and so leaves no other sign of the author.
+        patch.markers(manifest.annotations.as_ref(), &[(names::PIN_ZONES, Some("true".into()))]);
+    }
+    diff(manifest, &draft.class, &mut patch);
+    if draft.class.provisioner != manifest.provisioner && stored.is_none_or(|stored| stored.is_in_tree()) {
+        draft.warnings.push(format!(
+            "if the cluster holds it as in-tree, first run: volumeguard migrate storageclass {}",
+            text::quote(manifest.name())
+        ));
     }
     Outcome { patch, warnings: draft.warnings }
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    fn new(class: &Class, old: Option<&Class>, writer: Writer, fleet: &'a Fleet) -> Self {
+        let gate = gate(class, old, writer, fleet);
+        Self { class: class.clone(), fleet, writer, gate, markers: Vec::new(), warnings: Vec::new() }
+    }
+
     fn create(&mut self) {
+        self.change_immutable_fields();
+        if self.writer == Writer::Migrate {
+            return;
+        }
+        // A marker on CREATE is ours from a first invocation, or came with a copy of another class.
+        let mut marker = self.class.managed().filter(|marker| marker.render() == self.class.topology);
+        if self.fleet.policy.storage_classes.allowed_topologies && self.may_have_list() {
+            marker = self.new_list();
+        }
+        self.mark_list(marker);
+    }
+
+    fn change_immutable_fields(&mut self) {
         let policy = &self.fleet.policy.storage_classes;
         if self.class.is_in_tree() && (policy.rewrite_provisioner || self.writer == Writer::Migrate) {
             self.rewrite();
         }
-        if self.writer == Writer::Migrate {
-            return;
-        }
         if policy.wait_for_first_consumer
+            && self.writer != Writer::Migrate
             && self.class.binding_mode == BindingMode::Immediate
             && self.gate.allows("set volumeBindingMode to WaitForFirstConsumer", &mut self.warnings)
         {
             self.class.binding_mode = BindingMode::WaitForFirstConsumer;
             self.markers.push((names::BINDING_MODE, Some("Immediate".into())));
         }
-        let wants_list = match self.writer {
-            Writer::Fix { pin_zones } => pin_zones,
-            _ => policy.allowed_topologies,
-        };
-        // A marker on CREATE is ours from a first invocation, or came with a copy of another class.
-        let mut marker = self.class.managed().filter(|marker| marker.render() == self.class.topology);
-        if wants_list && lacks_topology(&self.class) && !self.fleet.is_on_outposts {
-            marker = self.new_list();
+    }
+
+    fn may_have_list(&self) -> bool {
+        lacks_topology(&self.class) && !self.fleet.is_on_outposts
+    }
+
+    fn mark_list(&mut self, marker: Option<ManagedTopology>) {
+        let marker = marker.filter(|marker| !marker.zones.is_empty());
+        self.markers.push((names::MANAGED_TOPOLOGY, marker.map(|marker| marker.to_marker())));
+    }
+
+    /// Writes the list if the manifest has none, and says whether it must be pinned.
+    fn pin_list(&mut self, managed: Option<&ManagedTopology>, scope: FixScope) -> bool {
+        match managed {
+            _ if !self.class.topology.is_empty() => managed.is_some(),
+            _ if !self.may_have_list() => false,
+            _ if scope != FixScope::OnlyApplied => self.new_list().is_some(),
+            Some(managed) => {
+                self.class.topology = managed.render();
+                true
+            }
+            None => false,
         }
-        self.markers
-            .push((names::MANAGED_TOPOLOGY, marker.filter(|m| !m.zones.is_empty()).map(|m| m.to_marker())));
     }
 
     fn rewrite(&mut self) {
@@ -127,8 +176,18 @@ impl Draft<'_> {
     }
 
     /// Markers are read from the old object and put back, since `kubectl replace` drops them.
-    fn keep_up(&mut self, old: &Class) {
-        let had_zone_parameters = self.class.parameter_zones().is_some();
+    fn keep_up(&mut self, written: &Object<Class>, old: &Object<Class>) {
+        self.repeat_changes(old);
+        let is_authors = written.parameter_zones().is_some() || replaces_with_list(written, old);
+        let marker = self.kept_list(old).filter(|_| !is_authors);
+        if let Some(marker) = &marker {
+            self.class.topology = marker.render();
+        }
+        self.mark_list(marker);
+    }
+
+    /// Makes the immutable fields what they were made when the class was created.
+    fn repeat_changes(&mut self, old: &Class) {
         // A stored in-tree class is never rewritten: the provisioner is immutable, so every write would fail.
         if let Some(marker) = old.annotation(names::MIGRATED_FROM).filter(|_| old.is_csi()) {
             self.markers.push((names::MIGRATED_FROM, Some(marker.clone())));
@@ -150,17 +209,10 @@ impl Draft<'_> {
             self.markers.push((names::BINDING_MODE, Some(marker.clone())));
             self.class.binding_mode = old.binding_mode;
         }
-        let marker = self.kept_list().filter(|_| !had_zone_parameters);
-        if let Some(marker) = &marker {
-            self.class.topology = marker.render();
-        }
-        self.markers
-            .push((names::MANAGED_TOPOLOGY, marker.filter(|m| !m.zones.is_empty()).map(|m| m.to_marker())));
     }
 
     /// The marker to render, unless an author has the list or takes it over with this write.
-    fn kept_list(&self) -> Option<ManagedTopology> {
-        let old = self.old?;
+    fn kept_list(&self, old: &Class) -> Option<ManagedTopology> {
         let stored = old.managed();
         let marker = if self.writer == Writer::Operator {
             self.class.marker().or(stored.clone())
@@ -174,6 +226,12 @@ impl Draft<'_> {
     }
 }
 
+/// Whether the write is a whole manifest with a list in it, as from `kubectl replace`. If that is the stored list,
+/// no manager comes to own the field. A patch is laid over the stored object, so it has that object's UID.
+fn replaces_with_list(written: &Object<Class>, old: &Object<Class>) -> bool {
+    written.meta.uid != old.meta.uid && !written.topology.is_empty() && written.marker().is_none()
+}
+
 /// Whether the class is EBS and its author chose no topology.
 pub fn lacks_topology(class: &Class) -> bool {
     class.is_ebs()
@@ -184,13 +242,15 @@ pub fn lacks_topology(class: &Class) -> bool {
 
 /// The list for a class that has none, or why there can be none yet.
 pub fn first_list(class: &Class, fleet: &Fleet) -> Result<ManagedTopology, String> {
-    let zones = fleet.zones_for(class)?;
+    let zones = fleet.zones_to_list(class)?;
     if !fleet.is_complete() {
         Err("not every node group is known; see the NodeGroupsComplete condition".to_owned())
     } else if !zones.is_empty() {
         Ok(ManagedTopology::new(fleet.topology_key(), zones))
     } else if class.annotation(names::NODE_GROUPS).is_some() {
         Err(format!("no node group matches its annotation {}", names::NODE_GROUPS))
+    } else if !fleet.zones.is_empty() {
+        Err("the class is Immediate, and every node group is tainted".to_owned())
     } else {
         Err("no node group that can run the driver is known yet".to_owned())
     }

@@ -23,7 +23,7 @@ impl Gate {
         writer: Writer,
         selector: &Selector,
         labels: &Labels,
-        mut managers: impl Iterator<Item = &'a Str>,
+        managers: impl Iterator<Item = &'a Str> + Clone,
     ) -> Self {
         if writer == Writer::Migrate {
             Self::Asked
@@ -31,11 +31,14 @@ impl Gate {
             Self::Closed("it has the ignore label")
         } else if !selector.matches(labels) {
             Self::Closed("the policy's selector does not match it")
-        } else if matches!(writer, Writer::Fix { .. }) {
+        } else if writer == Writer::Fix {
             Self::Asked
         } else if fleet.snapshot.policy().is_none() {
             Self::Closed("there is no VolumePolicy")
-        } else if let Some(manager) = managers.find(|manager| fleet.policy.skip_managers.contains(manager)) {
+        } else if managers.clone().any(|manager| manager == names::MIGRATE_MANAGER) {
+            // Its real managers, which may be skipped ones, show only once `migrate` has handed it back to them.
+            Self::Closed("its migration is not finished")
+        } else if let Some(manager) = fleet.policy.skipped_manager(managers) {
             Self::Managed(manager.clone())
         } else if fleet.policy.mode == Mode::Warn {
             Self::Warn

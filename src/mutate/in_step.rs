@@ -15,8 +15,7 @@ pub fn next_marker(
     incomplete_since: Option<Timestamp>,
     now: Timestamp,
 ) -> Option<ManagedTopology> {
-    let is_skipped = class.managers.iter().any(|manager| fleet.policy.skip_managers.contains(manager));
-    if !class.is_ebs() || class.meta.deleting || is_skipped {
+    if !class.is_ebs() || class.meta.deleting {
         return None;
     }
     let may_change = gate(class, None, Writer::Operator, fleet) == Gate::Open
@@ -25,37 +24,53 @@ pub fn next_marker(
         let adopt = may_change && lacks_topology(class) && !fleet.is_on_outposts;
         return first_list(class, fleet).ok().filter(|_| adopt);
     };
+    // Without a policy, the groups that it declared or had us read from AWS are unseen, not gone.
+    let has_policy = fleet.snapshot.policy().is_some();
 
-    let has_outlasted = |since: Timestamp| now.duration_since(since) >= fleet.policy.grace_period.length;
     // A list that omits an unseen group at zero keeps that group from ever scaling up. An Immediate class
     // needs its list more: without one it picks among the zones of today's nodes.
-    let is_harmful = class.binding_mode == BindingMode::WaitForFirstConsumer
-        && incomplete_since.is_some_and(has_outlasted);
-    if may_change && (is_harmful || fleet.is_on_outposts) {
+    let is_immediate = class.binding_mode == BindingMode::Immediate;
+    let is_harmful = has_policy
+        && !is_immediate
+        && incomplete_since.is_some_and(|since| fleet.policy.has_outlasted_grace(since, now));
+    let is_unwanted =
+        is_harmful || fleet.is_on_outposts || fleet.policy.skipped_manager(&class.managers).is_some();
+    // A list that will not be kept in step must not exist.
+    let (Ok(wanted), Ok(served), false) = (fleet.zones_to_list(class), fleet.zones_for(class), is_unwanted)
+    else {
         return Some(ManagedTopology::new(&current.key, Zones::new()));
-    }
+    };
 
     // Growth goes on whatever the policy says: a stale list of our making would shut new groups out.
-    let served = fleet.zones_for(class).ok()?;
     let mut next = current.clone();
-    next.zones.extend(served.iter().cloned());
-    next.missing_since.retain(|zone, _| !served.contains(zone) && current.zones.contains(zone));
+    // While a source cannot be read, a group's taints may be among what is unseen.
+    if !is_immediate || fleet.problems().is_empty() {
+        next.zones.extend(wanted.iter().cloned());
+    }
+    next.missing_since.retain(|zone, _| !wanted.contains(zone) && current.zones.contains(zone));
     if fleet.snapshot.csi_nodes.is_whole() && fleet.registered > 0 {
         next.key = fleet.topology_key().into();
     }
-    // Without a policy, the groups that it declared or had us read from AWS are unseen, not gone.
-    if fleet.is_complete() && fleet.snapshot.policy().is_some() {
-        // Rounded up, so that the stamp is short and the grace is never cut.
-        let stamp =
-            Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now);
-        for zone in next.zones.difference(&served) {
-            next.missing_since.entry(zone.clone()).or_insert(stamp);
+    if fleet.is_complete() && has_policy {
+        // A zone whose groups are all tainted is no passing state, so it gets no grace.
+        next.zones.retain(|zone| wanted.contains(zone) || !served.contains(zone));
+        note_losses(&mut next, &served, now);
+        // A surplus zone strands an Immediate class's volumes, so that list shrinks whatever the policy says.
+        // With no zone left at all, the last ones stay and a rule reports them.
+        if (may_change || is_immediate) && !served.is_empty() {
+            let is_gone = |since: &Timestamp| fleet.policy.has_outlasted_grace(*since, now);
+            next.zones.retain(|zone| !next.missing_since.get(zone).is_some_and(is_gone));
         }
-        // Never an empty list: with no zone left, the last ones stay and a rule reports them.
-        if may_change && !served.is_empty() {
-            next.zones.retain(|zone| !next.missing_since.get(zone).copied().is_some_and(has_outlasted));
-            next.missing_since.retain(|zone, _| next.zones.contains(zone));
-        }
+        next.missing_since.retain(|zone, _| next.zones.contains(zone));
     }
     (next != current || next.render() != class.topology).then_some(next)
+}
+
+fn note_losses(marker: &mut ManagedTopology, served: &Zones, now: Timestamp) {
+    // Rounded up, so that the stamp is short and the grace is never cut.
+    let stamp =
+        Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now);
+    for zone in marker.zones.difference(served) {
+        marker.missing_since.entry(zone.clone()).or_insert(stamp);
+    }
 }

@@ -5,19 +5,26 @@
 //! or would replace a pool's nodes.
 
 mod class;
+mod consent;
+mod fix;
 mod gate;
 mod in_step;
+mod node_claim;
 mod parameters;
 mod patch;
 mod pool;
 mod report;
+mod startup_taints;
+mod taint_advice;
 #[cfg(test)]
 mod tests;
 
+pub use fix::{FixOptions, FixScope, fix};
 pub use in_step::next_marker;
-pub use pool::taint_advice;
 pub use report::report;
+pub use taint_advice::taint_advice;
 
+use crate::api::Timestamp;
 use crate::capacity::Fleet;
 use crate::snapshot::{Facts, Kind, Object, ReadError, read};
 
@@ -28,9 +35,8 @@ pub enum Writer {
     User,
     /// volumeguard itself, the only one who may change the `managed-topology` marker.
     Operator,
-    /// The `fix` command. A person asked, so the policy's mode does not apply, and the changed fields become
-    /// the author's, so there are no markers.
-    Fix { pin_zones: bool },
+    /// The `fix` command. A person asked, so the policy's mode does not apply.
+    Fix,
     /// The `migrate` command: the provisioner rewrite and its marker, and nothing else.
     Migrate,
 }
@@ -41,7 +47,7 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-/// The kind of a manifest, if volumeguard changes it.
+/// The kind of a manifest, if it is a class or a pool.
 pub fn mutable_kind(api_version: &str, kind: &str) -> Option<Kind> {
     [Kind::Class, Kind::NodePool, Kind::Provisioner].into_iter().find(|known| known.is(api_version, kind))
 }
@@ -63,6 +69,11 @@ pub fn mutate(
         outcome.patch.set(&["metadata", "managedFields"], managers);
     }
     Ok(outcome)
+}
+
+/// Works out the patch for a NodeClaim that is being created.
+pub fn mutate_node_claim(object: &[u8], fleet: &Fleet, now: Timestamp) -> Result<Outcome, ReadError> {
+    Ok(node_claim::mutate(&parse(object)?, fleet, now))
 }
 
 /// Reads an object of a kind that is never dropped as uninteresting.

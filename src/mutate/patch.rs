@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::{Labels, Str};
+use crate::api::{Labels, Str, Taint};
+use crate::snapshot::LaunchSpec;
 
 /// A JSON Patch, written straight to text: every review would otherwise build it as values first.
 #[derive(Debug, Default)]
@@ -57,6 +58,19 @@ impl Patch {
         // Only a map with keys other than strings could fail, and no field has one.
         _ = serde_json::to_writer(&mut self.0, &Operation { op, path: &path, value });
         self.0.push(b']');
+    }
+
+    /// Appends to the `startupTaints` of the object at `parent`, which has the fields of `launch`.
+    pub(super) fn append_taints(&mut self, parent: &[&str], launch: &LaunchSpec, taints: &[&Taint]) {
+        let list = [parent, &["startupTaints"]].concat();
+        if launch.startup_taints.is_some() {
+            let end = [&list[..], &["-"]].concat();
+            for taint in taints {
+                self.set(&end, taint);
+            }
+        } else if !taints.is_empty() {
+            self.set(&list, taints);
+        }
     }
 
     /// Brings each marker from what `present` has to the wanted value, or to absence.

@@ -1,146 +1,150 @@
-//! Startup taints for Karpenter pools.
+//! Startup taints in the template of a Karpenter pool.
 //!
-//! `startupTaints` is part of Karpenter's drift hash: adding or dropping one replaces every node of the pool.
+//! `startupTaints` is part of Karpenter's drift hash: adding, changing or dropping one replaces every node of the
+//! pool. So a running pool's template changes only with consent, and its new nodes are served by `node_claim`.
 
 use std::collections::BTreeSet;
 
+use super::consent::Consent;
 use super::gate::Gate;
 use super::patch::Patch;
+use super::startup_taints::{is_known_to_stay, marker_for, replacement, wanted, why_it_stays};
 use super::{Outcome, Writer};
-use crate::api::text::{self, quote};
 use crate::api::{Taint, names};
-use crate::capacity::{Coverage, Fleet};
-use crate::snapshot::{Object, Pool};
+use crate::capacity::Fleet;
+use crate::snapshot::{Object, Pool, PoolKind};
 
 pub fn gate(pool: &Pool, old: Option<&Pool>, writer: Writer, fleet: &Fleet) -> Gate {
     let managers = pool.managers.iter().chain(old.into_iter().flat_map(|old| &old.managers));
     Gate::new(fleet, writer, &fleet.policy.node_pools.selector, &pool.labels, managers)
 }
 
+/// The pool's startup taints as they are to be stored, built up step by step.
+struct Draft<'a> {
+    pool: &'a Object<Pool>,
+    old: Option<&'a Object<Pool>>,
+    fleet: &'a Fleet,
+    /// To be appended to those that the write has.
+    added: Vec<&'a Taint>,
+    /// The taints that the marker is to name.
+    injected: BTreeSet<&'a Taint>,
+    warnings: Vec<String>,
+}
+
 pub fn mutate(pool: &Object<Pool>, old: Option<&Object<Pool>>, writer: Writer, fleet: &Fleet) -> Outcome {
     if !pool.has_template {
         return Outcome::default();
     }
-    let mut taints = pool.startup_taints().to_vec();
-    // Ours from a first invocation, or from a copy of a pool.
-    let mut injected: BTreeSet<String> = pool.injected().map(Taint::id).collect();
-    let may_drop = pool.meta.ignored && pool.allows_replacement();
-    for taint in old.iter().flat_map(|old| old.injected()) {
-        if !has_key(pool, taint) && !may_drop {
-            taints.push(taint.clone());
-        }
-        if taints.iter().any(|kept| kept.id() == taint.id()) {
-            injected.insert(taint.id());
-        }
+    let earlier = injected_earlier(pool, old, fleet);
+    let consent = Consent::of(pool, old, !earlier.is_empty());
+    // The write's own marker is ours from a first invocation, or came with a copy of a pool.
+    let mut draft = Draft {
+        pool,
+        old,
+        fleet,
+        added: Vec::new(),
+        injected: pool.injected().collect(),
+        warnings: Vec::new(),
+    };
+    for taint in &earlier {
+        draft.keep_up(taint, consent);
     }
-
     let gate = gate(pool, old.map(|old| &old.facts), writer, fleet);
-    let rolls_anyway = old.is_some_and(|old| changes_hash(old, pool, &taints));
-    // The request's status may be stale or absent, so the stored one counts too.
-    let size =
-        fleet.pool_size(pool).zip(old.map_or(Some(0), |old| fleet.pool_size(old))).map(|(a, b)| a.max(b));
-    let is_fix = matches!(writer, Writer::Fix { .. });
-    let mut warnings = Vec::new();
-    for taint in wanted(pool, fleet)
-        .filter(|taint| !taints.iter().any(|kept| kept.key == taint.key))
-        .collect::<Vec<_>>()
-    {
-        let change = format!("set startup taint {}", taint.key);
-        let obstacle = match driver_obstacle(pool, taint, fleet) {
-            None if !(size == Some(0) || rolls_anyway || pool.allows_replacement() || is_fix) => {
-                Some(format!(
-                    "{}. To allow that, annotate the pool {}=true",
-                    replacement(size),
-                    names::ALLOW_NODE_REPLACEMENT
-                ))
-            }
-            obstacle => obstacle,
-        };
-        if let Some(obstacle) = obstacle {
-            gate.decline(format!("did not {change}: {obstacle}"), &mut warnings);
-        } else if gate.allows(&change, &mut warnings) {
-            injected.insert(taint.id());
-            taints.push(taint.clone());
-        }
+    for taint in wanted(pool, &pool.template, fleet) {
+        draft.inject(taint, &gate, consent.may_add(!earlier.is_empty()));
     }
 
+    let Draft { added, injected, warnings, .. } = draft;
+    let is_rolled = injected != earlier.into_iter().collect();
     let mut patch = Patch::default();
-    let path = [pool.kind.template_path(), &["startupTaints"]].concat();
-    match &pool.startup_taints {
-        None if !taints.is_empty() => patch.set(&path, &taints),
-        _ => taints[pool.startup_taints().len()..]
-            .iter()
-            .for_each(|taint| patch.set(&[&path[..], &["-"]].concat(), taint)),
-    }
-    if !is_fix {
-        let marker = (!injected.is_empty()).then(|| text::join(&injected, ",").into());
-        patch.markers(pool.annotations.as_ref(), &[(names::INJECTED_TAINTS, marker)]);
-    }
+    patch.append_taints(pool.kind.template_path(), &pool.template, &added);
+    let markers = [
+        (names::REPLACEMENT_CONSENT, consent.marker(pool, !injected.is_empty(), is_rolled)),
+        (names::INJECTED_TAINTS, marker_for(injected)),
+    ];
+    patch.markers(pool.annotations.as_ref(), &markers);
     Outcome { patch, warnings }
 }
 
-/// A key that stands twice, in either list and with any effect, makes the pool launch nothing.
-fn has_key(pool: &Pool, taint: &Taint) -> bool {
-    pool.has_startup_taint(&taint.key) || pool.has_lasting_taint(&taint.key)
-}
-
-/// The policy's taints that the pool lacks. Auto Mode has its own driver, and other clouds have none.
-pub fn wanted<'a>(pool: &'a Object<Pool>, fleet: &'a Fleet) -> impl Iterator<Item = &'a Taint> {
-    let taints = fleet.policy.node_pools.startup_taints.iter();
-    taints.filter(|taint| pool.is_aws && !pool.meta.deleting && !has_key(pool, taint))
-}
-
-/// Why nothing would remove the taint from the pool's nodes.
-pub fn driver_obstacle(pool: &Object<Pool>, taint: &Taint, fleet: &Fleet) -> Option<String> {
-    if taint.key != names::STARTUP_TAINT || !fleet.policy.node_pools.require_driver {
-        return None;
+/// The taints that the pool's nodes were made with because of us.
+fn injected_earlier<'a>(
+    pool: &'a Object<Pool>,
+    old: Option<&'a Object<Pool>>,
+    fleet: &'a Fleet,
+) -> Vec<&'a Taint> {
+    if let Some(old) = old {
+        return old.injected().collect();
     }
-    match fleet.coverage(pool, Some(taint)) {
-        Coverage::Runs => None,
-        Coverage::KeepsTaint(reason) | Coverage::Lacking(reason) => Some(reason),
-        Coverage::Unknown => Some("the driver's DaemonSets cannot be read".to_owned()),
-    }
-}
-
-/// Whether the update surely changes the hash, with `startup_taints` as upkeep leaves them.
-fn changes_hash(old: &Pool, new: &Pool, startup_taints: &[Taint]) -> bool {
-    let differ = |a: &[Taint], b: &[Taint]| a.iter().collect::<BTreeSet<_>>() != b.iter().collect();
-    old.hashed != new.hashed
-        || differ(&old.taints, &new.taints)
-        || differ(old.startup_taints(), startup_taints)
-}
-
-fn replacement(size: Option<usize>) -> String {
-    match size {
-        Some(size) => format!("Karpenter would replace {}", text::count(size, "node")),
-        None => "its nodes cannot be counted, and Karpenter would replace them all".to_owned(),
-    }
-}
-
-/// What adding a startup taint to a stored pool costs, and the step that adds it.
-pub fn taint_advice(pool: &Object<Pool>, taint: &Taint, fleet: &Fleet) -> (String, String) {
-    let size = fleet.pool_size(pool);
-    let cost = match size {
-        Some(0) => "The pool has no nodes, so adding it replaces none.".to_owned(),
-        _ => format!("If it is added, {}.", replacement(size)),
+    // The marker went with the deleted pool, so only its surviving NodeClaims tell. They do not say who put a taint
+    // in the template, but one that volumeguard does not deal in was the author's, who has now taken it out.
+    let is_ours = |taint: &Taint| {
+        taint.key == names::STARTUP_TAINT
+            || fleet.policy.node_pools.startup_taints.iter().any(|own| own.key == taint.key)
     };
-    let target = format!("{} {}", pool.kind.resource(), quote(pool.name()));
-    let is_injected = gate(pool, None, Writer::User, fleet) == Gate::Open
-        && fleet.policy.node_pools.startup_taints.contains(taint);
-    let opt_in = format!("kubectl annotate --overwrite {target} {}=true", names::ALLOW_NODE_REPLACEMENT);
-    let step = if is_injected && !pool.allows_replacement() {
-        opt_in
-    } else if is_injected {
-        // The annotation is there already, and any write of the pool will do.
-        format!("kubectl annotate {target} {}- && {opt_in}", names::ALLOW_NODE_REPLACEMENT)
-    } else {
-        format!(
-            "Add {{key: {}, effect: {}}} to {}.startupTaints in the pool's manifest. Where volumeguard enforces \
-             changes to the pool, this does it: {opt_in}",
-            taint.key,
-            taint.effect.as_str(),
-            pool.kind.template_path().join(".")
-        )
-    };
-    (cost, step)
+    let lost = fleet.last_launched_with(pool).iter().filter(|taint| {
+        pool.template.is_aws
+            && is_ours(taint)
+            && !pool.template.has_taint_key(&taint.key)
+            && !is_known_to_stay(pool, taint, fleet)
+    });
+    pool.injected().chain(lost).collect()
+}
+
+impl<'a> Draft<'a> {
+    fn keep_up(&mut self, taint: &'a Taint, consent: Consent) {
+        let (pool, key) = (self.pool, &taint.key);
+        if pool.template.has_taint_key(key) {
+            self.injected.extend(pool.template.startup_taints().iter().find(|kept| kept.id() == taint.id()));
+            return;
+        }
+        if consent.may_drop(pool) {
+            return;
+        }
+        self.add(taint);
+        if self.old.is_none() {
+            self.warnings.push(format!(
+                "put back startup taint {taint}: the pool's surviving NodeClaims were made with it, and Karpenter would \
+                 replace them otherwise"
+            ));
+        } else if consent == Consent::Used && pool.meta.ignored {
+            self.warnings.push(format!(
+                "kept startup taint {key}: {} has been used for a roll already. To drop the taint, remove that \
+                 annotation and add it again",
+                names::ALLOW_NODE_REPLACEMENT
+            ));
+        }
+    }
+
+    fn inject(&mut self, taint: &'a Taint, gate: &Gate, has_consent: bool) {
+        if self.added.iter().any(|added| added.key == taint.key) {
+            return;
+        }
+        let (pool, fleet) = (self.pool, self.fleet);
+        let change = format!("set startup taint {}", taint.key);
+        if let Some(reason) = why_it_stays(pool, taint, fleet) {
+            return gate.decline(format!("did not {change}: {reason}"), &mut self.warnings);
+        }
+        // The request's status may be stale or absent, so the stored one counts too.
+        let stored_size = self.old.map_or(Some(0), |old| fleet.pool_size(old));
+        let size = fleet.pool_size(pool).zip(stored_size).map(|(a, b)| a.max(b));
+        if size == Some(0) || has_consent {
+            if gate.allows(&change, &mut self.warnings) {
+                self.add(taint);
+            }
+        } else if pool.kind == PoolKind::Provisioner || !fleet.policy.node_pools.taint_new_nodes {
+            let how = if pool.allows_replacement() {
+                "remove and add again its annotation"
+            } else {
+                "annotate the pool"
+            };
+            let reason =
+                format!("{}. To allow that, {how} {}=true", replacement(size), names::ALLOW_NODE_REPLACEMENT);
+            gate.decline(format!("did not {change}: {reason}"), &mut self.warnings);
+        }
+    }
+
+    fn add(&mut self, taint: &'a Taint) {
+        self.added.push(taint);
+        self.injected.insert(taint);
+    }
 }

@@ -2,23 +2,24 @@
 
 use super::gate::Gate;
 use super::parameters::translate;
-use super::{Writer, class, pool};
+use super::startup_taints::{wanted, why_it_stays};
+use super::{Writer, class, node_claim, taint_advice};
 use crate::api::MutationState::{Applied, Declined, Waiting};
 use crate::api::text::{self, quote};
-use crate::api::{Change, Mutation, MutationState, names};
+use crate::api::{Change, Mutation, MutationState, Taint, Timestamp, WebhookReach, names};
 use crate::capacity::Fleet;
 use crate::snapshot::{BindingMode, Class, Kind, Object, Pool};
 
 type Entry = (Change, MutationState, String);
 
 /// Sorted so that what needs a person comes first.
-pub fn report(fleet: &Fleet) -> Vec<Mutation> {
+pub fn report(fleet: &Fleet, webhook: WebhookReach, now: Timestamp) -> Vec<Mutation> {
     let classes = fleet.snapshot.classes.iter().filter(|class| class.is_ebs());
     let classes = classes.map(|class| (class.meta.reference(Kind::Class.name()), of_class(class, fleet)));
     let pools = fleet
         .snapshot
         .pools()
-        .map(|pool| (pool.meta.reference(pool.kind.kind().name()), of_pool(pool, fleet)));
+        .map(|pool| (pool.meta.reference(pool.kind.kind().name()), of_pool(pool, fleet, webhook, now)));
     let mut all = Vec::new();
     for (object, entries) in classes.chain(pools) {
         all.extend(entries.into_iter().map(|(change, state, message)| Mutation {
@@ -54,7 +55,7 @@ fn of_class(class: &Object<Class>, fleet: &Fleet) -> Vec<Entry> {
 
     if class.is_csi() && class.annotation(names::MIGRATED_FROM).is_some() {
         let message = format!(
-            "Rewritten from {}. `volumeguard fix` makes the same change in its manifest.",
+            "Rewritten from {}. `volumeguard fix --only-applied` makes the same change in its manifest.",
             names::IN_TREE
         );
         push(Change::Provisioner, (Applied, message));
@@ -96,19 +97,12 @@ fn of_class(class: &Object<Class>, fleet: &Fleet) -> Vec<Entry> {
         let leaving = (!marker.missing_since.is_empty())
             .then(|| format!(" No node group is left in {}.", text::list(marker.missing_since.keys())));
         let message = format!("Kept in step: {}.{}", text::list(&marker.zones), leaving.unwrap_or_default());
-        let skipped = class.managers.iter().find(|manager| fleet.policy.skip_managers.contains(manager));
-        let frozen = skipped
-            .map(|manager| format!("{manager} manages the class now (skipManagers)"))
-            .or(fleet.zones_for(class).err());
-        let frozen = frozen.map(|cause| {
-            (
-                Declined,
-                format!(
-                    "The list is no longer kept in step: {cause}. Mend that, or write the list yourself."
-                ),
-            )
+        let cause = fleet.policy.skipped_manager(&class.managers);
+        let cause = cause.map(|manager| format!("{manager} manages the class now (skipManagers)"));
+        let removal = cause.or(fleet.zones_for(class).err()).map(|cause| {
+            (Waiting, format!("The list is being removed, as it cannot be kept in step: {cause}."))
         });
-        push(Change::AllowedTopologies, frozen.unwrap_or((Applied, message)));
+        push(Change::AllowedTopologies, removal.unwrap_or((Applied, message)));
     } else if class::lacks_topology(class) && policy.allowed_topologies {
         let entry = match class::first_list(class, fleet) {
             _ if fleet.is_on_outposts => {
@@ -127,27 +121,41 @@ fn of_class(class: &Object<Class>, fleet: &Fleet) -> Vec<Entry> {
     entries
 }
 
-fn of_pool(pool: &Object<Pool>, fleet: &Fleet) -> Vec<Entry> {
-    let gate = pool::gate(pool, None, Writer::User, fleet);
+fn of_pool(pool: &Object<Pool>, fleet: &Fleet, webhook: WebhookReach, now: Timestamp) -> Vec<Entry> {
     let applied = pool
         .injected()
         .map(|taint| (Applied, format!("Added {taint}. It is put back if an update drops it.")));
-    let missing = pool::wanted(pool, fleet).map(|taint| {
-        let (cost, step) = pool::taint_advice(pool, taint, fleet);
-        match (&gate, pool::driver_obstacle(pool, taint, fleet)) {
-            (Gate::Open | Gate::Warn, Some(obstacle)) => {
-                (Declined, format!("Nothing would remove {taint}: {obstacle}."))
-            }
-            _ => stopped(&gate, &format!("add startup taint {taint} when that replaces no node"))
-                .unwrap_or_else(|| {
-                    (
-                        Waiting,
-                        format!(
-                            "{taint} is added at the next update that is safe. {cost} To add it now: {step}"
-                        ),
-                    )
-                }),
-        }
-    });
+    let missing =
+        wanted(pool, &pool.template, fleet).map(|taint| of_missing_taint(pool, taint, fleet, webhook, now));
     applied.chain(missing).map(|(state, message)| (Change::StartupTaint, state, message)).collect()
+}
+
+fn of_missing_taint(
+    pool: &Object<Pool>,
+    taint: &Taint,
+    fleet: &Fleet,
+    webhook: WebhookReach,
+    now: Timestamp,
+) -> (MutationState, String) {
+    if let Gate::Closed(reason) = node_claim::gate(pool, fleet) {
+        return (Declined, format!("Left alone, because {reason}."));
+    }
+    if let Some(reason) = why_it_stays(pool, taint, fleet) {
+        return (Declined, format!("Nothing would remove {taint}: {reason}."));
+    }
+    match taint_advice(pool, taint, fleet, webhook, now) {
+        None => (
+            Applied,
+            format!(
+                "Each new node gets {taint} on its NodeClaim. The pool is not changed, so no node is replaced."
+            ),
+        ),
+        Some(advice) => (
+            advice.state,
+            format!(
+                "New nodes do not get {taint}, because {}. {} {}",
+                advice.reason, advice.cost, advice.step
+            ),
+        ),
+    }
 }

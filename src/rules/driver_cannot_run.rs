@@ -1,7 +1,7 @@
 use super::{Check, Context, Findings, POOL, Rule, remedy};
 use crate::api::text::quote;
 use crate::api::{Severity, names};
-use crate::capacity::Coverage;
+use crate::capacity::{Coverage, NewNodes};
 use crate::snapshot::{Kind, Object, Pool};
 
 pub const RULE: Rule = Rule {
@@ -10,7 +10,8 @@ pub const RULE: Rule = Rule {
     severity: "error if the pool carries the startup taint; warning if not, or on a first boot with `requireDriver: false`",
     symptom: "New nodes never take a pod, or pods on them cannot mount a volume.",
     cause: "No driver DaemonSet selects the pool's nodes and tolerates their taints; or the pool carries the \
-        startup taint and the driver is too old to remove it, or has removal switched off.",
+        startup taint and the driver is too old to remove it, has removal switched off, or gets no network because \
+        kube-proxy or the CNI does not tolerate the taint.",
     remedy: "Let the driver run there. If the pool is not meant for EBS, label it \
         `volumeguard.dev/ignore=true`.",
     needs: &[],
@@ -18,16 +19,26 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, pool: &Object<Pool>, findings: &mut Findings) {
-    let taint = pool.startup_taints().iter().find(|taint| taint.key == names::STARTUP_TAINT);
-    let (reason, remedy) = match cx.fleet.coverage(pool, taint) {
+    let taint = pool.template.startup_taints().iter().find(|taint| taint.key == names::STARTUP_TAINT);
+    let nodes = NewNodes::new(cx.fleet, pool, &pool.template);
+    let (reason, remedy) = match nodes.coverage(taint) {
         Coverage::Unknown => return findings.skip(cx.doubt(Kind::DaemonSet).unwrap_or_default()),
         Coverage::KeepsTaint(reason) if taint.is_some() => (
             reason,
             "Upgrade the EBS driver to 1.45 or later, with its chart's default settings for taint removal."
                 .to_owned(),
         ),
-        Coverage::Runs | Coverage::KeepsTaint(_) => return,
-        Coverage::Lacking(reason) if cx.fleet.snapshot.drivers.is_empty() => (
+        Coverage::Runs(_) | Coverage::KeepsTaint(_) => {
+            let Some(reason) = taint.and_then(|taint| nodes.network_blocked_by(taint)) else { return };
+            (
+                reason,
+                format!(
+                    "Give that DaemonSet the toleration {{key: {}, operator: Exists}}.",
+                    names::STARTUP_TAINT
+                ),
+            )
+        }
+        Coverage::Lacking(reason) if !cx.fleet.snapshot.has_driver() => (
             reason,
             format!(
                 "Install the EBS CSI driver. On EKS, with your cluster's name: {}",
@@ -55,8 +66,8 @@ fn check(cx: &Context<'_>, pool: &Object<Pool>, findings: &mut Findings) {
     };
     // The policy has said that the driver is still to come. An Error would let denyErrors stop the first boot.
     let is_first_boot = !cx.fleet.policy.node_pools.require_driver
-        && cx.fleet.snapshot.drivers.is_empty()
-        && cx.fleet.pool_size(pool) == Some(0);
+        && !cx.fleet.snapshot.has_driver()
+        && cx.fleet.pool_size(pool).is_none_or(|size| size == 0);
     let (severity, effect) = match taint {
         Some(_) if is_first_boot => (Severity::Warning, "will take no pod until the driver is installed"),
         Some(_) => (Severity::Error, "keep the startup taint and take no pod"),

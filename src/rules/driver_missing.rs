@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
 
 fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
     let snapshot = &cx.fleet.snapshot;
-    if cx.fleet.registered > 0 || !snapshot.drivers.is_empty() {
+    if cx.fleet.registered > 0 || snapshot.has_driver() {
         return;
     }
     let used = cx.model.is_used(class);

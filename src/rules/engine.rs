@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Check, RULES, Rule};
-use crate::api::{ObjectRef, Severity, Skipped, Str, Summary, Timestamp, Violation};
+use crate::api::{ObjectRef, Severity, Skipped, Str, Summary, Timestamp, Violation, WebhookReach};
 use crate::capacity::{Fleet, Model};
 use crate::snapshot::{Class, Half, Kind, Meta, Object, Origin, Pool, State, Workloads};
 
@@ -16,16 +16,24 @@ pub struct Context<'a> {
     pub workloads: &'a Workloads,
     pub now: Timestamp,
     pub gone_since: &'a GoneSince,
+    pub webhook: WebhookReach,
 }
 
 impl<'a> Context<'a> {
     pub fn new(fleet: &'a Fleet, workloads: &'a Workloads, now: Timestamp) -> Self {
         static NEVER_SEEN: GoneSince = GoneSince::new();
-        Self { model: Model::new(fleet, workloads), fleet, workloads, now, gone_since: &NEVER_SEEN }
+        Self {
+            model: Model::new(fleet, workloads),
+            fleet,
+            workloads,
+            now,
+            gone_since: &NEVER_SEEN,
+            webhook: WebhookReach::Unknown,
+        }
     }
 
     pub(super) fn has_outlasted_grace(&self, since: Timestamp) -> bool {
-        self.now.duration_since(since) >= self.fleet.policy.grace_period.length
+        self.fleet.policy.has_outlasted_grace(since, self.now)
     }
 
     pub fn is_old(&self, meta: &Meta) -> bool {
@@ -52,7 +60,9 @@ impl<'a> Context<'a> {
 
     fn unreadable(&self, kind: Kind) -> Option<String> {
         let table = self.fleet.snapshot.table(kind).or_else(|| self.workloads.table(kind))?;
-        table.problem(kind).filter(|_| matches!(table.state(), State::Unsynced | State::Failed(_)))
+        table
+            .problem(kind)
+            .filter(|_| matches!(table.state(), State::Unsynced | State::Unavailable(_) | State::Failed(_)))
     }
 }
 
@@ -166,7 +176,7 @@ fn check_class(cx: &Context<'_>, rule: &Rule, class: &Object<Class>, findings: &
 }
 
 fn check_pool(cx: &Context<'_>, rule: &Rule, pool: &Object<Pool>, findings: &mut Findings) {
-    if let (Check::Pool(check), true) = (&rule.check, pool.is_aws && !pool.meta.deleting) {
+    if let (Check::Pool(check), true) = (&rule.check, pool.template.is_aws && !pool.meta.deleting) {
         findings.kind = pool.kind.kind().name();
         check(cx, pool, findings);
     }

@@ -30,7 +30,8 @@ pub fn set_topology(class: &Object<Class>, topology: &Topology) -> String {
 
 /// The arguments that select the driver's pod on a node.
 pub fn driver_pod(cx: &Context<'_>, node: &str) -> String {
-    let driver = cx.fleet.snapshot.drivers.iter().min_by_key(|driver| &driver.meta.key);
+    let driver =
+        cx.fleet.snapshot.drivers().map(|(daemon_set, _)| daemon_set).min_by_key(|driver| &driver.meta.key);
     let labels = driver
         .map(|driver| text::join(driver.pod_labels.iter().map(|(key, value)| format!("{key}={value}")), ","));
     format!(

@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(_: &Context<'_>, pool: &Object<Pool>, findings: &mut Findings) {
-    if !pool.has_lasting_taint(names::STARTUP_TAINT) {
+    if !pool.template.has_lasting_taint(names::STARTUP_TAINT) {
         return;
     }
     let path = pool.kind.template_path().join(".");

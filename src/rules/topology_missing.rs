@@ -25,7 +25,7 @@ fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
     {
         return;
     }
-    let zones = match cx.fleet.zones_for(class) {
+    let zones = match cx.fleet.zones_to_list(class) {
         Ok(zones) if !zones.is_empty() => zones,
         Ok(_) => return findings.skip(format!("No node group can serve class {}.", class.name())),
         Err(error) => return findings.skip(format!("Class {}: {error}.", class.name())),

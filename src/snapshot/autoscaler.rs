@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::driver::ProgramSpec;
 use super::object::{Wire, WireMeta};
+use super::program::ProgramSpec;
 use super::{Facts, Meta, Version};
 use crate::api::{Labels, Str, Taint, Zones, names};
 

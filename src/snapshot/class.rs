@@ -115,7 +115,7 @@ pub struct Class {
     pub parameters: Option<BTreeMap<Str, Str>>,
     pub binding_mode: BindingMode,
     pub topology: Topology,
-    /// Whether `allowedTopologies` is in some manager's fields or in last-applied.
+    /// Whether `allowedTopologies` is in some manager's fields or in last-applied, or is pinned by annotation.
     pub topology_has_owner: bool,
     pub labels: Labels,
     /// Only those that a snapshot keeps. `None` when the object has no such map.
@@ -212,8 +212,6 @@ impl Facts for Class {
         let metadata = wire.metadata;
         let applied =
             metadata.annotation(names::LAST_APPLIED).and_then(|json| serde_json::from_str(json).ok());
-        let kept =
-            |all: &Labels| all.iter().filter(|(key, _)| names::is_kept_annotation(key)).cloned().collect();
         let class = Self {
             provisioner: wire.provisioner,
             parameters: wire.parameters,
@@ -221,9 +219,10 @@ impl Facts for Class {
             topology: wire.allowed_topologies,
             topology_has_owner: applied
                 .is_some_and(|applied: LastApplied| applied.allowed_topologies.is_some())
-                || metadata.managed_fields.iter().any(|entry| entry.fields.allowed_topologies.is_some()),
+                || metadata.managed_fields.iter().any(|entry| entry.fields.allowed_topologies.is_some())
+                || metadata.annotation(names::PIN_ZONES).is_some_and(|value| value == "true"),
             labels: metadata.labels.clone(),
-            annotations: metadata.annotations.as_ref().map(kept),
+            annotations: metadata.kept_annotations(),
             managers: metadata.managers(),
             resource_version: metadata.resource_version.clone(),
         };

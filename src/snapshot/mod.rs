@@ -5,7 +5,7 @@
 mod autoscaler;
 mod class;
 mod cluster_api;
-mod driver;
+mod daemon_set;
 mod karpenter;
 mod kind;
 mod node;
@@ -13,6 +13,7 @@ mod object;
 mod placement;
 mod pod;
 mod policy;
+mod program;
 mod quantity;
 mod table;
 mod volume;
@@ -21,14 +22,15 @@ mod workload;
 pub use autoscaler::{Autoscaler, AutoscalerStatus, ScalingGroup, StatusGroup};
 pub use class::{BindingMode, Class, ManagedTopology, Topology};
 pub use cluster_api::MachineGroup;
-pub use driver::{Driver, Version};
-pub use karpenter::{NodeClaim, NodeClass, Pool, PoolKind};
+pub use daemon_set::{DaemonSet, Driver};
+pub use karpenter::{LaunchSpec, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind};
 pub use kind::Kind;
 pub use node::{CsiNode, Node};
 pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, read};
 pub use placement::{Placement, Spread, Term};
 pub use pod::{Mount, Pod};
 pub use policy::Policy;
+pub use program::Version;
 pub use quantity::Resources;
 pub use table::{AnyTable, State, Table};
 pub use volume::{Attachment, Claim, Volume, VolumeSource, VolumeTopology};
@@ -47,7 +49,7 @@ pub struct Capacity {
     pub machines: Table<NodeClaim>,
     pub nodes: Table<Node>,
     pub csi_nodes: Table<CsiNode>,
-    pub drivers: Table<Driver>,
+    pub daemon_sets: Table<DaemonSet>,
     pub autoscalers: Table<Autoscaler>,
     pub autoscaler_status: Table<AutoscalerStatus>,
     pub machine_deployments: Table<MachineGroup>,
@@ -92,6 +94,11 @@ pub trait Half: Send + 'static {
         self.tables().all(|(_, table)| !matches!(table.state(), State::Unsynced))
     }
 
+    /// Whether every kind is read or refused. An outage or an overload leaves what we have out of date.
+    fn is_current(&self) -> bool {
+        self.tables().all(|(_, table)| !matches!(table.state(), State::Unsynced | State::Unavailable(_)))
+    }
+
     /// What could not be read, one sentence each.
     fn problems(&self) -> Vec<String> {
         let mut problems: Vec<_> = self.tables().filter_map(|(kind, table)| table.problem(kind)).collect();
@@ -134,7 +141,7 @@ half!(Capacity {
     Machine => machines,
     Node => nodes,
     CsiNode => csi_nodes,
-    DaemonSet => drivers,
+    DaemonSet => daemon_sets,
     Autoscaler => autoscalers,
     AutoscalerStatus => autoscaler_status,
     MachineDeployment => machine_deployments,
@@ -157,6 +164,29 @@ impl Capacity {
 
     pub fn pools(&self) -> impl Iterator<Item = &Object<Pool>> {
         self.node_pools.iter().chain(self.provisioners.iter())
+    }
+
+    pub fn pools_of(&self, kind: PoolKind) -> &Table<Pool> {
+        match kind {
+            PoolKind::NodePool => &self.node_pools,
+            PoolKind::Provisioner => &self.provisioners,
+        }
+    }
+
+    pub fn claims_of(&self, kind: PoolKind) -> &Table<NodeClaim> {
+        match kind {
+            PoolKind::NodePool => &self.node_claims,
+            PoolKind::Provisioner => &self.machines,
+        }
+    }
+
+    /// The EBS driver's DaemonSets.
+    pub fn drivers(&self) -> impl Iterator<Item = (&Object<DaemonSet>, &Driver)> {
+        self.daemon_sets.iter().filter_map(|daemon_set| Some((daemon_set, daemon_set.driver.as_ref()?)))
+    }
+
+    pub fn has_driver(&self) -> bool {
+        self.drivers().next().is_some()
     }
 }
 
@@ -204,17 +234,22 @@ impl Snapshot {
                 table.set_state(State::Known);
             }
         }
-        let Capacity { nodes, csi_nodes, drivers, .. } = &mut self.capacity;
+        let has_driver = self.capacity.has_driver();
+        let Capacity { nodes, csi_nodes, daemon_sets, node_claims, machines, .. } = &mut self.capacity;
         let driver_seen =
             nodes.iter().any(|node| node.has_run_driver) || csi_nodes.iter().any(|csi| csi.driver.is_some());
-        if drivers.is_empty() && (nodes.is_empty() || driver_seen) {
-            drivers.set_state(State::Omitted);
+        if !has_driver && (nodes.is_empty() || driver_seen) {
+            daemon_sets.set_state(State::Omitted);
         }
         if csi_nodes.is_empty() && driver_seen {
             csi_nodes.set_state(State::Omitted);
         }
         if nodes.is_empty() {
             nodes.set_state(State::Omitted);
+        }
+        // A repository has no NodeClaims, which says nothing of how many nodes its pools run.
+        for claims in [node_claims, machines].into_iter().filter(|claims| claims.is_empty()) {
+            claims.set_state(State::Omitted);
         }
     }
 }

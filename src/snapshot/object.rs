@@ -186,6 +186,12 @@ impl MutableMeta {
         self.annotations.as_ref()?.get(key)
     }
 
+    /// The annotations that a snapshot keeps, or `None` when the object has no such map.
+    pub fn kept_annotations(&self) -> Option<Labels> {
+        let all = self.annotations.as_ref()?;
+        Some(all.iter().filter(|(key, _)| names::is_kept_annotation(key)).cloned().collect())
+    }
+
     pub fn managers(&self) -> Vec<Str> {
         self.managed_fields.iter().map(|entry| entry.manager.clone()).collect()
     }

@@ -61,6 +61,7 @@ impl Pod {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec<C: Default> {
     node_name: Str,
+    pub host_network: bool,
     node_selector: Labels,
     affinity: Affinity,
     tolerations: Vec<Toleration>,
@@ -86,6 +87,13 @@ struct WireVolume {
     persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<IgnoredAny>,
     aws_elastic_block_store: Option<super::volume::InTreeSource>,
+    host_path: Option<HostPath>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HostPath {
+    path: Str,
 }
 
 #[derive(Deserialize)]
@@ -122,6 +130,10 @@ impl<C: Default> PodSpec<C> {
         let (affinity, tolerations) =
             (std::mem::take(&mut self.affinity), std::mem::take(&mut self.tolerations));
         Placement::new(&self.node_selector, affinity, tolerations, pinned)
+    }
+
+    pub fn host_paths(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| Some(volume.host_path.as_ref()?.path.as_str()))
     }
 
     /// The volumes that can be EBS. `pod` names the pod whose ephemeral claims they are.

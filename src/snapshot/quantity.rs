@@ -25,10 +25,6 @@ impl Quantity {
         Some(Self(digits.parse::<f64>().ok()? * base.powi(power))).filter(|quantity| quantity.0.is_finite())
     }
 
-    pub fn value(self) -> f64 {
-        self.0
-    }
-
     pub fn is_zero(self) -> bool {
         self.0 <= 0.0
     }

@@ -17,6 +17,9 @@ pub enum State {
     Absent,
     /// The files hold none, though the cluster may.
     Omitted,
+    /// The API server times out, sheds load, fails, or lets its watches stall. That passes.
+    Unavailable(String),
+    /// The API server refuses.
     Failed(String),
 }
 
@@ -155,7 +158,9 @@ impl<T: Facts> AnyTable for Table<T> {
         let served = kind.served();
         match &self.state {
             State::Unsynced => Some(format!("{} are not read yet", served.plural)),
-            State::Failed(cause) => Some(format!("cannot read {}: {cause}", served.plural)),
+            State::Unavailable(cause) | State::Failed(cause) => {
+                Some(format!("cannot read {}: {cause}", served.plural))
+            }
             State::Known | State::Absent | State::Omitted => {
                 let (key, (cause, _)) = self.unreadable.first_key_value()?;
                 let more = if self.unreadable.len() > 1 { " and others" } else { "" };

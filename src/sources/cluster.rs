@@ -51,12 +51,20 @@ pub enum CallError {
         message: String,
     },
     TimedOut,
+    /// Lists are answered, but a watch delivers nothing.
+    Stalled,
     Unreachable(String),
 }
 
 impl CallError {
     pub fn is(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+
+    /// Whether the API server has judged the request, so that asking again would get the same answer. A timeout, an
+    /// overload, an expired token and a CRD that is just going all pass by themselves.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Refused { code: code @ 400..500, .. } if ![401, 404, 408, 410, 429].contains(code))
     }
 }
 
@@ -76,6 +84,9 @@ impl fmt::Display for CallError {
         match self {
             Self::Refused { message, .. } => f.write_str(message),
             Self::TimedOut => f.write_str("the API server did not answer in time"),
+            Self::Stalled => f.write_str(
+                "watches deliver no events, although lists are answered; a proxy may be holding them back",
+            ),
             Self::Unreachable(cause) => write!(f, "the API server cannot be reached: {cause}"),
         }
     }

@@ -3,6 +3,7 @@
 pub mod aws;
 pub mod cluster;
 pub mod files;
+pub mod operator;
 mod store;
 mod watch;
 

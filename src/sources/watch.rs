@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ListParams, PartialObjectMeta, WatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::cluster::{self, CallError, PAGE_DEADLINE, PAGE_SIZE, Raw};
 use super::{Backoff, Store};
-use crate::snapshot::{AnyTable, Half, Kind, State};
+use crate::snapshot::{AnyTable, Half, Key, Kind, State};
 
 /// Watches are renewed this often, which also bounds how long a dead connection or a revoked right goes unseen.
 const WATCH_SECONDS: u32 = 60;
@@ -49,8 +49,28 @@ enum End {
     Absent,
     /// The resource version is too old. What we have is still good while a new list is read.
     Expired,
-    List(CallError),
-    Watch(CallError),
+    Failed(CallError),
+}
+
+/// What has come of the tries to follow a kind.
+#[derive(Default)]
+struct History {
+    was_listed: bool,
+    /// Since the last whole list.
+    last_error: Option<CallError>,
+}
+
+impl History {
+    /// A starting API server refuses or sheds load for a moment, so only a second error counts as its answer.
+    fn state_after(&mut self, error: CallError) -> State {
+        let state = match (&self.last_error, &error) {
+            (None, _) | (_, CallError::Unreachable(_)) => State::Unsynced,
+            (Some(last), _) if last.is_lasting() && error.is_lasting() => State::Failed(error.to_string()),
+            (Some(_), _) => State::Unavailable(error.to_string()),
+        };
+        self.last_error = Some(error);
+        state
+    }
 }
 
 impl<H: Half> Follower<H> {
@@ -61,27 +81,24 @@ impl<H: Half> Follower<H> {
     async fn run(self, mut crds: watch::Receiver<()>) {
         let (mut retry, mut recheck) =
             (Backoff::up_to(Duration::from_secs(5)), Backoff::up_to(Duration::from_secs(30)));
-        let (mut was_refused, mut watch_failed, mut was_served) = (false, false, false);
+        let mut history = History::default();
         loop {
             crds.mark_unchanged();
             let started = tokio::time::Instant::now();
-            let end = self.follow(watch_failed).await;
-            if started.elapsed() > Duration::from_secs(15) && matches!(end, End::Watch(_) | End::Expired) {
+            let end = self.follow(&mut history).await;
+            if started.elapsed() > Duration::from_secs(15) {
                 retry.reset();
-                was_refused = false;
             }
-            watch_failed = matches!(end, End::Watch(_));
-            was_served |= matches!(end, End::Watch(_) | End::Expired);
             match end {
                 // A starting API server may not know its CRDs yet, so one miss does not empty a table.
-                End::Absent if std::mem::take(&mut was_served) => {
+                End::Absent if std::mem::take(&mut history.was_listed) => {
                     recheck.reset();
                     self.edit(|table| table.set_state(State::Unsynced)).await;
                     tokio::time::sleep(Duration::from_secs(2)).await;
                 }
                 End::Expired => tokio::time::sleep(retry.step()).await,
                 End::Absent => {
-                    was_refused = false;
+                    history = History::default();
                     self.edit(|table| table.set_state(State::Absent)).await;
                     // Discovery lags a new CRD a little, so the first checks after a change come quickly.
                     if let Ok(Ok(())) = tokio::time::timeout(recheck.step(), crds.changed()).await {
@@ -89,19 +106,9 @@ impl<H: Half> Follower<H> {
                         tokio::time::sleep(Duration::from_millis(100)).await;
                     }
                 }
-                End::List(error) | End::Watch(error) => {
+                End::Failed(error) => {
                     tracing::warn!(kind = self.kind.name(), %error, "cannot watch; trying again");
-                    // A starting API server refuses for a moment, so only a second refusal counts as its answer.
-                    let is_refused = !matches!(error, CallError::Unreachable(_));
-                    let state = if is_refused && was_refused {
-                        State::Failed(error.to_string())
-                    } else {
-                        State::Unsynced
-                    };
-                    if is_refused && !was_refused {
-                        retry.reset();
-                    }
-                    was_refused = is_refused;
+                    let state = history.state_after(error);
                     self.edit(|table| table.set_state(state)).await;
                     tokio::time::sleep(retry.step()).await;
                 }
@@ -111,22 +118,19 @@ impl<H: Half> Follower<H> {
 
     /// kube's watcher resumes after an error without a sign, so any error ends this, and a new list says when
     /// the table is good again.
-    async fn follow(&self, watch_failed: bool) -> End {
+    async fn follow(&self, history: &mut History) -> End {
         let api = match cluster::discover(&self.client, self.kind).await {
             Ok(Some(api)) => api,
             Ok(None) => return End::Absent,
-            Err(error) => return End::List(error),
+            Err(error) => return End::Failed(error),
         };
-        let field_selector = self.kind.field_selector();
-        // If only the watch is forbidden, a list would pass for good data until the watch failed again.
-        if watch_failed {
-            let params = WatchParams { field_selector: field_selector.clone(), ..WatchParams::default() };
-            if let Err(error) = cluster::call(api.watch(&params, "0")).await {
-                return End::Watch(error);
-            }
+        // If only watches fail, a list would pass for good data until the next one did.
+        if history.last_error.is_some()
+            && let Err(error) = self.check_delivery(&api).await
+        {
+            return End::Failed(error);
         }
-        let sample =
-            ListParams { field_selector: field_selector.clone(), limit: Some(1), ..ListParams::default() };
+        let field_selector = self.kind.field_selector();
         let config = watcher::Config { field_selector, ..watcher::Config::default() };
         let mut events = watcher(api.clone(), config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)).boxed();
         let apply =
@@ -137,14 +141,17 @@ impl<H: Half> Follower<H> {
                 Ok(Some(Ok(event))) => event,
                 Ok(Some(Err(error))) => return classify(error),
                 Ok(None) => return End::Expired,
-                Err(_) if is_listing => return End::List(CallError::TimedOut),
-                // The watcher retries a server that hangs in silence, and that looks just like a quiet cluster.
-                Err(_) => match cluster::call_within(PAGE_DEADLINE, api.list(&sample)).await {
-                    Ok(_) => continue,
-                    Err(error) => return End::Watch(error),
+                Err(_) if is_listing => return End::Failed(CallError::TimedOut),
+                // The watcher reopens a silent watch without a sign, so a stalled one looks like a quiet cluster.
+                Err(_) => match self.check_delivery(&api).await {
+                    Ok(()) => continue,
+                    Err(error) => return End::Failed(error),
                 },
             };
             is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
+            if matches!(event, watcher::Event::InitDone) {
+                *history = History { was_listed: true, last_error: None };
+            }
             self.edit(|table| match &event {
                 watcher::Event::Init => {
                     table.begin_list();
@@ -165,16 +172,49 @@ impl<H: Half> Follower<H> {
             .await;
         }
     }
+
+    /// Shows that a watch of the kind delivers, by watching one object that exists: a new watch starts with it.
+    async fn check_delivery(&self, api: &Api<Raw>) -> Result<(), CallError> {
+        // The object may be deleted between the two calls, so silence counts only the second time.
+        for _ in 0..2 {
+            let params = ListParams {
+                field_selector: self.kind.field_selector(),
+                limit: Some(1),
+                ..ListParams::default()
+            };
+            let sample = cluster::call_within(PAGE_DEADLINE, api.list(&params)).await?.items.pop();
+            let field_selector =
+                sample.as_ref().map(|object| selector_of(&object.key)).or(params.field_selector);
+            let params = WatchParams { field_selector, ..WatchParams::default() };
+            let delivers = async {
+                let mut events = api.watch(&params, "0").await?.boxed();
+                // Any event will do. Over an old etcd, this kind of watch gets an error event in place of the object.
+                Ok(sample.is_none() || events.try_next().await?.is_some())
+            };
+            match cluster::call(delivers).await {
+                Ok(false) | Err(CallError::TimedOut) => {}
+                delivered => return delivered.map(drop),
+            }
+        }
+        Err(CallError::Stalled)
+    }
+}
+
+fn selector_of(Key { namespace, name }: &Key) -> String {
+    if namespace.is_empty() {
+        format!("metadata.name={name}")
+    } else {
+        format!("metadata.name={name},metadata.namespace={namespace}")
+    }
 }
 
 fn classify(error: watcher::Error) -> End {
     match error {
         watcher::Error::NoResourceVersion => End::Expired,
         watcher::Error::WatchError(status) if status.code == 410 => End::Expired,
-        watcher::Error::WatchError(status) => End::Watch(kube::Error::Api(status).into()),
-        watcher::Error::InitialListFailed(error) => End::List(error.into()),
-        watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
-            End::Watch(error.into())
-        }
+        watcher::Error::WatchError(status) => End::Failed(kube::Error::Api(status).into()),
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => End::Failed(error.into()),
     }
 }

@@ -4,9 +4,9 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::api::{Severity, Str, Timestamp, Violation, names, text};
+use crate::api::{Severity, Str, Timestamp, Violation, WebhookReach, names, text};
 use crate::capacity::Fleet;
-use crate::mutate::{self, Writer};
+use crate::mutate::{self, Outcome, Writer};
 use crate::rules::{self, Context, Report};
 use crate::snapshot::{Kind, ReadError, Workloads};
 use crate::sources::files::{Extent, MAX_DEPTH, extent};
@@ -91,6 +91,16 @@ struct Response {
     status: Option<Refusal>,
 }
 
+impl Response {
+    fn carry(&mut self, outcome: Outcome) {
+        self.warnings = outcome.warnings;
+        if !outcome.patch.is_empty() {
+            self.patch = Some(base64::engine::general_purpose::STANDARD.encode(outcome.patch.json()));
+            self.patch_type = Some("JSONPatch");
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Refusal {
     code: u16,
@@ -155,9 +165,17 @@ fn decide(
     }
     let error = |message: &str| ReadError { path: Vec::new(), message: message.to_owned() };
     let GroupVersionKind { group, kind } = &request.kind;
-    let kind = mutate::mutable_kind(&format!("{group}/"), kind)
-        .ok_or_else(|| error("it is neither a class nor a pool"))?;
+    let api_version = format!("{group}/");
     let object = request.object.ok_or_else(|| error("the request has no object"))?.get().as_bytes();
+    if Kind::NodeClaim.is(&api_version, kind) {
+        // A NodeClaim's spec is immutable, and a node's launch is never judged.
+        if route == Route::Mutate && request.operation == "CREATE" {
+            response.carry(mutate::mutate_node_claim(object, fleet, now)?);
+        }
+        return Ok(());
+    }
+    let kind = mutate::mutable_kind(&api_version, kind)
+        .ok_or_else(|| error("it is not a class, a pool or a NodeClaim"))?;
     let old = match request.operation.as_str() {
         "UPDATE" => {
             Some(request.old_object.ok_or_else(|| error("the update has no oldObject"))?.get().as_bytes())
@@ -168,12 +186,7 @@ fn decide(
     let writer = if manager == Some(names::MANAGER) { Writer::Operator } else { Writer::User };
 
     if route == Route::Mutate {
-        let outcome = mutate::mutate(kind, object, old, writer, fleet)?;
-        response.warnings = outcome.warnings;
-        if !outcome.patch.is_empty() {
-            response.patch = Some(base64::engine::general_purpose::STANDARD.encode(outcome.patch.json()));
-            response.patch_type = Some("JSONPatch");
-        }
+        response.carry(mutate::mutate(kind, object, old, writer, fleet)?);
     } else if fleet.snapshot.policy().is_some() {
         validate(kind, object, old, fleet, now, response)?;
     }
@@ -190,7 +203,12 @@ fn validate(
 ) -> Result<(), ReadError> {
     // Only the leader knows the workloads, and every replica must give the same answer.
     static UNKNOWN: std::sync::LazyLock<Workloads> = std::sync::LazyLock::new(Workloads::default);
-    let cx = Context::new(fleet, &UNKNOWN, now);
+    // This call shows that the webhook is reached. Only the leader knows whether that goes for NodeClaims too.
+    let webhook = match fleet.snapshot.policy().map(|policy| policy.status.webhook()) {
+        Some(WebhookReach::WithoutNodeClaims) => WebhookReach::WithoutNodeClaims,
+        _ => WebhookReach::Full,
+    };
+    let cx = Context { webhook, ..Context::new(fleet, &UNKNOWN, now) };
     let judge = |json: &[u8]| -> Result<Report, ReadError> {
         Ok(match kind {
             Kind::Class => rules::judge_class(&cx, &mutate::parse(json)?),
@@ -247,6 +265,16 @@ mod tests {
                 );
                 assert!(response["warnings"][0].as_str().unwrap().contains("not understood"));
             }
+        }
+    }
+
+    #[test]
+    fn a_node_claim_is_changed_only_as_it_is_created_and_is_never_refused() {
+        let fleet = cluster(&base_with(&[policy(json!({"denyErrors": true})), pool("general")])).0;
+        let claim = node_claim("c", "general");
+        assert!(response(Route::Mutate, &review(&claim, None), &fleet)["patch"].is_string());
+        for (route, old) in [(Route::Mutate, Some(&claim)), (Route::Validate, None)] {
+            assert_eq!(response(route, &review(&claim, old), &fleet), json!({"uid": "uid", "allowed": true}));
         }
     }
 

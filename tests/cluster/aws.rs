@@ -208,7 +208,8 @@ fn only_this_clusters_groups_count_and_a_failing_aws_narrows_nothing() {
         pod("p", &["c"]),
     ]);
     let mut running = operator(&cluster, &proxy.address);
-    becomes(&[A, B, C], || cluster.zones("all"));
+    becomes(&[A, B, C], || cluster.zones("waits"));
+    becomes(&[A], || cluster.zones("all"));
     becomes(&[B, C], || cluster.zones("gpu"));
     becomes(&["eks-managed", "first", "tagged"], || {
         items(&cluster.status()["nodeGroups"]).iter().map(|group| group["name"].clone()).collect::<Vec<_>>()
@@ -235,7 +236,7 @@ fn only_this_clusters_groups_count_and_a_failing_aws_narrows_nothing() {
         running.settle();
         assert_eq!(
             (cluster.zones("all"), cluster.zones("gpu")),
-            (vec![A.into(), B.into(), C.into()], vec![B.into(), C.into()]),
+            (vec![A.into()], vec![B.into(), C.into()]),
             "{code}"
         );
         assert_eq!(with_aws("audit").fails_with(code).code, 2);

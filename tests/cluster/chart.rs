@@ -56,7 +56,7 @@ fn rendering_is_repeatable_and_bad_values_are_named() {
         run(tool("promtool").args(["check", "rules"]).arg(rules.path()), "")
             .ok()
             .out
-            .contains("5 rules found")
+            .contains("6 rules found")
     );
     assert!(serde_json::from_str::<Value>(text(&of_kind("ConfigMap")["data"]["volumeguard.json"])).unwrap()["panels"].is_array());
 }
@@ -165,7 +165,7 @@ fn the_schema_refuses_a_bad_policy_by_field_and_the_account_has_only_its_rights(
     let defaults = json!({
         "mode": "Enforce", "denyErrors": false, "gracePeriod": "10m", "skipManagers": ["Terraform", "HashiCorp"], "rules": {},
         "storageClasses": {"selector": {}, "rewriteProvisioner": true, "allowedTopologies": true, "waitForFirstConsumer": false},
-        "nodePools": {"selector": {}, "startupTaints": [ebs_taint()], "requireDriver": true}, "nodeGroups": {"static": []},
+        "nodePools": {"selector": {}, "startupTaints": [ebs_taint()], "requireDriver": true, "taintNewNodes": true}, "nodeGroups": {"static": []},
     });
     cluster.delete(&policy(json!({})));
     assert_eq!(cluster.put(&policy(Value::Null))["spec"], defaults);

@@ -136,7 +136,7 @@ fn a_fixed_manifest_applies_with_the_webhook_gone_and_changes_nothing() {
     operator.stop();
     cluster.sh("helm uninstall volumeguard -n volumeguard", "").ok();
     in_repository("kubectl apply -f storageclass.yaml").fails_with("provisioner");
-    in_repository("volumeguard fix -f . --write && kubectl apply -f .").ok();
+    in_repository("volumeguard fix -f . --only-applied --write && kubectl apply -f .").ok();
     assert_eq!(stored(), before);
 
     let pinned = in_repository("volumeguard fix -f storageclass.yaml --pin-zones").ok();

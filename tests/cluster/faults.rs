@@ -141,10 +141,9 @@ fn an_expired_watch_is_listed_anew_and_a_blocked_webhook_is_noticed() {
     let cluster = Cluster::with_chart(&[], &json!({"gracePeriod": "0s"}));
     cluster.put_all(&[node("n1", A), node("n2", B)]);
     // Stands between the operator and the API server, and ends the first watch of nodes as too old.
-    let (_kubectl, upstream) = cluster.plain_http(&cluster.kubeconfig_of("volumeguard"));
     let (expire, expired) = std::sync::mpsc::channel();
     let expired = std::sync::Mutex::new(Some(expired));
-    let proxy = intercept(&upstream, move |request| {
+    let (kubeconfig, _proxy) = cluster.intercepted(&cluster.kubeconfig_of("volumeguard"), move |request| {
         let is_watch = request.head.starts_with("GET /api/v1/nodes?") && request.head.contains("watch=true");
         let Some(expired) = expired.lock().unwrap().take_if(|_| is_watch) else { return request.forward() };
         _ = expired.recv();
@@ -155,9 +154,6 @@ fn an_expired_watch_is_listed_anew_and_a_blocked_webhook_is_noticed() {
                 json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}})
             ),
         )
-    });
-    let kubeconfig = cluster.kubeconfig_with(|config| {
-        config["clusters"][0]["cluster"] = json!({"server": format!("http://{}", proxy.address)})
     });
     // Not on the Service's address, as if a security group were in the way.
     let ip = format!("{}.200", cluster.net);

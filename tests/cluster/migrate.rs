@@ -1,7 +1,7 @@
 //! `volumeguard migrate`, with a failure at every step.
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use crate::support::*;
 
@@ -83,8 +83,7 @@ fn no_failure_at_any_step_loses_the_class() {
     // The plan is: fail the write of this number, and refuse the replacement or not.
     let (plan, writes, victim) =
         (Arc::new(Mutex::new(None)), Arc::new(AtomicUsize::new(0)), Arc::new(AtomicU32::new(0)));
-    let (_kubectl, upstream) = cluster.plain_http(&cluster.path("kubeconfig"));
-    let proxy = intercept(&upstream, {
+    let (kubeconfig, _proxy) = cluster.intercepted(&cluster.path("kubeconfig"), {
         let (plan, writes, victim) = (plan.clone(), writes.clone(), victim.clone());
         move |request| {
             let Some((fault, step, refuses_csi)) =
@@ -114,9 +113,6 @@ fn no_failure_at_any_step_loses_the_class() {
             }
             Ok(())
         }
-    });
-    let kubeconfig = cluster.kubeconfig_with(|config| {
-        config["clusters"][0]["cluster"] = json!({"server": format!("http://{}", proxy.address)})
     });
 
     // The writes are: dry run, delete, create, and then hand over; or restore and unmark.
@@ -156,4 +152,90 @@ fn no_failure_at_any_step_loses_the_class() {
         run(&mut migrate(), "").ok();
         assert_eq!(essence(cluster.get(&before)), migrated(&before), "{this:?}");
     }
+}
+
+#[test]
+fn another_webhooks_conflict_is_not_taken_for_the_name_being_taken() {
+    let cluster = Cluster::start();
+    let before = cluster.put(&original("gp2"));
+    let _webhook =
+        refusing_webhook(&cluster, &json!({"code": 409, "reason": "AlreadyExists", "message": "frozen"}));
+    for flags in ["--yes", "--dry-run"] {
+        cluster.sh(&format!("volumeguard migrate storageclass gp2 {flags}"), "").fails_with("frozen");
+        assert_eq!(cluster.get(&before), before);
+    }
+}
+
+#[test]
+fn a_dry_run_shows_the_plan_and_changes_and_saves_nothing() {
+    let cluster = Cluster::start();
+    let before = cluster.put(&original("gp2"));
+    let backups = cluster.path("backups");
+    let line =
+        format!("volumeguard migrate storageclass gp2 --dry-run --yes --backup-dir {}", backups.display());
+    let said = cluster.sh(&line, "").ok().out;
+    assert!(said.contains("+provisioner: ebs.csi.aws.com") && said.contains("passed its dry run"), "{said}");
+    assert_eq!((cluster.get(&before), backups.exists()), (before, false));
+}
+
+/// Starts a migration, and holds its create back until the sender is dropped. The class is deleted by then.
+fn held_at_the_create(cluster: &Cluster) -> (Process, mpsc::Sender<()>, impl Sized) {
+    let (release, released) = mpsc::channel();
+    let released = Mutex::new(released);
+    let (kubeconfig, proxy) = cluster.intercepted(&cluster.path("kubeconfig"), move |request| {
+        if request.head.starts_with("POST") && !request.head.contains("dryRun") {
+            _ = released.lock().unwrap().recv();
+        }
+        request.forward()
+    });
+    let mut command = cluster.tool(BINARY);
+    command.args(["migrate", "storageclass", "gp2", "--yes", "--kubeconfig"]).arg(kubeconfig);
+    let process = Process::start(&mut command, cluster.path("migrate.log"));
+    until("the deletion", || cluster.get(&class("gp2")).is_null());
+    (process, release, proxy)
+}
+
+#[test]
+fn an_interrupt_during_the_create_lets_it_finish() {
+    for signal in ["INT", "TERM", "HUP"] {
+        let cluster = Cluster::start();
+        let before = cluster.put(&original("gp2"));
+        let (mut process, release, _proxy) = held_at_the_create(&cluster);
+        process.signal(signal);
+        until("its word", || process.log().contains("finishing first"));
+        drop(release);
+        assert!(process.wait().success());
+        assert_eq!(essence(cluster.get(&before)), migrated(&before));
+    }
+}
+
+#[test]
+fn a_second_interrupt_stops_it_and_says_how_to_finish() {
+    let cluster = Cluster::start();
+    cluster.put(&original("gp2"));
+    let (mut process, _release, _proxy) = held_at_the_create(&cluster);
+    process.signal("INT");
+    until("its word", || process.log().contains("finishing first"));
+    process.signal("INT");
+    assert_eq!(process.wait().code(), Some(2));
+    let log = process.log();
+    let last = log.lines().last().unwrap();
+    assert!(
+        last.contains("may be without the class") && last.ends_with("volumeguard migrate storageclass gp2"),
+        "{log}"
+    );
+}
+
+#[test]
+fn terraforms_class_gets_nothing_but_its_new_provisioner() {
+    let policy = static_groups(json!([{"name": "a", "zones": [A]}]))
+        .with(json!({"storageClasses": {"waitForFirstConsumer": true}}));
+    let cluster = Cluster::with_chart(&[], &policy);
+    let operator = cluster.operator();
+    Client::Terraform.apply(&cluster, &[original("gp2").with(immediate())]).ok();
+    let before = cluster.get(&class("gp2"));
+    cluster.sh("volumeguard migrate storageclass gp2 --yes", "").ok();
+    assert_eq!(essence(cluster.get(&before)), migrated(&before));
+    operator.settle();
+    assert_eq!(essence(cluster.get(&before)), migrated(&before));
 }

@@ -1,117 +1,32 @@
 //! Karpenter pools through the webhook, in each API version, on the stand-in CRDs and on Karpenter's own.
 
-use std::path::{Path, PathBuf};
-
 use crate::support::*;
 
 #[test]
 fn v1() {
-    for_each_set("v1");
+    Karpenter("v1").with_each_set_of_crds(story);
 }
 
 #[test]
 fn v1beta1() {
-    for_each_set("v1beta1");
+    Karpenter("v1beta1").with_each_set_of_crds(story);
 }
 
 #[test]
 fn v1alpha5() {
-    for_each_set("v1alpha5");
+    Karpenter("v1alpha5").with_each_set_of_crds(story);
 }
 
-fn for_each_set(version: &str) {
-    story(version, &root().join(format!("tests/crds/karpenter-{version}.yaml")));
-    let Some(folder) = std::env::var_os("KARPENTER_CRDS") else { return };
-    let serves = |set: &PathBuf| {
-        let file = ["nodepools", "provisioners"]
-            .iter()
-            .find_map(|name| std::fs::read_to_string(set.join(format!("karpenter.sh_{name}.yaml"))).ok());
-        file.is_some_and(|crd| documents(&crd)[0]["spec"]["versions"][0]["name"] == version)
-    };
-    let sets: Vec<_> =
-        Path::new(&folder).read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(serves).collect();
-    assert!(!sets.is_empty(), "no folder in KARPENTER_CRDS serves {version}");
-    for set in sets {
-        story(version, &set);
-    }
-}
-
-/// What differs between the versions.
-struct Karpenter<'a>(&'a str);
-
-impl Karpenter<'_> {
-    fn is_provisioner(&self) -> bool {
-        self.0 == "v1alpha5"
-    }
-
-    /// A patch to the part that holds the taints.
-    fn node_spec(&self, fields: Value) -> Value {
-        if self.is_provisioner() { spec(fields) } else { template(fields) }
-    }
-
-    fn shared_spec(&self) -> Value {
-        let requirements = json!([requirement(ZONE, "In", &[A])]);
-        match self.0 {
-            "v1" => pool("")["spec"]["template"]["spec"].clone().with(json!({"requirements": requirements})),
-            "v1beta1" => json!({"nodeClassRef": {"name": "default"}, "requirements": requirements}),
-            _ => json!({"requirements": requirements}),
-        }
-    }
-
-    fn pool(&self, name: &str) -> Value {
-        let kind = if self.is_provisioner() { "Provisioner" } else { "NodePool" };
-        object(&format!("karpenter.sh/{}", self.0), kind, name).with(self.node_spec(self.shared_spec()))
-    }
-
-    fn claim(&self, pool: &str) -> Value {
-        let (kind, label) = if self.is_provisioner() {
-            ("Machine", "karpenter.sh/provisioner-name")
-        } else {
-            ("NodeClaim", "karpenter.sh/nodepool")
-        };
-        object(&format!("karpenter.sh/{}", self.0), kind, pool)
-            .with(labels(json!({label: pool})))
-            .with(spec(self.shared_spec()))
-    }
-
-    fn limit(&self, cpu: u32) -> Value {
-        spec(
-            json!({"limits": if self.is_provisioner() { json!({"resources": {"cpu": cpu}}) } else { json!({"cpu": cpu}) }}),
-        )
-    }
-
-    fn node_label(&self) -> Value {
-        let labels = json!({"labels": {"team": "a"}});
-        spec(if self.is_provisioner() { labels } else { json!({"template": {"metadata": labels}}) })
-    }
-
-    /// What Karpenter hashes, and a little more.
-    fn template(&self, pool: &Value) -> Value {
-        if self.is_provisioner() {
-            pool["spec"].clone().with(json!({"limits": null}))
-        } else {
-            pool["spec"]["template"].clone()
-        }
-    }
-
-    fn taints(&self, pool: &Value) -> Value {
-        let template = self.template(pool);
-        let node = if self.is_provisioner() { &template } else { &template["spec"] };
-        node["startupTaints"].clone()
-    }
-}
-
-fn story(version: &str, crds: &Path) {
-    let (karpenter, cluster) = (Karpenter(version), Cluster::with_chart(&[], &json!({})));
-    cluster.install_crds(crds);
-    cluster.put(&driver());
+fn story(karpenter: &Karpenter, cluster: &Cluster) {
     for name in ["running", "changing", "opting"] {
         cluster.put_all(&[karpenter.pool(name), karpenter.claim(name)]);
     }
     let operator = cluster.operator();
-    new_pools_apply_twice(&karpenter, &cluster);
-    running_pools_get_the_taint_only_when_asked(&karpenter, &cluster);
-    no_template_changes_unasked(&karpenter, &cluster, operator);
+    new_pools_apply_twice(karpenter, cluster);
+    an_edit_and_its_revert_leave_the_template_as_written(karpenter, cluster);
+    the_remedy_gives_a_running_pool_the_taint_once(karpenter, cluster);
+    a_pool_created_again_keeps_its_template(karpenter, cluster, &operator);
+    no_template_changes_unasked(karpenter, cluster, operator);
 }
 
 fn new_pools_apply_twice(karpenter: &Karpenter, cluster: &Cluster) {
@@ -133,23 +48,41 @@ fn new_pools_apply_twice(karpenter: &Karpenter, cluster: &Cluster) {
     }
 }
 
-fn running_pools_get_the_taint_only_when_asked(karpenter: &Karpenter, cluster: &Cluster) {
-    let missing = || {
-        items(&cluster.status()["violations"])
-            .iter()
-            .filter(|v| v["rule"] == "StartupTaintMissing")
-            .cloned()
-            .collect::<Vec<_>>()
-    };
-    becomes(&3, || missing().len());
-    let changed = cluster.patch(&karpenter.pool("changing"), &karpenter.node_label());
-    assert_eq!(karpenter.taints(&changed), json!([ebs_taint()]));
+fn an_edit_and_its_revert_leave_the_template_as_written(karpenter: &Karpenter, cluster: &Cluster) {
+    let pool = karpenter.pool("changing");
+    let before = karpenter.template(&cluster.get(&pool));
+    assert_eq!(karpenter.taints(&cluster.put(&pool.clone().with(karpenter.node_label()))), Value::Null);
+    assert_eq!(karpenter.template(&cluster.put(&pool)), before);
+}
 
+fn the_remedy_gives_a_running_pool_the_taint_once(karpenter: &Karpenter, cluster: &Cluster) {
+    cluster.change_policy(&json!({"nodePools": {"taintNewNodes": false}}));
+    let missing = || cluster.violations("StartupTaintMissing");
+    becomes(&3, || missing().len());
     let violation = missing().into_iter().find(|violation| violation["object"]["name"] == "opting").unwrap();
     assert!(text(&violation["message"]).contains("replace 1 node"));
     cluster.sh(text(&violation["remedy"]), "").ok();
-    assert_eq!(karpenter.taints(&cluster.get(&karpenter.pool("opting"))), json!([ebs_taint()]));
-    becomes(&1, || missing().len());
+    let pool = karpenter.pool("opting");
+    assert_eq!(karpenter.taints(&cluster.get(&pool)), json!([ebs_taint()]));
+    becomes(&2, || missing().len());
+
+    cluster.change_policy(&policy_taints(json!([ebs_taint(), efs_taint()])));
+    assert_eq!(karpenter.taints(&cluster.patch(&pool, &karpenter.limit(9))), json!([ebs_taint()]));
+    cluster.change_policy(&json!({"nodePools": null}));
+}
+
+fn a_pool_created_again_keeps_its_template(karpenter: &Karpenter, cluster: &Cluster, operator: &Operator) {
+    cluster.put(&karpenter.pool("tainted"));
+    let pools = ["tainted", "changing"].map(|name| {
+        karpenter.launch(cluster, name);
+        karpenter.pool(name)
+    });
+    operator.settle();
+    for pool in pools {
+        let before = karpenter.template(&cluster.get(&pool));
+        cluster.delete(&pool);
+        assert_eq!(karpenter.template(&cluster.put(&pool)), before);
+    }
 }
 
 fn no_template_changes_unasked(karpenter: &Karpenter, cluster: &Cluster, operator: Operator) {
@@ -181,6 +114,17 @@ fn no_template_changes_unasked(karpenter: &Karpenter, cluster: &Cluster, operato
     cluster.put_all(&[karpenter.pool("during-outage"), in_tree("during-outage", json!({}))]);
     cluster.sh("helm uninstall volumeguard -n volumeguard", "").ok();
     survive("the uninstall", false);
+
+    for other in [json!({"effect": "NoSchedule"}), json!({"value": "other"})] {
+        let respelled = karpenter.node_spec(json!({"startupTaints": [ebs_taint().with(other)]}));
+        Client::Replace
+            .apply(cluster, &[karpenter.pool("serverside").with(respelled)])
+            .fails_with("effect or value");
+    }
+    // The consent that let the taint in does not let it go.
+    Client::Replace
+        .apply(cluster, &[karpenter.pool("opting").with(replaceable()).with(ignored())])
+        .fails_with("volumeguard fix");
 
     // The guard's two ways out.
     let fixed =

@@ -98,6 +98,7 @@ fn check_in_cluster(cluster: &Cluster, file: &Path, case: &str, from_file: &Valu
         |all: &Value| items(all).iter().map(|v| v.clone().with(json!({"remedy": null}))).collect::<Value>();
     becomes(&outline(&expected), || outline(&cluster.status()["violations"]));
 
+    let in_warn_mode = cluster.violations("StartupTaintMissing");
     cluster.change_policy(&json!({"mode": "Enforce"}));
     for line in case.lines().filter_map(|line| line.strip_prefix("# expect: ")) {
         let is_it = |v: &&Value| {
@@ -109,6 +110,16 @@ fn check_in_cluster(cluster: &Cluster, file: &Path, case: &str, from_file: &Valu
             )
         };
         let find = || items(&cluster.status()["violations"]).iter().find(is_it).cloned();
+        if line.starts_with("StartupTaintMissing") {
+            // Its remedy is to set the mode to Enforce.
+            assert!(
+                in_warn_mode
+                    .iter()
+                    .any(|violation| text(&violation["remedy"]).starts_with("Set spec.mode to Enforce"))
+            );
+            assert_eq!(find(), None);
+            continue;
+        }
         carry_out(cluster, &find().unwrap_or_else(|| panic!("{}: no {line}", file.display())));
         becomes(&None, find);
     }

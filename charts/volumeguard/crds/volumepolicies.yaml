@@ -215,8 +215,8 @@ spec:
                     - key: ebs.csi.aws.com/agent-not-ready
                       effect: NoExecute
                     description: >-
-                      Taints to add to a pool's startupTaints, when that replaces no node. Something
-                      on the node must remove each.
+                      Startup taints for new nodes. A new or empty pool gets them in its template.
+                      Something on the node must remove each.
                     items:
                       properties:
                         effect:
@@ -247,6 +247,12 @@ spec:
                     x-kubernetes-validations:
                     - message: each key may be listed once
                       rule: self.all(a, self.exists_one(b, a.key == b.key))
+                  taintNewNodes:
+                    default: true
+                    description: >-
+                      Add the startup taints to each new NodeClaim of a pool that lacks them, which
+                      replaces no node.
+                    type: boolean
                 type: object
               rules:
                 additionalProperties:
@@ -398,6 +404,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastHeartbeatTime:
+                description: |-
+                  When the leader last confirmed this status. It does so every minute, so a time more than three minutes ago
+                  means that the status is stale.
+                format: date-time
+                nullable: true
+                type: string
               mutations:
                 description: Each change that was made, waits or was declined.
                 items:
@@ -589,6 +602,9 @@ spec:
     - name: Compliant
       type: string
       jsonPath: .status.conditions[?(@.type=="Compliant")].status
+    - name: Heartbeat
+      type: date
+      jsonPath: .status.lastHeartbeatTime
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp

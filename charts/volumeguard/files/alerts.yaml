@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica leads, so the status and the zone lists are going stale.
+      - alert: VolumeguardStatusStale
+        expr: time() - max(volumeguard_status_heartbeat_timestamp_seconds > 0) > 180
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The VolumePolicy's status is no longer being written, so it may be wrong.
       - alert: VolumeguardCertificateExpiring
         expr: min(volumeguard_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 24 * 3600
         for: 1h

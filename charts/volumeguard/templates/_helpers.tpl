@@ -53,21 +53,26 @@ namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
 {{/*
-One webhook. It has no caBundle: the operator or cert-manager sets that, and an empty one here would conflict
-with theirs or wipe it. It has no objectSelector either: upkeep must go on for an ignored object.
+How a webhook is called. It has no caBundle: the operator or cert-manager sets that, and an empty one here would
+conflict with theirs or wipe it.
 */}}
-{{- define "volumeguard.webhook" -}}
-name: {{ .route }}.volumeguard.dev
+{{- define "volumeguard.webhookClient" -}}
 admissionReviewVersions: [v1]
 sideEffects: None
 failurePolicy: Ignore
-timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
 clientConfig:
   service:
     namespace: {{ .root.Release.Namespace | quote }}
     name: {{ include "volumeguard.fullname" .root }}
     path: /{{ .route }}
     port: 9443
+{{- end }}
+
+{{/* A webhook for classes and pools. It has no objectSelector: upkeep must go on for an ignored object. */}}
+{{- define "volumeguard.webhook" -}}
+name: {{ .route }}.volumeguard.dev
+timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
+{{ include "volumeguard.webhookClient" . }}
 rules:
   - apiGroups: [storage.k8s.io]
     apiVersions: [v1]

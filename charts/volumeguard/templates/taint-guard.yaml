@@ -16,10 +16,14 @@ spec:
   matchConditions:
     - name: has-injected-taints
       expression: oldObject.metadata.?annotations[?'volumeguard.dev/injected-taints'].hasValue()
+    # The annotation is consent to one roll. src/mutate/consent.rs has the same condition.
     - name: not-released
       expression: >-
-        object.metadata.?labels[?'volumeguard.dev/ignore'].orValue('') != 'true' ||
-        object.metadata.?annotations[?'volumeguard.dev/allow-node-replacement'].orValue('') != 'true'
+        !(object.metadata.?labels[?'volumeguard.dev/ignore'].orValue('') == 'true' &&
+        object.metadata.?annotations[?'volumeguard.dev/allow-node-replacement'].orValue('') == 'true' &&
+        (oldObject.metadata.?annotations[?'volumeguard.dev/allow-node-replacement'].orValue('') != 'true' ||
+        oldObject.metadata.?annotations[?'volumeguard.dev/replacement-consent'].orValue(
+        oldObject.metadata.?labels[?'volumeguard.dev/ignore'].orValue('') == 'true' ? 'open' : 'used') == 'open'))
   variables:
     - name: before
       expression: "has(dyn(oldObject.spec).template) ? dyn(oldObject.spec).template.spec : dyn(oldObject.spec)"
@@ -29,17 +33,18 @@ spec:
       expression: >-
         variables.before.?startupTaints.orValue([]).filter(taint,
           (taint.key + ':' + taint.effect) in oldObject.metadata.annotations['volumeguard.dev/injected-taints'].split(',') &&
-          !variables.after.?startupTaints.orValue([]).exists(kept, kept.key == taint.key) &&
+          !variables.after.?startupTaints.orValue([]).exists(kept, kept.key == taint.key &&
+            kept.effect == taint.effect && kept.?value.orValue('') == taint.?value.orValue('')) &&
           !variables.after.?taints.orValue([]).exists(kept, kept.key == taint.key))
   validations:
     - expression: size(variables.dropped) == 0
       reason: Forbidden
       messageExpression: >-
         'this update drops the startup taint ' + string(variables.dropped[0].key) + ':' + string(variables.dropped[0].effect) +
-        ', which volumeguard added, so Karpenter would replace every node of the pool. Add the taint to startupTaints' +
-        ' in your manifest (volumeguard fix -f FILE --write does that), or apply again once volumeguard is running.' +
-        ' To drop it on purpose, give the pool the label volumeguard.dev/ignore=true and the annotation' +
-        ' volumeguard.dev/allow-node-replacement=true.'
+        ', which volumeguard added, or changes its effect or value, so Karpenter would replace every node of the pool.' +
+        ' Put the taint in your manifest as it is stored: volumeguard fix -f FILE --only-applied --write.' +
+        ' To replace the nodes on purpose, remove any annotation volumeguard.dev/allow-node-replacement from the pool.' +
+        ' Then make this update with that annotation and the label volumeguard.dev/ignore, both set to true.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

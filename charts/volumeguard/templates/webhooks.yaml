@@ -6,6 +6,19 @@ metadata:
 webhooks:
   - reinvocationPolicy: IfNeeded
     {{- include "volumeguard.webhook" (dict "root" . "route" "mutate") | nindent 4 }}
+  {{- /* After an upgrade with --reuse-values, the value may be unset. */}}
+  {{- if ne (toString .Values.webhook.nodeClaims) "false" }}
+  # Every node launch waits for this one, so it is called once, for a second at most.
+  - name: nodeclaims.volumeguard.dev
+    timeoutSeconds: 1
+    reinvocationPolicy: Never
+    {{- include "volumeguard.webhookClient" (dict "root" . "route" "mutate") | nindent 4 }}
+    rules:
+      - apiGroups: [karpenter.sh]
+        apiVersions: [v1, v1beta1]
+        resources: [nodeclaims]
+        operations: [CREATE]
+  {{- end }}
 {{- if .Values.webhook.validate }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -4,36 +4,50 @@ use std::collections::BTreeMap;
 
 use crate::api::{Requirement, Str, Zone, names};
 use crate::capacity::{NodeGroup, Scaler, Source};
-use crate::snapshot::{Capacity, Object, Pool, PoolKind};
+use crate::snapshot::{Capacity, LaunchSpec, Object, Pool, PoolKind};
 
 pub type ZoneIds = BTreeMap<Zone, Str>;
 
-/// The group, and whether its zones could be told. They are an upper bound: which instance types each zone
-/// offers is not visible from the cluster.
+/// The group, and whether its zones could be told.
 pub fn group(pool: &Object<Pool>, snapshot: &Capacity, known_ids: &ZoneIds) -> (NodeGroup, bool) {
-    let scaler = if pool.replicas.is_some() { Scaler::None } else { Scaler::Karpenter };
-    let mut group = NodeGroup::new(pool.name().clone(), Source::Karpenter, scaler);
-    group.taints.clone_from(&pool.taints);
-    group.is_foreign = !pool.is_aws;
+    let (mut group, zones_known) = launched_from(pool, &pool.template, snapshot, known_ids);
+    if pool.replicas.is_some() {
+        group.scaler = Scaler::None;
+    }
     group.stalled = pool.stalled;
     group.halted = match () {
         () if pool.meta.deleting => Some("it is being deleted"),
         () if pool.limited_to_zero || pool.replicas == Some(0) => Some("it is limited to zero"),
         () => None,
     };
+    let zones_known = zones_known || group.is_foreign || group.halted.is_some();
+    (group, zones_known)
+}
+
+/// The nodes that a pool's template or one of its NodeClaims can give, and whether their zones could be told. The
+/// zones are an upper bound: which instance types each zone offers is not visible from the cluster.
+pub fn launched_from(
+    pool: &Object<Pool>,
+    launch: &LaunchSpec,
+    snapshot: &Capacity,
+    known_ids: &ZoneIds,
+) -> (NodeGroup, bool) {
+    let mut group = NodeGroup::new(pool.name().clone(), Source::Karpenter, Scaler::Karpenter);
+    group.taints.clone_from(&launch.taints);
+    group.is_foreign = !launch.is_aws;
 
     let own = [(pool.kind.label().into(), pool.name().clone())];
-    for (key, value) in pool.node_labels.iter().chain(&own) {
+    for (key, value) in launch.labels.iter().chain(&own) {
         group.labels.narrow(&Requirement::one_of(key, [value.clone()]));
     }
-    for requirement in &pool.requirements {
+    for requirement in &launch.requirements {
         group.labels.narrow(requirement);
     }
     let node_class = match pool.kind {
-        PoolKind::NodePool => snapshot.node_classes.named(&pool.node_class),
-        PoolKind::Provisioner => snapshot.node_templates.named(&pool.node_class),
+        PoolKind::NodePool => snapshot.node_classes.named(&launch.node_class),
+        PoolKind::Provisioner => snapshot.node_templates.named(&launch.node_class),
     };
-    let node_class = node_class.filter(|_| pool.is_aws);
+    let node_class = node_class.filter(|_| launch.is_aws);
     if node_class.is_some_and(|class| class.is_windows) {
         group.labels.set(names::OS, ["windows".into()]);
     } else if group.labels.values(names::OS).is_none() {
@@ -55,7 +69,7 @@ pub fn group(pool: &Object<Pool>, snapshot: &Capacity, known_ids: &ZoneIds) -> (
     } else {
         Some(subnets.iter().map(|subnet| subnet.zone.clone()).collect())
     };
-    let zones_known = candidates.is_some() || group.is_foreign || group.halted.is_some();
+    let zones_known = candidates.is_some();
     let allowed = |zone: &Zone| {
         group.labels.allows(names::ZONE, &zone.0)
             && group.zone_ids.get(zone).is_none_or(|id| group.labels.allows(names::ZONE_ID, id))

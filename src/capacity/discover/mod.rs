@@ -54,7 +54,7 @@ pub fn discover(snapshot: &Capacity, policy: &PolicySpec) -> (Vec<NodeGroup>, Ve
              requirement to the pool.",
             pool.kind.kind().name(),
             pool.name(),
-            pool.node_class,
+            pool.template.node_class,
             names::ZONE
         ),
     }));

@@ -16,10 +16,9 @@ use super::FAILED;
 use super::args::{ClusterArgs, FixArgs};
 use super::input::add_aws;
 use super::terminal::{self, Page, complain};
-use crate::api::names;
 use crate::capacity::Fleet;
-use crate::mutate::{self, Writer};
-use crate::snapshot::{AnyTable, Capacity, Driver, Half, Kind, Meta, Object, Pool, State};
+use crate::mutate::{self, FixOptions, FixScope};
+use crate::snapshot::{AnyTable, Capacity, DaemonSet, Half, Kind, Meta, Object, State};
 use crate::sources::files::{self, Encoding, Extent, Fault, Loaded, yaml};
 
 pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
@@ -37,13 +36,18 @@ pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
         }
     }
     loaded.close();
-    let fleet = Box::pin(fleet(loaded.snapshot.capacity, args, cluster)).await?;
+    let (fleet, scope) = if args.only_applied {
+        (Box::pin(stored_objects(cluster)).await?, FixScope::OnlyApplied)
+    } else {
+        Box::pin(fleet(loaded.snapshot.capacity, args, cluster)).await?
+    };
+    let options = FixOptions { scope, pin_zones: args.pin_zones };
 
     let mut errors = loaded.errors;
     errors.extend(fleet.problems());
     let mut changed = 0;
     for (path, bytes) in texts {
-        match fix_file(&path, bytes, &fleet, args) {
+        match fix_file(&path, &bytes, &fleet, options, args.write) {
             Ok(is_changed) => changed += usize::from(is_changed),
             Err(fault) => errors.push(fault.within(&path)),
         }
@@ -61,20 +65,39 @@ pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     Ok(if errors.is_empty() { 0 } else { FAILED })
 }
 
-async fn fleet(mut capacity: Capacity, args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<Fleet> {
+/// The cluster's classes and pools, which is all that `--only-applied` goes by.
+async fn stored_objects(cluster: &ClusterArgs) -> anyhow::Result<Fleet> {
+    const KINDS: [Kind; 3] = [Kind::Class, Kind::NodePool, Kind::Provisioner];
+    let read = cluster.read(KINDS.into_iter()).await;
+    let mut capacity = read.context("--only-applied needs the cluster")?.0.capacity;
+    for &kind in Capacity::KINDS.iter().filter(|kind| !KINDS.contains(kind)) {
+        capacity.table_mut(kind).map(|table| table.set_state(State::Omitted));
+    }
+    complain(
+        "note",
+        &format!("the changes come from the cluster at {}", cluster.config().await?.cluster_url),
+    );
+    Ok(Fleet::new(capacity))
+}
+
+async fn fleet(
+    mut capacity: Capacity,
+    args: &FixArgs,
+    cluster: &ClusterArgs,
+) -> anyhow::Result<(Fleet, FixScope)> {
     capacity.aws.state = State::Omitted;
-    if *capacity.drivers.state() == State::Omitted {
+    if *capacity.daemon_sets.state() == State::Omitted {
         // A repository seldom holds the driver's manifest. The warning on each added taint names this assumption.
-        capacity.drivers.insert(Object {
+        capacity.daemon_sets.insert(Object {
             meta: Meta::named("ebs-csi-node".into()),
-            facts: Driver::on_every_linux_node(),
+            facts: DaemonSet::driver_on_every_linux_node(),
         });
-        capacity.drivers.set_state(State::Known);
+        capacity.daemon_sets.set_state(State::Known);
     }
     let from_files = Fleet::new(capacity);
     let lacks_zones = args.pin_zones && (from_files.zones.is_empty() || !from_files.is_complete());
     if cluster.kubeconfig.is_none() && cluster.context.is_none() && !lacks_zones {
-        return Ok(from_files);
+        return Ok((from_files, FixScope::Files));
     }
     let read = cluster.read(Capacity::KINDS.iter().copied()).await;
     let mut capacity = if lacks_zones {
@@ -92,18 +115,26 @@ async fn fleet(mut capacity: Capacity, args: &FixArgs, cluster: &ClusterArgs) ->
         ),
     );
     add_aws(&mut capacity).await;
-    Ok(Fleet::new(capacity))
+    Ok((Fleet::new(capacity), FixScope::Cluster))
 }
 
-fn fix_file(path: &Path, bytes: Vec<u8>, fleet: &Fleet, args: &FixArgs) -> Result<bool, Fault> {
+fn fix_file(
+    path: &Path,
+    bytes: &[u8],
+    fleet: &Fleet,
+    options: FixOptions,
+    write: bool,
+) -> Result<bool, Fault> {
     let encoding = Encoding::detect(&bytes[..bytes.len().min(4096)])?;
-    let old = encoding.decode(bytes)?;
-    let (new, warnings) = fix_text(&old, fleet, args.pin_zones)?;
+    let old = encoding.decode(bytes.to_vec())?;
+    let (new, warnings) = fix_text(&old, fleet, options)?;
     let failed = |error: anyhow::Error| Fault::new(0, format!("{error:#}"));
-    match (args.write, path == Path::new("-")) {
+    match (write, path == Path::new("-")) {
         (true, true) => terminal::print(&new).map_err(failed)?,
         _ if new == old => {}
-        (true, false) => save(path, &encoding.encode(&new)).context("cannot save it").map_err(failed)?,
+        (true, false) => {
+            save(path, bytes, &encoding.encode(&new)).context("cannot save it").map_err(failed)?
+        }
         (false, _) => {
             let mark = if encoding.is_utf8() {
                 String::from_utf8_lossy(&encoding.mark()).into_owned()
@@ -122,7 +153,7 @@ fn fix_file(path: &Path, bytes: Vec<u8>, fleet: &Fleet, args: &FixArgs) -> Resul
 }
 
 /// Replaces a file in one step, through any link to it, and keeps its mode and owner.
-fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+fn save(path: &Path, as_read: &[u8], bytes: &[u8]) -> anyhow::Result<()> {
     let path = path.canonicalize()?;
     let metadata = path.metadata()?;
     anyhow::ensure!(metadata.is_file(), "it is not a regular file");
@@ -136,15 +167,20 @@ fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     }
     file.as_file().set_permissions(metadata.permissions())?;
     file.as_file().sync_all()?;
+    // Last of all, since reading the cluster and syncing the disk both take a while.
+    anyhow::ensure!(
+        std::fs::read(&path)? == as_read,
+        "it was changed while fix ran, so it is left as it is; run fix again"
+    );
     file.persist(&path)?;
     Ok(())
 }
 
 /// The text with every class and pool corrected, and what the author should know.
-fn fix_text(text: &str, fleet: &Fleet, pin_zones: bool) -> Result<(String, Vec<Fault>), Fault> {
+fn fix_text(text: &str, fleet: &Fleet, options: FixOptions) -> Result<(String, Vec<Fault>), Fault> {
     // The editor finds lines by their line feeds.
     if text.contains('\r') && !text.contains('\n') {
-        return fix_text(&text.replace('\r', "\n"), fleet, pin_zones)
+        return fix_text(&text.replace('\r', "\n"), fleet, options)
             .map(|(fixed, warnings)| (fixed.replace('\n', "\r"), warnings));
     }
     let (mut fixed, mut warnings, mut done) = (String::new(), Vec::new(), 0);
@@ -158,7 +194,7 @@ fn fix_text(text: &str, fleet: &Fleet, pin_zones: bool) -> Result<(String, Vec<F
             let mut patches = Vec::new();
             yaml::objects(wanted, &mut Vec::new(), ("", ""), &mut |path, api_version, kind, object| {
                 if let Some(kind) = mutate::mutable_kind(api_version, kind) {
-                    let (patch, notes) = correct(kind, object, fleet, pin_zones);
+                    let (patch, notes) = correct(kind, object, fleet, options);
                     let title = format!(
                         "{} {}",
                         kind.name(),
@@ -192,36 +228,12 @@ fn correct(
     kind: Kind,
     object: &Value,
     fleet: &Fleet,
-    pin_zones: bool,
+    options: FixOptions,
 ) -> (Vec<json_patch::PatchOperation>, Vec<String>) {
-    let json = object.to_string();
-    let outcome = match mutate::mutate(kind, json.as_bytes(), None, Writer::Fix { pin_zones }, fleet) {
-        Ok(outcome) => outcome,
-        Err(error) => return (Vec::new(), vec![format!("left alone: {error}")]),
-    };
-    let (patch, mut notes) = (outcome.patch.operations(), outcome.warnings);
-    let changes = |field: &str| patch.iter().any(|operation| operation.path().as_str().contains(field));
-    if changes("/startupTaints") {
-        let size = mutate::parse::<Pool>(json.as_bytes())
-            .ok()
-            .and_then(|pool| fleet.pool_size(&pool))
-            .filter(|&size| size > 0);
-        let nodes = size.map_or("all its nodes".to_owned(), |size| {
-            format!("its {}", crate::api::text::count(size, "node"))
-        });
-        notes.push(format!(
-            "if the pool is running without this startup taint, applying it makes Karpenter replace {nodes}. The EBS driver \
-             (1.19 or later) must run on them to remove {}",
-            names::STARTUP_TAINT
-        ));
+    match mutate::fix(kind, object.to_string().as_bytes(), options, fleet) {
+        Ok(outcome) => (outcome.patch.operations(), outcome.warnings),
+        Err(error) => (Vec::new(), vec![format!("left alone: {error}")]),
     }
-    if changes("/provisioner") {
-        let name = crate::api::text::quote(object["metadata"]["name"].as_str().unwrap_or_default());
-        notes.push(format!(
-            "if the cluster holds it as in-tree, first run: volumeguard migrate storageclass {name}"
-        ));
-    }
-    (patch, notes)
 }
 
 /// The documents of a text that is all JSON, which may follow each other with nothing between.

@@ -4,7 +4,11 @@ use super::*;
 use crate::fixtures::*;
 
 fn fixed(text: &str, pin_zones: bool) -> String {
-    fix_text(text, &cluster(&base()).0, pin_zones).unwrap().0
+    fix_text(text, &cluster(&base()).0, options(pin_zones)).unwrap().0
+}
+
+fn options(pin_zones: bool) -> FixOptions {
+    FixOptions { scope: FixScope::Files, pin_zones }
 }
 
 const CLASS: &str = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: c}\n";
@@ -105,7 +109,7 @@ proptest! {
     fn the_output_parses_to_the_mutated_object_and_a_second_fix_changes_nothing(object in manifests(), style in 0..6_usize, pin: bool) {
         let kind = mutate::mutable_kind(object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap()).unwrap();
         let mut expected = object.clone();
-        json_patch::patch(&mut expected, &correct(kind, &object, &cluster(&base()).0, pin).0).unwrap();
+        json_patch::patch(&mut expected, &correct(kind, &object, &cluster(&base()).0, options(pin)).0).unwrap();
 
         let before = written(&object, style);
         let after = fixed(&before, pin);
@@ -133,7 +137,7 @@ fn damaged_manifests_never_cause_a_panic() {
     for _ in 0..6000 {
         let text = String::from_utf8_lossy(&damage(samples[rng.usize(..samples.len())].as_bytes(), &mut rng))
             .into_owned();
-        changed += usize::from(fix_text(&text, &fleet, true).is_ok_and(|(fixed, _)| fixed != text));
+        changed += usize::from(fix_text(&text, &fleet, options(true)).is_ok_and(|(fixed, _)| fixed != text));
     }
     assert!(changed > 600, "only {changed} reached the editor");
 }

@@ -4,6 +4,7 @@
 //! only by name. Each step can be repeated, and the backup tells a later run that one was left out.
 
 mod backup;
+mod interrupt;
 mod plan;
 
 use std::io::IsTerminal;
@@ -24,6 +25,7 @@ use crate::capacity::Fleet;
 use crate::snapshot::Kind;
 use crate::sources::cluster::{CallError, call};
 use backup::Backup;
+use interrupt::Interrupts;
 use plan::{Plan, manifest};
 
 struct Migration<'a> {
@@ -58,12 +60,21 @@ pub async fn run(args: &MigrateArgs, cluster: &ClusterArgs) -> anyhow::Result<u8
                 .map(|()| 0);
         }
         (Some(stored), Some(original)) if is_rewritten(&stored) => {
+            if args.dry_run {
+                let note =
+                    "an earlier run was stopped before it gave the class's fields back to their managers";
+                return print(&format!("Class {name} already uses {}, but {note}.\n", names::DRIVER))
+                    .map(|()| 0);
+            }
             return migration.finish(&Plan::new(original, &fleet)?).await;
         }
         (None, Some(original)) => (original, true),
         // An earlier run put the original back, and was stopped before it took its opt-out label off.
         (Some(stored), Some(original))
-            if is_opted_out(&stored) && !is_opted_out(&original) && uid(&stored) != uid(&original) =>
+            if !args.dry_run
+                && is_opted_out(&stored)
+                && !is_opted_out(&original)
+                && uid(&stored) != uid(&original) =>
         {
             (migration.unmark(&Plan::new(original, &fleet)?).await?, false)
         }
@@ -75,14 +86,32 @@ pub async fn run(args: &MigrateArgs, cluster: &ClusterArgs) -> anyhow::Result<u8
         "class {name} has finalizers or is being deleted, so it cannot be replaced at once"
     );
     migration.show(&plan, &server, is_deleted)?;
+    if args.dry_run {
+        return migration.rehearse(&plan, is_deleted).await;
+    }
     if !args.yes && !confirm()? {
         complain("note", "nothing was changed; pass --yes to migrate without being asked");
         return Ok(FOUND);
     }
+    let mut interrupts = Interrupts::catch()?;
     if !is_deleted {
-        migration.clear_the_way(&plan).await?;
+        let prepared = tokio::select! {
+            prepared = migration.prepare(&plan) => prepared,
+            () = interrupts.next() => Err(anyhow::anyhow!("interrupted, so nothing was changed")),
+        };
+        if prepared.is_err() {
+            // The class stands, so no later run may take the backup for unfinished work.
+            _ = migration.backup.close();
+        }
+        prepared?;
     }
-    migration.replace(&plan).await
+    let swap = async {
+        if !is_deleted {
+            migration.delete(&plan).await?;
+        }
+        migration.replace(&plan).await
+    };
+    interrupts.hold_off(swap, &migration.how_to_finish()).await
 }
 
 fn is_opted_out(class: &Value) -> bool {
@@ -91,6 +120,12 @@ fn is_opted_out(class: &Value) -> bool {
 
 fn uid(class: &Value) -> Option<String> {
     class["metadata"]["uid"].as_str().map(str::to_owned)
+}
+
+/// Deletes the class only as it was read.
+fn delete_params(plan: &Plan) -> DeleteParams {
+    let resource_version = plan.original["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+    DeleteParams::default().preconditions(Preconditions { uid: uid(&plan.original), resource_version })
 }
 
 fn confirm() -> anyhow::Result<bool> {
@@ -118,7 +153,7 @@ impl Migration<'_> {
 
     async fn create(&self, class: &Value, dry_run: bool) -> Result<(), CallError> {
         let class = serde_json::from_value(class.clone()).map_err(kube::Error::SerdeError)?;
-        let params = PostParams { dry_run, field_manager: Some(format!("{}-migrate", names::MANAGER)) };
+        let params = PostParams { dry_run, field_manager: Some(names::MIGRATE_MANAGER.to_owned()) };
         call(self.api.create(&params, &class)).await.map(drop)
     }
 
@@ -164,29 +199,51 @@ impl Migration<'_> {
         Ok(())
     }
 
-    /// Saves the original, checks the replacement, and deletes the class.
-    async fn clear_the_way(&self, plan: &Plan) -> anyhow::Result<()> {
+    fn how_to_finish(&self) -> String {
+        format!(
+            "The original is saved in {}. To finish, run: volumeguard migrate storageclass {}",
+            self.backup.path().display(),
+            quote(self.name)
+        )
+    }
+
+    /// `--dry-run`
+    async fn rehearse(&self, plan: &Plan, is_deleted: bool) -> anyhow::Result<u8> {
+        self.check_replacement(plan).await?;
+        if !is_deleted {
+            let params = delete_params(plan).dry_run();
+            call(self.api.delete(self.name, &params)).await.context("the deletion failed its dry run")?;
+        }
+        print("This was a dry run, so nothing was changed.\n").map(|()| 0)
+    }
+
+    async fn prepare(&self, plan: &Plan) -> anyhow::Result<()> {
         self.backup.save(&plan.original)?;
         say("Saved the original.");
-        // Rights, admission and validation all come before the name is found to be taken.
-        if let Some(error) = self.create(&plan.replacement, true).await.err().filter(|error| !error.is(409)) {
-            self.backup.close()?;
-            bail!("the replacement failed its dry run, so nothing was changed: {error}");
+        self.check_replacement(plan).await
+    }
+
+    async fn check_replacement(&self, plan: &Plan) -> anyhow::Result<()> {
+        // Rights, admission and validation all come before the name is found to be taken. A webhook may refuse with
+        // any code and reason, 409 and AlreadyExists too, but the API server puts the webhook's name in that message.
+        let taken = format!("storageclasses.storage.k8s.io {:?} already exists", self.name);
+        match self.create(&plan.replacement, true).await {
+            Ok(()) => {}
+            Err(CallError::Refused { code: 409, message }) if message == taken => {}
+            Err(error) => bail!("the replacement failed its dry run, so nothing was changed: {error}"),
         }
         say("The replacement passed its dry run.");
-        let resource_version = plan.original["metadata"]["resourceVersion"].as_str().map(str::to_owned);
-        let params = DeleteParams::default()
-            .preconditions(Preconditions { uid: uid(&plan.original), resource_version });
-        match call(self.api.delete(self.name, &params)).await {
+        Ok(())
+    }
+
+    async fn delete(&self, plan: &Plan) -> anyhow::Result<()> {
+        match call(self.api.delete(self.name, &delete_params(plan))).await {
             Ok(_) => {}
             Err(error @ CallError::Refused { code: 400..500, .. }) => {
                 self.backup.close()?;
-                let cause = if error.is(409) {
-                    "the class changed meanwhile; run this again".to_owned()
-                } else {
-                    error.to_string()
-                };
-                bail!("cannot delete the class, so nothing was changed: {cause}");
+                let hint =
+                    if error.is(409) { ". If the class changed meanwhile, run this again" } else { "" };
+                bail!("cannot delete the class, so nothing was changed: {error}{hint}");
             }
             // The answer was lost, perhaps after the deletion. The next step finds out.
             Err(error) => complain("warning", &format!("the deletion was not confirmed: {error}")),
@@ -233,10 +290,8 @@ impl Migration<'_> {
         };
         if let Err(error) = restore.await {
             bail!(
-                "cannot create the replacement ({refusal:#}), nor restore the original ({error:#}). It is saved in {}. To \
-                 finish, run: volumeguard migrate storageclass {}",
-                self.backup.path().display(),
-                quote(self.name)
+                "cannot create the replacement ({refusal:#}), nor restore the original ({error:#}). {}",
+                self.how_to_finish()
             );
         }
         self.backup.close()?;

@@ -1,6 +1,10 @@
 mod classes;
+mod consent;
+mod fix;
+mod node_claims;
 mod pools;
 mod properties;
+mod stored;
 
 use super::*;
 use crate::fixtures::*;
@@ -13,6 +17,10 @@ fn admit_as(writer: Writer, fleet: &Fleet, object: &Value, old: Option<&Value>) 
     let outcome =
         mutate(kind, object.to_string().as_bytes(), old.as_deref().map(str::as_bytes), writer, fleet)
             .unwrap();
+    applied(object, outcome)
+}
+
+fn applied(object: &Value, outcome: Outcome) -> (Value, Vec<String>) {
     let mut patched = object.clone();
     json_patch::patch(&mut patched, &outcome.patch.operations()).unwrap();
     (patched, outcome.warnings)
@@ -28,4 +36,14 @@ fn fleet(objects: &[Value]) -> Fleet {
 
 fn managed_by(manager: &str) -> Value {
     json!({"metadata": {"managedFields": [{"manager": manager}]}})
+}
+
+fn taints(pool: &Value) -> &Value {
+    &pool["spec"]["template"]["spec"]["startupTaints"]
+}
+
+fn injected(name: &str) -> Value {
+    pool(name)
+        .with(startup_taints(json!([ebs_taint()])))
+        .with(annotations(json!({INJECTED: format!("{TAINT}:NoExecute")})))
 }

@@ -1,46 +1,66 @@
 use super::*;
 use crate::snapshot::{AnyTable, State};
 
-fn taints(pool: &Value) -> &Value {
-    &pool["spec"]["template"]["spec"]["startupTaints"]
-}
-
-fn injected(name: &str) -> Value {
-    pool(name)
-        .with(startup_taints(json!([ebs_taint()])))
-        .with(annotations(json!({INJECTED: format!("{TAINT}:NoExecute")})))
+#[test]
+fn no_edit_of_a_running_pool_carries_the_taint_in() {
+    let old = pool("general");
+    for patch in [
+        annotations(json!({"karpenter.sh/nodepool-hash": "1"})),
+        spec(json!({"limits": {"cpu": 5}})),
+        spec(json!({"template": {"metadata": {"labels": {"team": "a"}}}})),
+        template(json!({"expireAfter": "Never"})),
+        template(json!({"taints": [{"key": "a", "effect": "NoSchedule"}]})),
+        startup_taints(json!([efs_taint()])),
+    ] {
+        let edited = old.clone().with(patch);
+        assert_eq!(admit(&fleet(&[]), &edited, Some(&old)), (edited.clone(), vec![]));
+        assert_eq!(admit(&fleet(&[]), &old, Some(&edited)), (old.clone(), vec![]), "the revert");
+    }
 }
 
 #[test]
-fn a_running_pool_gets_the_taint_only_when_its_hash_changes_anyway() {
-    let taint = |key: &str| json!({"key": key, "effect": "NoSchedule"});
-    let old =
-        pool("general").with(template(json!({"expireAfter": "720h", "taints": [taint("a"), taint("b")]})));
-    for (patch, rolls) in [
-        (annotations(json!({"karpenter.sh/nodepool-hash": "1"})), false),
-        (spec(json!({"limits": {"cpu": 5}, "weight": 1, "disruption": {"consolidateAfter": "1m"}})), false),
-        (template(json!({"requirements": [requirement(ZONE, "In", &[A])]})), false),
-        (template(json!({"expireAfter": "43200m0s"})), false),
-        (template(json!({"expireAfter": null})), false),
-        (
-            template(
-                json!({"taints": [taint("b"), taint("a").with(json!({"value": ""}))], "startupTaints": [], "kubelet": {}}),
-            ),
-            false,
-        ),
-        (template(json!({"unknownToUs": 1})), false),
-        (template(json!({"kubelet": {"kubeReserved": {"cpu": "200m"}}})), false),
-        (spec(json!({"template": {"metadata": {"labels": {}}}})), false),
-        (spec(json!({"template": {"metadata": {"labels": {"team": "a"}}}})), true),
-        (template(json!({"expireAfter": "Never"})), true),
-        (template(json!({"taints": [taint("a")]})), true),
-        (template(json!({"kubelet": {"maxPods": 20}})), true),
-        (replaceable(), true),
-    ] {
-        let (stored, warnings) = admit(&fleet(&[]), &old.clone().with(patch.clone()), Some(&old));
-        assert_eq!(*taints(&stored) == json!([ebs_taint()]), rolls, "{patch}");
-        assert_eq!(warnings[0].contains("replace 1 node"), !rolls, "{warnings:?}");
+fn a_running_pool_whose_new_nodes_are_not_served_is_told_the_cost() {
+    let fleet = fleet(&[policy(json!({"nodePools": {"taintNewNodes": false}}))]);
+    let (stored, warnings) = admit(&fleet, &pool("general"), Some(&pool("general")));
+    assert_eq!(stored, pool("general"));
+    assert!(warnings[0].contains("replace 1 node"), "{warnings:?}");
+}
+
+fn launched_with(name: &str, taints: &Value) -> Value {
+    node_claim(name, "general").with(spec(json!({"startupTaints": taints})))
+}
+
+#[test]
+fn a_pool_created_over_its_node_claims_gets_back_the_taint_that_they_were_made_with() {
+    let as_made = json!([{"key": TAINT, "value": "x", "effect": "NoSchedule"}]);
+    let survivor = launched_with("c", &as_made);
+    for spec in [json!({}), json!({"mode": "Warn"}), policy_taints(json!([]))] {
+        let fleet = fleet(&[survivor.clone(), policy(spec)]);
+        let (stored, warnings) = admit(&fleet, &pool("general"), None);
+        assert_eq!(*taints(&stored), as_made);
+        assert_eq!(stored["metadata"]["annotations"], json!({INJECTED: format!("{TAINT}:NoSchedule")}));
+        assert!(warnings[0].contains("surviving NodeClaims"), "{warnings:?}");
+        assert_eq!(admit(&fleet, &stored, None).0, stored, "reinvoked");
     }
+}
+
+#[test]
+fn a_pool_created_over_its_node_claims_gets_no_taint_that_its_template_lacked() {
+    let ours = json!([ebs_taint()]);
+    for claims in [
+        vec![launched_with("c", &ours).with(annotations(json!({INJECTED: format!("{TAINT}:NoExecute")})))],
+        vec![launched_with("c", &json!([{"key": "the-authors", "effect": "NoSchedule"}]))],
+        vec![launched_with("before-the-drop", &ours), node_claim("after", "general").with(young())],
+    ] {
+        assert_eq!(admit(&fleet(&claims), &pool("general"), None).0, pool("general"), "{claims:?}");
+    }
+}
+
+#[test]
+fn a_pool_gets_no_taint_that_would_keep_the_network_off_its_nodes() {
+    let (stored, warnings) = admit(&fleet(&[daemon_set("aws-node")]), &pool("new"), None);
+    assert_eq!(stored, pool("new"));
+    assert!(warnings[0].contains("DaemonSet default/aws-node"), "{warnings:?}");
 }
 
 #[test]
@@ -96,7 +116,7 @@ fn no_taint_is_added_that_nothing_would_remove_or_that_is_there_already() {
         assert_eq!(admit(&fleet(&objects), &pool, None).0, pool);
     }
     assert_eq!(admit(&fleet(&[program(plugin("latest"))]), &pool("new"), None).0, injected("new"));
-    let first_boot = cluster(&[policy(json!({"nodePools": {"requireDriver": false}}))]).0;
+    let first_boot = cluster(&[policy(json!({"nodePools": {"requireDriver": false}})), node("system", A)]).0;
     assert_eq!(admit(&first_boot, &pool("new"), None).0, injected("new"));
 }
 
@@ -112,17 +132,19 @@ fn an_update_that_upkeep_undoes_leaves_no_trace_in_managed_fields() {
 #[test]
 fn an_injected_taint_is_kept_until_it_is_released_or_the_author_has_it() {
     let (fleet, old) = (fleet(&[policy(json!({"nodePools": {"startupTaints": []}}))]), injected("general"));
-    for opt_out in [ignored(), replaceable(), managed_by("Terraform")] {
+    for opt_out in [ignored(), managed_by("Terraform")] {
         assert_eq!(
             admit(&fleet, &pool("general").with(opt_out.clone()), Some(&old)),
             (old.clone().with(opt_out), vec![])
         );
     }
+    let consented = pool("general").with(replaceable());
+    assert_eq!(*taints(&admit(&fleet, &consented, Some(&old)).0), json!([ebs_taint()]));
     let released = pool("general").with(ignored()).with(replaceable());
     let moved = pool("general").with(template(json!({"taints": [ebs_taint()]})));
-    for written in [released, moved] {
-        assert_eq!(admit(&fleet, &written, Some(&old)).0, written);
-    }
+    let used = annotations(json!({"volumeguard.dev/replacement-consent": "used"}));
+    assert_eq!(admit(&fleet, &released, Some(&old)).0, released.with(used));
+    assert_eq!(admit(&fleet, &moved, Some(&old)).0, moved);
     let lost = old.with(startup_taints(Value::Null));
     assert_eq!(admit(&fleet, &lost, Some(&lost)).0, pool("general").with(annotations(json!({}))));
 }

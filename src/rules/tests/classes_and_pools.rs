@@ -1,4 +1,5 @@
 use super::*;
+use crate::api::WebhookReach;
 
 #[test]
 fn in_tree_storage_class() {
@@ -86,6 +87,8 @@ fn topology_without_capacity() {
     fires(&[class("c").with(topology(ZONE, &[C]))], rule, "c", Error);
     fires(&[wide().with(missing_for(700))], rule, "c", Warning);
     quiet(&[wide().with(missing_for(500))], rule);
+    let tainted = json!([{"name": "gpu", "zones": [C], "taints": [{"key": "gpu", "effect": "NoSchedule"}]}]);
+    quiet(&[wide().with(immediate()), policy(static_groups(tainted))], rule);
     quiet(&[wide(), policy(static_groups(json!([{"name": "c", "zones": [C]}])))], rule);
     skipped_in(&base_with(&[wide(), unknown_pool()]), rule);
 }
@@ -117,9 +120,10 @@ fn startup_taint_missing() {
     let rule = "StartupTaintMissing";
     let violation = fires(&[pool("general")], rule, "general", Warning);
     assert!(violation.message.contains("replace 1 node."), "{}", violation.message);
-    assert_eq!(
-        violation.remedy,
-        "kubectl annotate --overwrite nodepools.karpenter.sh general volumeguard.dev/allow-node-replacement=true"
+    assert!(
+        violation.remedy.starts_with("Run volumeguard") && !violation.remedy.contains(ALLOW),
+        "{}",
+        violation.remedy
     );
     let provisioner = object("karpenter.sh/v1alpha5", "Provisioner", "old")
         .with(spec(json!({"providerRef": {"name": "x"}})));
@@ -127,6 +131,53 @@ fn startup_taint_missing() {
     quiet(&[pool("general").with(startup_taints(json!([{"key": TAINT, "effect": "NoSchedule"}])))], rule);
     quiet(&[pool("general"), driver().with(template(json!({"containers": [plugin("v1.18.0")]})))], rule);
     skipped_in(&[pool("general")], rule);
+}
+
+/// The remedy of `StartupTaintMissing` for the running pool, if it fires.
+fn taint_remedy(objects: &[Value], webhook: WebhookReach) -> Option<String> {
+    let (fleet, workloads) = cluster(&base_with(&[&[pool("general")], objects].concat()));
+    let report = evaluate(&Context { webhook, ..Context::new(&fleet, &workloads, NOW) });
+    report
+        .violations()
+        .find(|violation| violation.rule == "StartupTaintMissing")
+        .map(|violation| violation.remedy.clone())
+}
+
+#[test]
+fn startup_taint_missing_is_quiet_only_while_new_nodes_get_the_taint() {
+    assert_eq!(taint_remedy(&[], WebhookReach::Full), None);
+    assert!(taint_remedy(&[], WebhookReach::WithoutNodeClaims).unwrap().contains("webhook.nodeClaims"));
+    for (object, remedy) in [
+        (policy(json!({"mode": "Warn"})), "Set spec.mode to Enforce"),
+        (
+            driver().with(template(json!({"containers": [plugin("v1.44.0")]}))),
+            "Upgrade the EBS driver to 1.45",
+        ),
+        (node("n2", A).with(spec(json!({"taints": [ebs_taint()]}))), "node n2 is stuck"),
+        (policy(json!({"nodePools": {"selector": {"matchLabels": {"a": "b"}}}})), "in the pool's manifest"),
+    ] {
+        let found = taint_remedy(&[object], WebhookReach::Full).unwrap();
+        assert!(found.contains(remedy) && !found.contains(ALLOW), "{found}");
+    }
+}
+
+#[test]
+fn startup_taint_missing_offers_the_opt_in_only_where_a_webhook_acts_on_it() {
+    let switched_off = [policy(json!({"nodePools": {"taintNewNodes": false}}))];
+    assert_eq!(
+        taint_remedy(&switched_off, WebhookReach::Full).unwrap(),
+        "kubectl annotate --overwrite nodepools.karpenter.sh general volumeguard.dev/allow-node-replacement=true"
+    );
+    assert!(!taint_remedy(&switched_off, WebhookReach::Unknown).unwrap().contains(ALLOW));
+}
+
+#[test]
+fn a_network_plugin_that_does_not_tolerate_the_taint_is_at_fault_only_where_the_pool_has_it() {
+    let violation = fires(&[daemon_set("aws-node")], "DriverCannotRun", "general", Error);
+    assert!(violation.message.contains("DaemonSet default/aws-node"), "{}", violation.message);
+    for rule in ["DriverCannotRun", "StartupTaintMissing"] {
+        quiet(&[daemon_set("aws-node"), pool("general")], rule);
+    }
 }
 
 #[test]

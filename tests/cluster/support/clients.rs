@@ -11,8 +11,11 @@ pub enum Client {
     Helm,
     /// As Helm 3 did, and Helm 4 does for a release that Helm 3 made.
     HelmLegacy,
+    /// Server-side apply under Terraform's field manager, whose objects get no new change.
+    Terraform,
 }
 
+/// Those whose objects are mutated.
 pub const CLIENTS: [Client; 5] =
     [Client::Kubectl, Client::ServerSide, Client::Replace, Client::Helm, Client::HelmLegacy];
 
@@ -30,6 +33,9 @@ impl Client {
         match self {
             Self::Kubectl => cluster.sh("kubectl apply -f -", &yaml),
             Self::ServerSide => cluster.sh("kubectl apply --server-side -f -", &yaml),
+            Self::Terraform => {
+                cluster.sh("kubectl apply --server-side --field-manager Terraform -f -", &yaml)
+            }
             Self::Replace if cluster.get(&manifests[0]).is_null() => cluster.sh("kubectl create -f -", &yaml),
             Self::Replace => cluster.sh("kubectl replace -f -", &yaml),
             Self::Helm | Self::HelmLegacy => {
@@ -56,7 +62,7 @@ impl Client {
     pub fn apply_again(self, cluster: &Cluster, manifests: &[Value]) {
         // `kubectl replace` and Helm may rewrite their own entry in managedFields, which takes a new version.
         let bookkeeping = match self {
-            Self::Kubectl | Self::ServerSide => json!({}),
+            Self::Kubectl | Self::ServerSide | Self::Terraform => json!({}),
             _ => json!({"metadata": {"managedFields": null, "resourceVersion": null}}),
         };
         let stored = || {

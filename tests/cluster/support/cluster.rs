@@ -244,6 +244,14 @@ impl Cluster {
         self.get(&policy(json!({})))["status"].clone()
     }
 
+    pub fn violations(&self, rule: &str) -> Vec<Value> {
+        items(&self.status()["violations"])
+            .iter()
+            .filter(|violation| violation["rule"] == rule)
+            .cloned()
+            .collect()
+    }
+
     /// Changes the policy's spec, and waits until the operator has seen that.
     #[track_caller]
     pub fn change_policy(&self, patch: &Value) {
@@ -306,6 +314,18 @@ impl Cluster {
         (process, address)
     }
 
+    /// A kubeconfig that leads through a proxy of ours, which `decide` steers, with the rights of another.
+    pub fn intercepted(
+        &self,
+        kubeconfig: &Path,
+        decide: impl Fn(Intercepted) -> std::io::Result<()> + Send + Sync + 'static,
+    ) -> (PathBuf, (Process, Listener)) {
+        let (kubectl, upstream) = self.plain_http(kubeconfig);
+        let proxy = intercept(&upstream, decide);
+        let server = json!({"server": format!("http://{}", proxy.address)});
+        (self.kubeconfig_with(|config| config["clusters"][0]["cluster"] = server), (kubectl, proxy))
+    }
+
     /// Takes a verb on a resource out of the operator's ClusterRole. Returns the patch that gives it back.
     pub fn revoke(&self, resource: &str, verb: &str) -> Value {
         let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "volumeguard");
@@ -323,7 +343,7 @@ impl Cluster {
             }
             rules.push(rule.clone().with(json!({"resources": without(&rule["resources"], resource)})));
         }
-        rules.retain(|rule| rule["resources"] != json!([]));
+        rules.retain(|rule| rule["resources"] != json!([]) && rule["verbs"] != json!([]));
         self.patch(&role, &json!({"rules": rules}));
         role.with(json!({"rules": original}))
     }

@@ -4,10 +4,13 @@
 mod clients;
 mod cluster;
 mod http;
+mod karpenter;
+mod manual;
 mod objects;
 mod operator;
 mod process;
 mod proxy;
+mod webhook;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
@@ -15,24 +18,32 @@ use std::time::{Duration, Instant};
 pub use clients::*;
 pub use cluster::*;
 pub use http::*;
+pub use karpenter::*;
+pub use manual::*;
 pub use objects::*;
 pub use operator::*;
 pub use process::*;
 pub use proxy::*;
 pub use serde_json::{Value, json};
+pub use webhook::*;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `probe` gives `Ok`, and fails with its last `Err`.
 #[track_caller]
-pub fn wait<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
+pub fn wait<T, E: Debug>(what: &str, probe: impl FnMut() -> Result<T, E>) -> T {
+    wait_up_to(PATIENCE, what, probe)
+}
+
+#[track_caller]
+pub fn wait_up_to<T, E: Debug>(patience: Duration, what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
     let started = Instant::now();
     loop {
         match probe() {
             Ok(value) => return value,
             Err(last) => {
-                assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}; last saw {last:#?}")
+                assert!(started.elapsed() < patience, "gave up waiting for {what}; last saw {last:#?}")
             }
         }
         std::thread::sleep(Duration::from_millis(100));

@@ -14,6 +14,8 @@ pub const IN_TREE: &str = "kubernetes.io/aws-ebs";
 pub const TAINT: &str = "ebs.csi.aws.com/agent-not-ready";
 pub const MANAGED: &str = "volumeguard.dev/managed-topology";
 pub const INJECTED: &str = "volumeguard.dev/injected-taints";
+pub const ALLOW: &str = "volumeguard.dev/allow-node-replacement";
+pub const PINNED: &str = "volumeguard.dev/pin-zones";
 pub const MIGRATED: &str = "volumeguard.dev/migrated-from";
 
 pub trait With {
@@ -57,7 +59,7 @@ pub fn ignored() -> Value {
 }
 
 pub fn replaceable() -> Value {
-    annotations(json!({"volumeguard.dev/allow-node-replacement": "true"}))
+    annotations(json!({ALLOW: "true"}))
 }
 
 pub fn is_default() -> Value {
@@ -105,6 +107,20 @@ pub fn pool(name: &str) -> Value {
     let node_class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
     object("karpenter.sh/v1", "NodePool", name)
         .with(template(json!({"nodeClassRef": node_class, "requirements": []})))
+}
+
+pub fn node_claim(name: &str, pool_name: &str) -> Value {
+    object("karpenter.sh/v1", "NodeClaim", name)
+        .with(labels(json!({"karpenter.sh/nodepool": pool_name})))
+        .with(spec(pool("")["spec"]["template"]["spec"].clone()))
+}
+
+pub fn efs_taint() -> Value {
+    json!({"key": "efs.csi.aws.com/agent-not-ready", "effect": "NoSchedule"})
+}
+
+pub fn policy_taints(taints: Value) -> Value {
+    json!({"nodePools": {"startupTaints": taints}})
 }
 
 pub fn node_class(name: &str, zones: &[&str]) -> Value {
@@ -162,6 +178,11 @@ pub fn driver() -> Value {
     workload("DaemonSet", "ebs-csi-node", plugin("v1.64.0")).with(template(
         json!({"nodeSelector": {"kubernetes.io/os": "linux"}, "tolerations": [{"operator": "Exists"}]}),
     ))
+}
+
+/// It tolerates no taint.
+pub fn daemon_set(name: &str) -> Value {
+    workload("DaemonSet", name, json!({"name": "main", "image": "registry.example/main:v1"}))
 }
 
 pub fn autoscaler(version: &str) -> Value {

@@ -100,7 +100,7 @@ pub struct Intercepted {
 }
 
 impl Intercepted {
-    fn send_on(&self) -> io::Result<TcpStream> {
+    pub fn send_on(&self) -> io::Result<TcpStream> {
         let mut server = TcpStream::connect(&self.upstream)?;
         write!(server, "{}\r\nconnection: close\r\n\r\n{}", self.head.trim_end(), self.body)?;
         Ok(server)

@@ -1,0 +1,83 @@
+//! What Karpenter launches a node from. A pool's template and a NodeClaim have these fields in common.
+
+use serde::Deserialize;
+
+use crate::api::{Labels, Requirement, Str, Taint, names};
+use crate::snapshot::Kind;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LaunchSpec {
+    /// The labels that the node gets.
+    pub labels: Labels,
+    pub requirements: Vec<Requirement>,
+    pub taints: Vec<Taint>,
+    /// `None` when the object has no such list.
+    pub startup_taints: Option<Vec<Taint>>,
+    pub node_class: Str,
+    /// False for EKS Auto Mode and other clouds.
+    pub is_aws: bool,
+}
+
+impl LaunchSpec {
+    pub fn startup_taints(&self) -> &[Taint] {
+        self.startup_taints.as_deref().unwrap_or_default()
+    }
+
+    pub fn has_lasting_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// A key that stands twice, in either list and with any effect, makes Karpenter launch nothing.
+    pub fn has_taint_key(&self, key: &str) -> bool {
+        self.has_lasting_taint(key) || self.startup_taints().iter().any(|taint| taint.key == key)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WireLaunchSpec {
+    pub(super) requirements: Vec<Requirement>,
+    pub(super) taints: Vec<Taint>,
+    pub(super) startup_taints: Option<Vec<Taint>>,
+    pub(super) node_class_ref: NodeClassRef,
+}
+
+impl WireLaunchSpec {
+    pub(super) fn with_labels(self, labels: Labels) -> LaunchSpec {
+        LaunchSpec {
+            labels,
+            requirements: self.requirements,
+            taints: self.taints,
+            startup_taints: self.startup_taints,
+            is_aws: self.node_class_ref.is_aws(),
+            node_class: self.node_class_ref.name,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct NodeClassRef {
+    group: Str,
+    api_version: Str,
+    kind: Str,
+    name: Str,
+}
+
+impl NodeClassRef {
+    /// Whether it has all that the API server requires of a NodePool at this version.
+    pub(super) fn is_whole(&self, api_version: &str) -> bool {
+        let needs_type = api_version.ends_with("/v1");
+        !self.name.is_empty() && (!needs_type || !self.group.is_empty() || !self.kind.is_empty())
+    }
+
+    fn is_aws(&self) -> bool {
+        let group =
+            if self.group.is_empty() { self.api_version.split('/').next() } else { Some(&*self.group) };
+        match group.unwrap_or_default() {
+            // Before v1 a reference may be a bare name.
+            "" => ["", Kind::NodeClass.name(), Kind::NodeTemplate.name()].contains(&self.kind.as_str()),
+            group => group == names::AWS_NODE_CLASS_GROUP,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Which program a workload runs, and in which version.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::pod::Template;
+use crate::api::{Selector, Str};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+/// A container, as far as what it runs goes.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Program {
+    pub name: Str,
+    image: String,
+    env: Vec<Variable>,
+    env_from: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Variable {
+    name: Str,
+    value: serde_json::Value,
+    value_from: Option<IgnoredAny>,
+}
+
+impl Program {
+    /// The last part of the image's repository, and its tag.
+    pub fn image(&self) -> (&str, &str) {
+        let reference = self.image.split('@').next().unwrap_or_default();
+        let last = reference.rsplit('/').next().unwrap_or_default();
+        last.split_once(':').unwrap_or((last, ""))
+    }
+
+    /// Reads a tag such as `v1.45.0-eksbuild.2`.
+    pub fn version(&self) -> Option<Version> {
+        let tag = self.image().1;
+        let mut numbers =
+            tag.trim_start_matches('v').split(['-', '+', '_']).next()?.split('.').map(str::parse);
+        Some(Version(numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next().unwrap_or(Ok(0)).ok()?))
+    }
+
+    /// Whether it may get variables that its spec does not show.
+    pub fn has_unseen_variables(&self) -> bool {
+        !self.env_from.is_empty()
+    }
+
+    pub fn sets(&self, name: &str) -> bool {
+        self.env.iter().any(|var| {
+            var.name == name && (var.value_from.is_some() || !(var.value.is_null() || var.value == ""))
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ProgramSpec {
+    pub replicas: Option<usize>,
+    pub selector: Selector,
+    pub template: Template<Program>,
+}

@@ -25,19 +25,33 @@ pub fn young() -> Value {
 pub fn snapshot(objects: &[Value]) -> Snapshot {
     let mut snapshot = Snapshot::default();
     for object in objects {
-        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
-        snapshot.add(api_version, kind, object.to_string().as_bytes(), "default", None).unwrap();
+        let (api_version, kind) = (
+            object["apiVersion"].as_str().unwrap(),
+            object["kind"].as_str().unwrap(),
+        );
+        snapshot
+            .add(
+                api_version,
+                kind,
+                object.to_string().as_bytes(),
+                "default",
+                None,
+            )
+            .unwrap();
     }
     snapshot.close();
     // As in a cluster, and unlike in files, a pool without NodeClaims has none.
-    snapshot.capacity.node_claims.set_state(State::Known);
-    snapshot.capacity.machines.set_state(State::Known);
+    snapshot.infrastructure.node_claims.set_state(State::Known);
+    snapshot.infrastructure.machines.set_state(State::Known);
     snapshot
 }
 
 pub fn cluster(objects: &[Value]) -> (Fleet, Workloads) {
-    let Snapshot { capacity, workloads } = snapshot(objects);
-    (Fleet::new(capacity), workloads)
+    let Snapshot {
+        infrastructure,
+        workloads,
+    } = snapshot(objects);
+    (Fleet::new(infrastructure), workloads)
 }
 
 /// A policy, the driver, a pool over zones a and b with one node in a, and a class for those zones.
@@ -60,7 +74,12 @@ pub fn base_with(objects: &[Value]) -> Vec<Value> {
 /// The same cases on every run.
 pub fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(2026);
-    proptest::test_runner::Config { cases: 512, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases: 512,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 /// Classes of both provisioners, with parameters in any letter case and topologies under any key.
@@ -75,43 +94,66 @@ pub fn classes() -> impl Strategy<Value = Value> {
         parameter(&["zone", "zones", "Zones"], &[C, "us-east-1b, us-east-1a"]),
         parameter(&["a/b~c", "tagSpecification_1"], &["x: y # z", "é"]),
     ];
-    let list = option::weighted(0.3, (select(&[ZONE, EBS_ZONE, BETA_ZONE]), subsequence(&[A, B, C], 1..=3)));
-    (select(&[IN_TREE, IN_TREE, DRIVER, "efs.csi.aws.com"]), parameters, list, any::<bool>()).prop_map(
-        |(provisioner, parameters, list, waits)| {
+    let list = option::weighted(
+        0.3,
+        (
+            select(&[ZONE, EBS_ZONE, BETA_ZONE]),
+            subsequence(&[A, B, C], 1..=3),
+        ),
+    );
+    (
+        select(&[IN_TREE, IN_TREE, DRIVER, "efs.csi.aws.com"]),
+        parameters,
+        list,
+        any::<bool>(),
+    )
+        .prop_map(|(provisioner, parameters, list, waits)| {
             let parameters: Value = parameters.into_iter().flatten().collect();
             class("c")
-                .with(json!({"provisioner": provisioner, "parameters": (parameters != json!({})).then_some(parameters)}))
+                .with(json!({
+                    "provisioner": provisioner,
+                    "parameters": (parameters != json!({})).then_some(parameters),
+                }))
                 .with(list.map_or(json!({}), |(key, zones)| topology(key, &zones)))
                 .with(if waits { json!({}) } else { immediate() })
-        },
-    )
+        })
 }
 
 /// Classes and pools, with fields that volumeguard does not know.
 pub fn manifests() -> impl Strategy<Value = Value> {
     let taints = || {
         option::of(subsequence(
-            vec![json!({"key": "own", "effect": "NoSchedule", "value": "1"}), ebs_taint()],
+            vec![
+                json!({"key": "own", "effect": "NoSchedule", "value": "1"}),
+                ebs_taint(),
+            ],
             0..=2,
         ))
     };
-    let pools = (select(&["new", "general"]), taints(), taints(), any::<bool>()).prop_map(
-        |(name, taints, startup, is_old)| {
+    let pools = (
+        select(&["new", "general"]),
+        taints(),
+        taints(),
+        any::<bool>(),
+    )
+        .prop_map(|(name, taints, startup, is_old)| {
             let fields = json!({"taints": taints, "startupTaints": startup, "future": [1]});
             if is_old {
                 object("karpenter.sh/v1alpha5", "Provisioner", name).with(spec(fields))
             } else {
                 pool(name).with(template(fields))
             }
-        },
-    );
+        });
     let extras = vec![
         json!({"future": {"x": [1, "two"]}}),
         annotations(json!({"note": "a\nb\n"})),
         labels(json!({"team": "1"})),
         replaceable(),
     ];
-    (prop_oneof![3 => classes(), 1 => pools], subsequence(extras, 0..=4))
+    (
+        prop_oneof![3 => classes(), 1 => pools],
+        subsequence(extras, 0..=4),
+    )
         .prop_map(|(object, extras)| extras.into_iter().fold(object, With::with))
 }
 

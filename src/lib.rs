@@ -5,6 +5,9 @@
 // The core: synchronous, no I/O, the time as an argument.
 mod api;
 mod capacity;
+mod explain;
+mod fix;
+mod manifest;
 mod mutate;
 mod rules;
 mod snapshot;
@@ -12,6 +15,8 @@ mod snapshot;
 // The shell around it.
 mod cli;
 mod controller;
+mod migrate;
+mod operator;
 mod sources;
 mod webhook;
 

@@ -1,6 +1,8 @@
-//! Feeds the operator's watches a cluster that is larger than the API server can hold on a small machine.
+//! Feeds the operator's watches a cluster that is larger than the API server can hold on a small
+//! machine.
 //!
-//! It answers lists and watches of the generated kinds, and passes every other call to the real API server.
+//! It answers lists and watches of the generated kinds, and passes every other call to the real API
+//! server.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -26,7 +28,12 @@ pub struct Feeder {
 }
 
 fn path_of(series: &Series) -> String {
-    Cluster::collection(&series.sample.clone().with(json!({"metadata": {"namespace": null}})))
+    Cluster::collection(
+        &series
+            .sample
+            .clone()
+            .with(json!({"metadata": {"namespace": null}})),
+    )
 }
 
 impl Feeder {
@@ -39,9 +46,14 @@ impl Feeder {
         let served = feed.clone();
         let listener = intercept(upstream, move |request| served.serve(request));
         let kubeconfig = cluster.kubeconfig_with(|config| {
-            config["clusters"][0]["cluster"] = json!({"server": format!("http://{}", listener.address)})
+            config["clusters"][0]["cluster"] =
+                json!({"server": format!("http://{}", listener.address)})
         });
-        Self { feed, kubeconfig, _listener: listener }
+        Self {
+            feed,
+            kubeconfig,
+            _listener: listener,
+        }
     }
 
     /// Ends every watch as too old, and waits until each kind has been listed again.
@@ -52,48 +64,91 @@ impl Feeder {
             writeln!(
                 watch,
                 "{}",
-                json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}})
+                json!({
+                    "type": "ERROR",
+                    "object": {"kind": "Status", "code": 410, "reason": "Expired"},
+                })
             )
             .unwrap();
         }
-        until("the relist", || self.feed.watches_opened.load(SeqCst) >= before + watches.len());
+        until("the relist", || {
+            self.feed.watches_opened.load(SeqCst) >= before + watches.len()
+        });
     }
 
     /// Deletes one pod without a volume, and adds it again.
     pub fn churn(&self, step: usize) {
         let pods = self.feed.series.last().unwrap();
-        let (pod, watches) = (pods.json(step % pods.count), self.feed.watches.lock().unwrap());
-        let events =
-            format!("{{\"type\":\"DELETED\",\"object\":{pod}}}\n{{\"type\":\"ADDED\",\"object\":{pod}}}\n");
-        (&watches[&path_of(pods)]).write_all(events.as_bytes()).unwrap();
+        let (pod, watches) = (
+            pods.json(step % pods.count),
+            self.feed.watches.lock().unwrap(),
+        );
+        let events = format!(
+            "{{\"type\":\"DELETED\",\"object\":{pod}}}\n{{\"type\":\"ADDED\",\"object\":{pod}}}\n"
+        );
+        (&watches[&path_of(pods)])
+            .write_all(events.as_bytes())
+            .unwrap();
     }
 }
 
 impl Feed {
     fn serve(&self, mut request: Intercepted) -> io::Result<()> {
-        let (path, query) =
-            request.head.split(' ').nth(1).and_then(|target| target.split_once('?')).unwrap_or_default();
-        let series: Vec<_> = self.series.iter().filter(|series| path_of(series) == path).collect();
+        let (path, query) = request
+            .head
+            .split(' ')
+            .nth(1)
+            .and_then(|target| target.split_once('?'))
+            .unwrap_or_default();
+        let series: Vec<_> = self
+            .series
+            .iter()
+            .filter(|series| path_of(series) == path)
+            .collect();
         if series.is_empty() {
             return request.forward();
         }
+        // The operator checks that watches deliver by watching one object from its beginning.
+        if query.contains("watch=true") && query.contains("metadata.name") {
+            let event = format!("{{\"type\":\"ADDED\",\"object\":{}}}\n", series[0].json(0));
+            return request.answer(200, &event);
+        }
         if query.contains("watch=true") {
-            request.client.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n")?;
-            self.watches.lock().unwrap().insert(path.to_owned(), request.client);
+            request
+                .client
+                .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n")?;
+            self.watches
+                .lock()
+                .unwrap()
+                .insert(path.to_owned(), request.client);
             self.watches_opened.fetch_add(1, SeqCst);
             return Ok(());
         }
-        let number =
-            |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok());
+        let number = |name: &str| {
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok())
+        };
         let (start, limit) = (number("continue=").unwrap_or(0), number("limit=").unwrap());
-        let all = series.iter().flat_map(|series| (0..series.count).map(move |index| (series, index)));
-        let page: Vec<_> = all.skip(start).take(limit).map(|(series, index)| series.json(index)).collect();
-        let next = if page.len() == limit { (start + limit).to_string() } else { String::new() };
+        let all = series
+            .iter()
+            .flat_map(|series| (0..series.count).map(move |index| (series, index)));
+        let page: Vec<_> = all
+            .skip(start)
+            .take(limit)
+            .map(|(series, index)| series.json(index))
+            .collect();
+        let next = if page.len() == limit {
+            (start + limit).to_string()
+        } else {
+            String::new()
+        };
         let metadata = json!({"resourceVersion": "1", "continue": next});
         request.answer(
             200,
             &format!(
-                "{{\"kind\":\"List\",\"apiVersion\":\"v1\",\"metadata\":{metadata},\"items\":[{}]}}",
+                "{{\"kind\":\"List\",\"apiVersion\":\"v1\",\"metadata\":{metadata},\"items\":\
+                 [{}]}}",
                 page.join(",")
             ),
         )

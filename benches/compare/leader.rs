@@ -21,14 +21,19 @@ fn wait_for_verdict(cluster: &Cluster, operator: &Operator, nodes: usize) {
     until("the violations", || {
         (operator.metric("violations{") - generate::stranded(nodes) as f64).abs() < 0.5
     });
-    becomes(&json!({"errors": generate::stranded(nodes), "warnings": 0, "infos": 0}), || {
-        cluster.status()["summary"].clone()
-    });
+    becomes(
+        &json!({"errors": generate::stranded(nodes), "warnings": 0, "infos": 0}),
+        || cluster.status()["summary"].clone(),
+    );
 }
 
 fn cpu_seconds(process: &Process) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
-    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    stat.split(' ')
+        .skip(13)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+        .sum()
 }
 
 /// Replaces pods at a steady rate, for a fixed number of them.
@@ -37,7 +42,8 @@ fn churn(feeder: &Feeder, seconds: usize) {
     for step in 0..seconds * PODS_A_SECOND {
         feeder.churn(step);
         std::thread::sleep(
-            Duration::from_secs_f64(step as f64 / PODS_A_SECOND as f64).saturating_sub(started.elapsed()),
+            Duration::from_secs_f64(step as f64 / PODS_A_SECOND as f64)
+                .saturating_sub(started.elapsed()),
         );
     }
 }
@@ -55,14 +61,24 @@ impl Fed {
         let cluster = start();
         let (kubectl, upstream) = cluster.plain_http(&cluster.kubeconfig_of("volumeguard"));
         let feeder = Feeder::start(&cluster, &upstream, nodes);
-        let operator = cluster.operator_with(|command| command.env("KUBECONFIG", &feeder.kubeconfig));
+        let operator =
+            cluster.operator_with(|command| command.env("KUBECONFIG", &feeder.kubeconfig));
         cluster.condition("Ready", "True", "");
         wait_for_verdict(&cluster, &operator, nodes);
-        Self { operator, feeder, _kubectl: kubectl, cluster }
+        Self {
+            operator,
+            feeder,
+            _kubectl: kubectl,
+            cluster,
+        }
     }
 
     fn load(&self) -> Load<'_> {
-        Load { cluster: &self.cluster, address: &self.operator.webhook, path: "/mutate" }
+        Load {
+            cluster: &self.cluster,
+            address: &self.operator.webhook,
+            path: "/mutate",
+        }
     }
 
     /// Under churn: ms for one evaluation, percent of a core, and writes to the status.
@@ -74,29 +90,52 @@ impl Fed {
                 .iter()
                 .filter(|write| write["objectRef"]["subresource"] == "status")
                 .count();
-            let evaluation =
-                |part: &str| self.operator.metric(&format!("evaluation_duration_seconds_{part}"));
-            [evaluation("sum"), evaluation("count"), cpu_seconds(&self.operator.process), writes as f64]
+            let evaluation = |part: &str| {
+                self.operator
+                    .metric(&format!("evaluation_duration_seconds_{part}"))
+            };
+            [
+                evaluation("sum"),
+                evaluation("count"),
+                cpu_seconds(&self.operator.process),
+                writes as f64,
+            ]
         };
         let before = read();
         churn(&self.feeder, seconds);
         let after = read();
-        let [time, evaluations, cpu, writes] = std::array::from_fn(|index| after[index] - before[index]);
-        [time / evaluations * 1e3, cpu / seconds as f64 * 100.0, writes]
+        let [time, evaluations, cpu, writes] =
+            std::array::from_fn(|index| after[index] - before[index]);
+        [
+            time / evaluations * 1e3,
+            cpu / seconds as f64 * 100.0,
+            writes,
+        ]
     }
 }
 
 pub fn fed() {
     let (large, tiny) = (Fed::start(5000), Fed::start(5));
     let [with_many, with_few] = alternate(9, &[&large, &tiny], |fed| fed.load().run(1, 1));
-    compare("Median review latency with 5,000 nodes, against 5", with_many[1], with_few[1], "ms");
+    compare(
+        "Median review latency with 5,000 nodes, against 5",
+        with_many[1],
+        with_few[1],
+        "ms",
+    );
     drop(tiny);
 
     let tenth = Fed::start(500);
     let [full, small] = alternate(3, &[&large, &tenth], |fed| fed.churned(CHURN_SECONDS / 3));
-    compare("One evaluation of 5,000 nodes, against 500", full[0], small[0], "ms");
+    compare(
+        "One evaluation of 5,000 nodes, against 500",
+        full[0],
+        small[0],
+        "ms",
+    );
     println!(
-        "With {PODS_A_SECOND} pods replaced a second: {:.0}% of a core, and {} writes to the status.",
+        "With {PODS_A_SECOND} pods replaced a second: {:.0}% of a core, and {} writes to the \
+         status.",
         full[1], full[2]
     );
     drop(tenth);
@@ -106,7 +145,12 @@ pub fn fed() {
             large.load().run(1, 5)
         })
     });
-    compare("p99 of a review during that churn, against none", busy[2], idle[2], "ms");
+    compare(
+        "p99 of a review during that churn, against none",
+        busy[2],
+        idle[2],
+        "ms",
+    );
 
     large.feeder.force_relist();
     large.churned(5);
@@ -124,14 +168,23 @@ pub fn stored() {
         cluster.put(&object("v1", "Namespace", &format!("team-{index}")));
     }
     for series in generate::cluster(NODES) {
-        eprintln!("storing {} objects of kind {}", series.count, text(&series.sample["kind"]));
+        eprintln!(
+            "storing {} objects of kind {}",
+            series.count,
+            text(&series.sample["kind"])
+        );
         let next = AtomicUsize::new(0);
         let store = || {
-            while let Some(index) = Some(next.fetch_add(1, SeqCst)).filter(|index| *index < series.count) {
+            while let Some(index) =
+                Some(next.fetch_add(1, SeqCst)).filter(|index| *index < series.count)
+            {
                 let object = serde_json::from_str::<Value>(&series.json(index)).unwrap();
-                let object = object
-                    .with(json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}}));
-                cluster.request("POST", &Cluster::collection(&object), &object).unwrap();
+                let object = object.with(json!({
+                    "metadata": {"resourceVersion": null, "uid": null, "managedFields": null},
+                }));
+                cluster
+                    .request("POST", &Cluster::collection(&object), &object)
+                    .unwrap();
                 if object["kind"] == "Pod" {
                     cluster
                         .request(
@@ -148,13 +201,16 @@ pub fn stored() {
     let operator = cluster.operator();
     wait_for_verdict(&cluster, &operator, NODES);
     cluster.restart(|| {
-        until("the watches to break", || operator.metric("source_healthy{source=\"nodes\"}") < 1.0)
+        until("the watches to break", || {
+            operator.metric("source_healthy{source=\"nodes\"}") < 1.0
+        })
     });
     cluster.change_policy(&json!({"gracePeriod": "9m"}));
     cluster.condition("Ready", "True", "");
     wait_for_verdict(&cluster, &operator, NODES);
     println!(
-        "The leader's peak with 1,000 nodes, 30,000 pods and 10,000 volumes, stored, a relist included: {:.0} MiB",
+        "The leader's peak with 1,000 nodes, 30,000 pods and 10,000 volumes, stored, a relist \
+         included: {:.0} MiB",
         peak_mib(&operator.process)
     );
 }

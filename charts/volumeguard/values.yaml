@@ -21,7 +21,8 @@ replicaCount: 2
 webhook:
   # The container's port. With hostNetwork, choose one that is free on the nodes.
   port: 9443
-  # For classes and pools. The webhook fails open, so this is the longest that each call to it can delay a write.
+  # For classes and pools. Both the mutating and the validating webhook fail open after this long, so together
+  # they can delay a write by twice this.
   timeoutSeconds: 3
   # Run the class and pool rules on each write. denyErrors needs this.
   validate: true

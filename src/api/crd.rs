@@ -8,13 +8,18 @@ use super::{names, policy::VolumePolicy};
 pub fn crd() -> Value {
     let mut crd = json!(VolumePolicy::crd());
     let version = &mut crd["spec"]["versions"][0];
-    let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
+    let column =
+        |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     version["additionalPrinterColumns"] = json!([
         column("Mode", "string", ".spec.mode"),
         column("Zones", "string", ".status.zones"),
         column("Errors", "integer", ".status.summary.errors"),
         column("Warnings", "integer", ".status.summary.warnings"),
-        column("Compliant", "string", ".status.conditions[?(@.type==\"Compliant\")].status"),
+        column(
+            "Compliant",
+            "string",
+            ".status.conditions[?(@.type==\"Compliant\")].status"
+        ),
         column("Heartbeat", "date", ".status.lastHeartbeatTime"),
         column("Age", "date", ".metadata.creationTimestamp"),
     ]);
@@ -22,7 +27,8 @@ pub fn crd() -> Value {
     let schema = &mut version["schema"]["openAPIV3Schema"];
     schema["x-kubernetes-validations"] = json!([{
         "rule": format!("self.metadata.name == '{}'", names::POLICY_NAME),
-        "message": "metadata.name must be 'default': a cluster has one policy, so that no two can disagree about an object",
+        "message": "metadata.name must be 'default': a cluster has one policy, so that no two \
+                    can disagree about an object",
     }]);
     if let Some(root) = schema.as_object_mut() {
         root.shift_remove("required");
@@ -38,5 +44,20 @@ pub fn crd() -> Value {
             field.shift_remove("default");
         }
     }
+    unwrap_descriptions(&mut crd);
     crd
+}
+
+/// Descriptions come from doc comments, whose line breaks `kubectl explain` would keep.
+fn unwrap_descriptions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(unwrap_descriptions),
+        Value::Object(fields) => {
+            if let Some(Value::String(description)) = fields.get_mut("description") {
+                *description = description.replace('\n', " ");
+            }
+            fields.values_mut().for_each(unwrap_descriptions);
+        }
+        _ => {}
+    }
 }

@@ -16,7 +16,10 @@ pub struct Labels(Arc<[(Str, Str)]>);
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&Str> {
         // Sets are short and their keys differ in length, so a scan beats a search.
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     pub fn is_true(&self, key: &str) -> bool {
@@ -37,7 +40,11 @@ impl FromIterator<(Str, Str)> for Labels {
             pairs.sort_by(|a, b| a.0.cmp(&b.0));
             pairs.dedup_by(|a, b| a.0 == b.0);
         }
-        if pairs.is_empty() { Self::default() } else { Self(pairs.into()) }
+        if pairs.is_empty() {
+            Self::default()
+        } else {
+            Self(pairs.into())
+        }
     }
 }
 
@@ -93,12 +100,19 @@ pub struct Requirement {
 
 fn selector_operators(schema: &mut schemars::Schema) {
     schema.remove("default");
-    schema.insert("enum".into(), serde_json::json!(["In", "NotIn", "Exists", "DoesNotExist"]));
+    schema.insert(
+        "enum".into(),
+        serde_json::json!(["In", "NotIn", "Exists", "DoesNotExist"]),
+    );
 }
 
 impl Requirement {
     pub fn one_of(key: &str, values: impl IntoIterator<Item = Str>) -> Self {
-        Self { key: key.into(), operator: Operator::In, values: values.into_iter().collect() }
+        Self {
+            key: key.into(),
+            operator: Operator::In,
+            values: values.into_iter().collect(),
+        }
     }
 
     /// Whether a label with this value, or its absence, meets the requirement.
@@ -159,8 +173,13 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.matches(labels))
     }
 }
 
@@ -177,16 +196,22 @@ impl FromStr for Selector {
         let match_expressions = parts
             .filter(|_| !source.trim().is_empty())
             .map(|part| {
-                requirement(part.trim()).ok_or_else(|| format!("{:?} is not a label selector", part.trim()))
+                requirement(part.trim())
+                    .ok_or_else(|| format!("{:?} is not a label selector", part.trim()))
             })
             .collect::<Result<_, _>>()?;
-        Ok(Self { match_expressions, ..Self::default() })
+        Ok(Self {
+            match_expressions,
+            ..Self::default()
+        })
     }
 }
 
 fn requirement(part: &str) -> Option<Requirement> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-    let (negated, part) = part.strip_prefix('!').map_or((false, part), |rest| (true, rest.trim()));
+    let (negated, part) = part
+        .strip_prefix('!')
+        .map_or((false, part), |rest| (true, rest.trim()));
     let (key, rest) = part.split_at(part.find(|c| !is_word(c)).unwrap_or(part.len()));
     let rest = rest.trim();
     let after = |sign: &str| rest.strip_prefix(sign).map(|value| vec![value]);
@@ -205,7 +230,10 @@ fn requirement(part: &str) -> Option<Requirement> {
         (true, false) => return None,
         (false, true) => (Operator::Exists, vec![]),
         (false, false) => [
-            (Operator::In, after("==").or_else(|| after("=")).or_else(|| set("in"))),
+            (
+                Operator::In,
+                after("==").or_else(|| after("=")).or_else(|| set("in")),
+            ),
             (Operator::NotIn, after("!=").or_else(|| set("notin"))),
             (Operator::Gt, after(">")),
             (Operator::Lt, after("<")),
@@ -215,7 +243,11 @@ fn requirement(part: &str) -> Option<Requirement> {
     };
     let values: Vec<Str> = values.iter().map(|value| value.trim().into()).collect();
     let valid = !key.is_empty() && values.iter().all(|value| value.chars().all(is_word));
-    valid.then(|| Requirement { key: key.into(), operator, values })
+    valid.then(|| Requirement {
+        key: key.into(),
+        operator,
+        values,
+    })
 }
 
 #[cfg(test)]
@@ -224,12 +256,22 @@ mod tests {
 
     #[test]
     fn selectors_read_as_kubectl_reads_them() {
-        let selector: Selector = "a=b, c != d,e in (f, g),h notin (i),j,!k,l==m,n>1".parse().unwrap();
+        let selector: Selector = "a=b, c != d,e in (f, g),h notin (i),j,!k,l==m,n>1"
+            .parse()
+            .unwrap();
         assert_eq!(
             text::join(&selector.match_expressions, ";"),
             "a=b;c notin (d);e in (f, g);h notin (i);j;!k;l=m;n>1"
         );
-        for bad in ["a=b,", "a b", "a in b", "=b", "!a=b", "a=b c", "{\"a\":\"b\"}"] {
+        for bad in [
+            "a=b,",
+            "a b",
+            "a in b",
+            "=b",
+            "!a=b",
+            "a=b c",
+            "{\"a\":\"b\"}",
+        ] {
             assert!(bad.parse::<Selector>().is_err(), "{bad}");
         }
     }

@@ -1,10 +1,13 @@
-//! Every label, annotation and driver name, once.
+//! Every label and annotation, once. Those of a CSI driver are in its row of the table of drivers.
+
+use super::Driver;
 
 pub const GROUP: &str = "volumeguard.dev";
 pub const POLICY_NAME: &str = "default";
 /// The field manager of the operator's writes.
 pub const MANAGER: &str = "volumeguard";
-/// The field manager of a class that `migrate` has created and not yet handed back to its old managers.
+/// The field manager of a class that `migrate` has created and not yet handed back to its old
+/// managers.
 pub const MIGRATE_MANAGER: &str = "volumeguard-migrate";
 
 // Set by users.
@@ -25,22 +28,18 @@ pub const PROBE_CLASS: &str = "volumeguard-probe";
 pub const PROBE_STAMP: &str = "volumeguard.dev/probed";
 
 // Provisioners and their parameters.
-pub const IN_TREE: &str = "kubernetes.io/aws-ebs";
-pub const DRIVER: &str = "ebs.csi.aws.com";
 pub const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 pub const CSI_PARAMETER_PREFIX: &str = "csi.storage.k8s.io/";
 pub const CSI_FSTYPE: &str = "csi.storage.k8s.io/fstype";
 pub const AUTO_IOPS: &str = "allowAutoIOPSPerGBIncrease";
-pub const TAG_PARAMETER_PREFIX: &str = "tagSpecification";
 
-// The driver.
-pub const DRIVER_CONTAINER: &str = "ebs-plugin";
-pub const STARTUP_TAINT: &str = "ebs.csi.aws.com/agent-not-ready";
+// What the kubelet records of CSI drivers.
 pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
 pub const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
 
 // The node's network, without which the driver cannot reach the API server.
-/// The names that kube-proxy and the common network plugins give their DaemonSets, containers or images.
+/// The names that kube-proxy and the common network plugins give their DaemonSets, containers or
+/// images.
 pub const NETWORK_PROGRAMS: [&str; 17] = [
     "kube-proxy",
     "aws-node",
@@ -65,19 +64,10 @@ pub const CNI_FOLDERS: [&str; 2] = ["/etc/cni", "/opt/cni"];
 
 // Topology.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
-pub const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
-pub const ZONE_KEYS: [&str; 3] = [ZONE, EBS_ZONE, BETA_ZONE];
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
-pub const OUTPOST_KEYS: [&str; 4] = [
-    OUTPOST_ID,
-    "topology.ebs.csi.aws.com/region",
-    "topology.ebs.csi.aws.com/partition",
-    "topology.ebs.csi.aws.com/account-id",
-];
-pub const OUTPOST_ID: &str = "topology.ebs.csi.aws.com/outpost-id";
 
 // Nodes.
 pub const OS: &str = "kubernetes.io/os";
@@ -90,10 +80,19 @@ pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const PROVISIONER: &str = "karpenter.sh/provisioner-name";
 pub const EKS_GROUP: &str = "eks.amazonaws.com/nodegroup";
 /// The labels by which EKS, eksctl, kOps and Gardener name a node's group.
-pub const GROUP_LABELS: [&str; 4] =
-    [EKS_GROUP, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup", "worker.gardener.cloud/pool"];
+pub const GROUP_LABELS: [&str; 4] = [
+    EKS_GROUP,
+    "alpha.eksctl.io/nodegroup-name",
+    "kops.k8s.io/instancegroup",
+    "worker.gardener.cloud/pool",
+];
 /// Labels that a node gets from its instance type or its cloud, without its group naming them.
-pub const INSTANCE_LABELS: [&str; 4] = [ARCH, INSTANCE_TYPE, ZONE_ID, "node.kubernetes.io/windows-build"];
+pub const INSTANCE_LABELS: [&str; 4] = [
+    ARCH,
+    INSTANCE_TYPE,
+    ZONE_ID,
+    "node.kubernetes.io/windows-build",
+];
 pub const KARPENTER_LABEL_PREFIXES: [&str; 2] = ["karpenter.sh/", "karpenter.k8s.aws/"];
 pub const EKS_GROUP_DETAILS: [&str; 4] = [
     "eks.amazonaws.com/capacityType",
@@ -102,9 +101,8 @@ pub const EKS_GROUP_DETAILS: [&str; 4] = [
     "eks.amazonaws.com/sourceLaunchTemplateVersion",
 ];
 /// Old spellings of node labels, with today's.
-pub const LABEL_ALIASES: [(&str, &str); 6] = [
+const LABEL_ALIASES: [(&str, &str); 5] = [
     (BETA_ZONE, ZONE),
-    (EBS_ZONE, ZONE),
     (BETA_REGION, REGION),
     ("beta.kubernetes.io/os", OS),
     ("beta.kubernetes.io/arch", ARCH),
@@ -135,19 +133,31 @@ pub const PASSING_TAINT_PREFIXES: [&str; 18] = [
 pub const STARTUP_TAINT_SUFFIX: &str = "/agent-not-ready";
 
 // Classes, claims and pods.
-pub const DEFAULT_CLASS: [&str; 2] =
-    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+pub const DEFAULT_CLASS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
 pub const BETA_CLAIM_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 /// Labels that differ on every pod of a StatefulSet.
-pub const PER_POD_LABELS: [&str; 2] = ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
+pub const PER_POD_LABELS: [&str; 2] = [
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+];
 
 // Deployment tools.
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-pub const ARGO_TRACKING: [&str; 2] = ["argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance"];
-pub const FLUX_TRACKING: [&str; 2] = ["kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"];
+pub const ARGO_TRACKING: [&str; 2] = [
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/instance",
+];
+pub const FLUX_TRACKING: [&str; 2] = [
+    "kustomize.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/name",
+];
 
 // Karpenter.
 pub const AWS_NODE_CLASS_GROUP: &str = "karpenter.k8s.aws";
@@ -171,17 +181,49 @@ pub const CAPI_OWNER_NAME: &str = "cluster.x-k8s.io/owner-name";
 pub const CAPI_CLUSTER: &str = "cluster.x-k8s.io/cluster-name";
 pub const CAPI_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
 /// The domains of the Machine labels that Cluster API copies to the node.
-pub const CAPI_SYNCED_DOMAINS: [&str; 3] =
-    ["node-role.kubernetes.io", "node-restriction.kubernetes.io", "node.cluster.x-k8s.io"];
+pub const CAPI_SYNCED_DOMAINS: [&str; 3] = [
+    "node-role.kubernetes.io",
+    "node-restriction.kubernetes.io",
+    "node.cluster.x-k8s.io",
+];
 
 /// Today's spelling of a node label.
 pub fn canonical_label(key: &str) -> &str {
-    LABEL_ALIASES.iter().find(|(old, _)| *old == key).map_or(key, |(_, new)| new)
+    if Driver::is_zone_key(key) {
+        return ZONE;
+    }
+    LABEL_ALIASES
+        .iter()
+        .find(|(old, _)| *old == key)
+        .map_or(key, |(_, new)| new)
+}
+
+pub fn is_zone_key(key: &str) -> bool {
+    canonical_label(key) == ZONE
+}
+
+/// The labels that name a node's zone, the most trusted first.
+pub fn zone_keys() -> impl Iterator<Item = &'static str> {
+    [ZONE]
+        .into_iter()
+        .chain(Driver::all().map(|driver| driver.zone_key))
+        .chain([BETA_ZONE])
 }
 
 /// Whether a snapshot needs this annotation. The others can be large and are never copied.
 pub fn is_kept_annotation(key: &str) -> bool {
-    const PREFIXES: [&str; 4] = [GROUP, "cluster.x-k8s.io/", "capacity.cluster-autoscaler.", "storageclass."];
+    const PREFIXES: [&str; 4] = [
+        GROUP,
+        "cluster.x-k8s.io/",
+        "capacity.cluster-autoscaler.",
+        "storageclass.",
+    ];
     PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-        || [MIGRATED_PLUGINS, CSI_NODE_IDS, BETA_CLAIM_CLASS, SELECTED_NODE].contains(&key)
+        || [
+            MIGRATED_PLUGINS,
+            CSI_NODE_IDS,
+            BETA_CLAIM_CLASS,
+            SELECTED_NODE,
+        ]
+        .contains(&key)
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Effect, PolicyStatus, Selector, Severity, SignedDuration, Str, Taint, Timestamp, Zone, names,
+    Effect, PolicyStatus, Selector, Severity, SignedDuration, Str, Taint, Timestamp, Zone, drivers,
     parse_duration,
 };
 
@@ -20,21 +20,24 @@ use super::{
     plural = "volumepolicies",
     shortname = "vp",
     status = "PolicyStatus",
-    doc = "VolumePolicy configures volumeguard and reports what could leave a pod with an EBS volume Pending."
+    doc = "VolumePolicy configures volumeguard and reports what could leave a pod with an EBS \
+           volume Pending."
 )]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicySpec {
     /// Enforce makes changes. Warn makes no new change, and says what Enforce would do.
-    pub mode: Mode,
+    pub mode: PolicyMode,
     /// Refuse a StorageClass or NodePool write that brings in a violation of severity Error.
     pub deny_errors: bool,
     /// How long a passing state, such as a booting node or a vanished zone, is left alone.
     #[schemars(with = "String", length(max = 24), extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h))+$') && duration(self) <= duration('8760h')",
+        "rule": "self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h))+$') \
+                 && duration(self) <= duration('8760h')",
         "message": "must be a duration of at most 8760h, such as 90s, 10m or 1h30m",
     }]))]
     pub grace_period: Period,
-    /// Field managers whose objects get no new change, because they would re-create or reject a mutated object.
+    /// Field managers whose objects get no new change, because they would re-create or reject a
+    /// mutated object.
     #[schemars(length(max = 64))]
     pub skip_managers: Vec<Str>,
     /// Changes to StorageClasses.
@@ -53,9 +56,12 @@ pub struct PolicySpec {
 impl Default for PolicySpec {
     fn default() -> Self {
         Self {
-            mode: Mode::Enforce,
+            mode: PolicyMode::Enforce,
             deny_errors: false,
-            grace_period: Period { text: "10m".to_owned(), length: SignedDuration::from_mins(10) },
+            grace_period: Period {
+                text: "10m".to_owned(),
+                length: SignedDuration::from_mins(10),
+            },
             skip_managers: vec!["Terraform".into(), "HashiCorp".into()],
             storage_classes: ClassPolicy::default(),
             node_pools: PoolPolicy::default(),
@@ -67,8 +73,13 @@ impl Default for PolicySpec {
 
 impl PolicySpec {
     /// The first of an object's field managers that `skipManagers` names.
-    pub fn skipped_manager<'a>(&self, managers: impl IntoIterator<Item = &'a Str>) -> Option<&'a Str> {
-        managers.into_iter().find(|manager| self.skip_managers.contains(manager))
+    pub fn skipped_manager<'a>(
+        &self,
+        managers: impl IntoIterator<Item = &'a Str>,
+    ) -> Option<&'a Str> {
+        managers
+            .into_iter()
+            .find(|manager| self.skip_managers.contains(manager))
     }
 
     pub fn has_outlasted_grace(&self, since: Timestamp, now: Timestamp) -> bool {
@@ -77,7 +88,7 @@ impl PolicySpec {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Mode {
+pub enum PolicyMode {
     Enforce,
     Warn,
 }
@@ -96,7 +107,9 @@ impl TryFrom<String> for Period {
     fn try_from(text: String) -> Result<Self, String> {
         match parse_duration(&text).and_then(|length| length.try_into().ok()) {
             Some(length) => Ok(Self { text, length }),
-            None => Err(format!("{text:?} is not a duration such as 90s, 10m or 1h30m")),
+            None => Err(format!(
+                "{text:?} is not a duration such as 90s, 10m or 1h30m"
+            )),
         }
     }
 }
@@ -114,7 +127,8 @@ pub struct ClassPolicy {
     pub selector: Selector,
     /// Rewrite a new kubernetes.io/aws-ebs class to ebs.csi.aws.com, and translate its parameters.
     pub rewrite_provisioner: bool,
-    /// Give an EBS class without a topology the zones where node groups exist, and keep the list in step.
+    /// Give an EBS class without a topology the zones where node groups exist, and keep the list in
+    /// step.
     pub allowed_topologies: bool,
     /// Make a new Immediate EBS class WaitForFirstConsumer.
     pub wait_for_first_consumer: bool,
@@ -136,29 +150,39 @@ impl Default for ClassPolicy {
 pub struct PoolPolicy {
     /// Only pools with matching labels get new changes.
     pub selector: Selector,
-    /// Startup taints for new nodes. A new or empty pool gets them in its template. Something on the node must remove each.
+    /// Startup taints for new nodes. A new or empty pool gets them in its template. Something on
+    /// the node must remove each.
     #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
         "rule": "self.all(a, self.exists_one(b, a.key == b.key))",
         "message": "each key may be listed once",
     }]))]
     pub startup_taints: Vec<Taint>,
-    /// Add the EBS taint only where a driver DaemonSet will remove it. Set false for a cluster's first boot.
+    /// Add the EBS taint only where a driver DaemonSet will remove it. Set false for a cluster's
+    /// first boot.
     pub require_driver: bool,
-    /// Add the startup taints to each new NodeClaim of a pool that lacks them, which replaces no node.
+    /// Add the startup taints to each new NodeClaim of a pool that lacks them, which replaces no
+    /// node.
     pub taint_new_nodes: bool,
 }
 
-const EBS_TAINT: Taint = Taint {
-    key: Str::new_static(names::STARTUP_TAINT),
-    value: Str::new_static(""),
-    effect: Effect::NoExecute,
-};
+/// A driver's startup taint with the effect that its makers recommend.
+fn recommended(key: &str) -> Taint {
+    Taint {
+        key: key.into(),
+        value: Str::default(),
+        effect: Effect::NoExecute,
+    }
+}
 
 impl Default for PoolPolicy {
     fn default() -> Self {
         Self {
             selector: Selector::default(),
-            startup_taints: vec![EBS_TAINT],
+            startup_taints: drivers::EBS
+                .startup_taint
+                .iter()
+                .map(|taint| recommended(taint.key))
+                .collect(),
             require_driver: true,
             taint_new_nodes: true,
         }
@@ -166,22 +190,21 @@ impl Default for PoolPolicy {
 }
 
 impl PoolPolicy {
-    /// The driver's taint as this policy spells it, or as upstream does.
-    pub fn ebs_taint(&self) -> Taint {
-        self.startup_taints
-            .iter()
-            .find(|taint| taint.key == names::STARTUP_TAINT)
-            .cloned()
-            .unwrap_or(EBS_TAINT)
+    /// A driver's startup taint as this policy spells it, or else as recommended.
+    pub fn taint_of(&self, key: &str) -> Taint {
+        let listed = self.startup_taints.iter().find(|taint| taint.key == key);
+        listed.cloned().unwrap_or_else(|| recommended(key))
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct GroupPolicy {
-    /// Groups that cluster-autoscaler scales. An entry overrides a discovered group of the same name.
+    /// Groups that cluster-autoscaler scales. An entry overrides a discovered group of the same
+    /// name.
     #[serde(rename = "static")]
-    #[schemars(length(max = 1000), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(length(max = 1000))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub declared: Vec<StaticGroup>,
     /// When present, read this cluster's Auto Scaling groups from AWS.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -201,7 +224,10 @@ pub struct StaticGroup {
     /// The zones where the group can launch nodes.
     #[schemars(
         length(min = 1, max = 64),
-        inner(length(max = 63), pattern(r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"))
+        inner(
+            length(max = 63),
+            pattern(r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")
+        )
     )]
     pub zones: Vec<Zone>,
     /// The labels of its nodes that cluster-autoscaler knows of.
@@ -248,6 +274,10 @@ pub struct RuleSettings {
 
 impl Default for RuleSettings {
     fn default() -> Self {
-        Self { enabled: true, severity: None, exclude: Vec::new() }
+        Self {
+            enabled: true,
+            severity: None,
+            exclude: Vec::new(),
+        }
     }
 }

@@ -2,10 +2,14 @@
 
 use std::fmt;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{SignedDuration, Str, Timestamp, Zone};
+
+/// The most bytes of a message in the status or in an Event.
+pub const MAX_MESSAGE: usize = 1024;
 
 /// What volumeguard did and found. Each list holds at most 200 entries.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,8 +18,8 @@ pub struct PolicyStatus {
     /// The generation of the spec that this status answers.
     #[serde(default)]
     pub observed_generation: i64,
-    /// When the leader last confirmed this status. It does so every minute, so a time more than three minutes ago
-    /// means that the status is stale.
+    /// When the leader last confirmed this status. It does so every minute, so a time more than
+    /// three minutes ago means that the status is stale.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub last_heartbeat_time: Option<Timestamp>,
@@ -48,29 +52,32 @@ impl PolicyStatus {
     const STALE_AFTER: SignedDuration = SignedDuration::from_mins(3);
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.name == name)
+        self.conditions
+            .iter()
+            .find(|condition| condition.type_ == name)
     }
 
     pub fn is_stale(&self, now: Timestamp) -> bool {
-        self.last_heartbeat_time.is_none_or(|time| now.duration_since(time) > Self::STALE_AFTER)
+        self.last_heartbeat_time
+            .is_none_or(|time| now.duration_since(time) > Self::STALE_AFTER)
     }
 
     /// What the leader's last probe found.
-    pub fn webhook(&self) -> WebhookReach {
-        match self.condition(WebhookReach::CONDITION) {
-            Some(condition) if condition.status != ConditionStatus::True => WebhookReach::Unknown,
-            Some(condition) if condition.reason == WebhookReach::WITHOUT_NODE_CLAIMS => {
-                WebhookReach::WithoutNodeClaims
+    pub fn webhook(&self) -> WebhookState {
+        match self.condition(WebhookState::CONDITION) {
+            Some(condition) if condition.status != "True" => WebhookState::Unknown,
+            Some(condition) if condition.reason == WebhookState::WITHOUT_NODE_CLAIMS => {
+                WebhookState::WithoutNodeClaims
             }
-            Some(_) => WebhookReach::Full,
-            None => WebhookReach::Unknown,
+            Some(_) => WebhookState::Full,
+            None => WebhookState::Unknown,
         }
     }
 }
 
 /// How far the API server is known to call the webhook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WebhookReach {
+pub enum WebhookState {
     /// It is not installed, not running or not reached, or the input does not tell.
     Unknown,
     /// For classes and pools. Its configuration leaves NodeClaims out.
@@ -78,37 +85,10 @@ pub enum WebhookReach {
     Full,
 }
 
-impl WebhookReach {
+impl WebhookState {
     pub const CONDITION: &str = "WebhookReachable";
     /// The condition's reason for [`Self::WithoutNodeClaims`].
     pub const WITHOUT_NODE_CLAIMS: &str = "ProbeStampedWithoutNodeClaims";
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ConditionStatus {
-    True,
-    False,
-    Unknown,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    /// The condition's name.
-    #[serde(rename = "type")]
-    pub name: String,
-    /// Whether it holds.
-    pub status: ConditionStatus,
-    /// The cause, in one word.
-    pub reason: String,
-    /// The cause, and what to do about it.
-    pub message: String,
-    /// When the status last changed.
-    #[schemars(extend("format" = "date-time"))]
-    pub last_transition_time: String,
-    /// The generation of the spec that this condition answers.
-    #[serde(default)]
-    pub observed_generation: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -124,7 +104,9 @@ pub struct GroupStatus {
     pub nodes: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct ObjectRef {
     /// The object's kind.
     pub kind: Str,
@@ -142,7 +124,9 @@ impl fmt::Display for ObjectRef {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Change {
     Provisioner,
     AllowedTopologies,
@@ -151,7 +135,9 @@ pub enum Change {
 }
 
 /// Ordered so that what needs a person comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum MutationState {
     Waiting,
     Declined,
@@ -171,7 +157,9 @@ pub struct Mutation {
 }
 
 /// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Severity {
     Error,
     Warning,
@@ -200,6 +188,23 @@ pub struct Violation {
     pub message: String,
     /// The command or edit that mends it.
     pub remedy: String,
+    /// The remedy's commands, as whole lines of shell to run in order. Read the remedy first.
+    #[serde(default)]
+    pub commands: Vec<String>,
+    /// The claim that is affected, if there is exactly one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<ClaimRef>,
+    /// The workload that is affected, if it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<ObjectRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ClaimRef {
+    /// The PersistentVolumeClaim's namespace.
+    pub namespace: Str,
+    /// Its name.
+    pub name: Str,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

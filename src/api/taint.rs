@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Str, names};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Effect {
     NoExecute,
     NoSchedule,
@@ -26,17 +28,24 @@ impl Effect {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Taint {
     /// The taint's key.
     #[schemars(
         length(min = 1, max = 316),
-        pattern(r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")
+        pattern(
+            r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"
+        )
     )]
     pub key: Str,
     /// The taint's value, if it has one.
     #[serde(default, skip_serializing_if = "str::is_empty")]
-    #[schemars(length(max = 63), pattern(r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$"))]
+    #[schemars(
+        length(max = 63),
+        pattern(r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")
+    )]
     pub value: Str,
     /// What the taint does to pods that do not tolerate it.
     pub effect: Effect,
@@ -47,8 +56,14 @@ impl Taint {
     pub fn parse(text: &str) -> Option<Self> {
         let (pair, effect) = text.trim().rsplit_once(':')?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        let effect = Effect::ALL.into_iter().find(|known| known.as_str() == effect)?;
-        Some(Self { key: key.into(), value: value.into(), effect })
+        let effect = Effect::ALL
+            .into_iter()
+            .find(|known| known.as_str() == effect)?;
+        Some(Self {
+            key: key.into(),
+            value: value.into(),
+            effect,
+        })
     }
 
     /// `key:effect`, which identifies a taint within a list.
@@ -61,29 +76,40 @@ impl Taint {
         marker.split(',').any(|id| id == self.id())
     }
 
-    /// Whether the taint goes away by itself, so that it says nothing of where a pod can run tomorrow.
+    /// Whether the taint goes away by itself, so that it says nothing of where a pod can run
+    /// tomorrow.
     pub fn is_passing(&self) -> bool {
         self.key.ends_with(names::STARTUP_TAINT_SUFFIX)
-            || names::PASSING_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+            || names::PASSING_TAINT_PREFIXES
+                .iter()
+                .any(|prefix| self.key.starts_with(prefix))
     }
 
     pub fn repels(&self, tolerations: &[Toleration]) -> bool {
         self.effect != Effect::PreferNoSchedule
-            && !tolerations.iter().any(|toleration| toleration.tolerates(self))
+            && !tolerations
+                .iter()
+                .any(|toleration| toleration.tolerates(self))
     }
 }
 
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
+        write!(
+            f,
+            "{}{equals}{}:{}",
+            self.key,
+            self.value,
+            self.effect.as_str()
+        )
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
-    key: Str,
+    pub key: Str,
     operator: Str,
     value: Str,
     effect: Str,
@@ -91,11 +117,22 @@ pub struct Toleration {
 
 impl Toleration {
     pub fn of_everything() -> Self {
-        Self { operator: "Exists".into(), ..Self::default() }
+        Self {
+            operator: "Exists".into(),
+            ..Self::default()
+        }
     }
 
     fn tolerates(&self, taint: &Taint) -> bool {
-        let order = || Some(taint.value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
+        let order = || {
+            Some(
+                taint
+                    .value
+                    .parse::<i64>()
+                    .ok()?
+                    .cmp(&self.value.parse().ok()?),
+            )
+        };
         (self.effect.is_empty() || self.effect == taint.effect.as_str())
             && (self.key.is_empty() || self.key == taint.key)
             && match self.operator.as_str() {

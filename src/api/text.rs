@@ -1,17 +1,6 @@
-//! Helpers for messages that a person reads, and for commands that a person pastes.
+//! Helpers for messages that a person reads.
 
-use std::borrow::Cow;
 use std::fmt::{Display, Write};
-
-/// Quotes a word for a POSIX shell, so that a name from the cluster stays text in a command.
-pub fn quote(word: &str) -> Cow<'_, str> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@+".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''")).into()
-    }
-}
 
 /// Joins names with commas, and counts those past the sixth.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -25,7 +14,7 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    let mut joined = String::with_capacity(64);
+    let mut joined = String::new();
     for (index, item) in items.into_iter().enumerate() {
         _ = write!(joined, "{}{item}", if index == 0 { "" } else { separator });
     }
@@ -45,22 +34,33 @@ pub fn truncate(text: &mut String, max: usize) {
     }
 }
 
-/// Replaces control characters, which could drive a terminal or void an HTTP warning.
-pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control(), " ")
+/// Whether a character could drive a terminal, start a line, reorder one, or void an HTTP warning.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn printable(text: impl Into<String>) -> String {
+    let text: String = text.into();
+    if text.contains(is_unprintable) {
+        text.replace(is_unprintable, " ")
+    } else {
+        text
+    }
+}
+
+/// Puts free text from an object in quotes unless it is one word, so that it is not read as our
+/// own.
+pub fn cite(text: &str) -> String {
+    if text.contains(char::is_whitespace) {
+        format!("{text:?}")
+    } else {
+        text.to_owned()
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn quoting_keeps_hostile_names_as_text() {
-        assert_eq!(quote("eks-a.b/c"), "eks-a.b/c");
-        assert_eq!(quote("a b; $(id)"), "'a b; $(id)'");
-        assert_eq!(quote("it's"), r"'it'\''s'");
-        assert_eq!(quote(""), "''");
-    }
 
     #[test]
     fn long_lists_and_texts_are_cut() {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::discover::karpenter;
 use super::label_space::Fit;
 use super::{Fleet, Host, Misfit, NodeGroup};
-use crate::api::{Str, Taint, Zone, Zones, names};
-use crate::snapshot::{DaemonSet, LaunchSpec, Object, Pool, Version};
+use crate::api::{Driver, Str, Taint, Version, Zone, Zones, names};
+use crate::snapshot::{DaemonSet, LaunchSpec, Object, Pool};
 
 /// Whether the driver would run on some nodes and remove the startup taint.
 #[derive(Debug, PartialEq)]
@@ -27,69 +27,138 @@ pub struct NewNodes<'a> {
     /// One group for each operating system, since each has DaemonSets of its own.
     groups: Vec<NodeGroup>,
     zones: Zones,
+    startup_taints: Vec<Taint>,
 }
 
 impl<'a> NewNodes<'a> {
     pub fn new(fleet: &'a Fleet, pool: &Object<Pool>, launch: &LaunchSpec) -> Self {
         let (group, _) = karpenter::launched_from(pool, launch, &fleet.snapshot, &BTreeMap::new());
-        let systems: BTreeSet<Str> = group.labels.values(names::OS).into_iter().flatten().cloned().collect();
+        let systems: BTreeSet<Str> = group
+            .labels
+            .values(names::OS)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
         let with_system = |system: Str| {
             let mut group = group.clone();
             group.labels.set(names::OS, [system]);
             group
         };
         let groups = systems.into_iter().map(with_system).collect();
-        let zones = if group.zones.is_empty() { Zones::from([Zone::new("")]) } else { group.zones };
-        Self { fleet, groups, zones }
+        let zones = if group.zones.is_empty() {
+            Zones::from([Zone::new("")])
+        } else {
+            group.zones
+        };
+        Self {
+            fleet,
+            groups,
+            zones,
+            startup_taints: launch.startup_taints().to_vec(),
+        }
     }
 
     fn hosts(&self) -> impl Iterator<Item = Host<'_>> {
-        self.groups.iter().flat_map(|group| self.zones.iter().map(move |zone| Host::Group { group, zone }))
+        self.groups.iter().flat_map(|group| {
+            self.zones
+                .iter()
+                .map(move |zone| Host::Group { group, zone })
+        })
     }
 
     /// Whether the driver would run on every one of them if they also carried `taint`.
-    pub fn coverage(&self, taint: Option<&Taint>) -> Coverage {
+    pub fn coverage(&self, driver: &'static Driver, taint: Option<&Taint>) -> Coverage {
         if !self.fleet.snapshot.daemon_sets.is_whole() {
             return Coverage::Unknown;
         }
-        let mut drivers: Vec<_> = self.fleet.snapshot.drivers().collect();
-        // The Linux DaemonSet's name sorts before the Windows one's, and its reason is the one to give.
-        drivers.sort_by_key(|(daemon_set, driver)| (driver.keeps_taint.is_some(), &daemon_set.meta.key));
+        let mut plugins: Vec<_> = self.fleet.snapshot.plugins(driver).collect();
+        // The Linux DaemonSet's name sorts before the Windows one's, and its reason is the one to
+        // give.
+        plugins.sort_by_key(|(daemon_set, plugin)| {
+            (plugin.keeps_taint.is_some(), &daemon_set.meta.key)
+        });
         let (mut oldest, mut keeps_taint) = (None, None);
         for host in self.hosts() {
             let objection = |daemon_set: &Object<DaemonSet>| {
-                let repelled = taint.filter(|taint| taint.repels(&daemon_set.placement.tolerations));
-                let misfit =
-                    host.takes(&daemon_set.placement, Fit::Yes).err().or(repelled.map(Misfit::Taint))?;
-                Some(format!("DaemonSet {} does not fit its nodes ({misfit})", daemon_set.meta.key))
+                let repelled =
+                    taint.filter(|taint| taint.repels(&daemon_set.placement.tolerations));
+                let misfit = host
+                    .takes(&daemon_set.placement, Fit::Yes)
+                    .err()
+                    .or(repelled.map(Misfit::Taint))?;
+                Some(format!(
+                    "DaemonSet {} does not fit its nodes ({misfit})",
+                    daemon_set.meta.key
+                ))
             };
-            let Some((daemon_set, driver)) =
-                drivers.iter().find(|(daemon_set, _)| objection(daemon_set).is_none())
+            let Some((daemon_set, plugin)) = plugins
+                .iter()
+                .find(|(daemon_set, _)| objection(daemon_set).is_none())
             else {
-                let reason = drivers.first().and_then(|(daemon_set, _)| objection(daemon_set));
-                return Coverage::Lacking(
-                    reason.unwrap_or_else(|| "the cluster has no EBS driver DaemonSet".to_owned()),
-                );
+                let reason = plugins
+                    .first()
+                    .and_then(|(daemon_set, _)| objection(daemon_set));
+                return Coverage::Lacking(reason.unwrap_or_else(|| {
+                    format!("the cluster has no {} driver DaemonSet", driver.title)
+                }));
             };
-            oldest = oldest.into_iter().chain(driver.version).min();
-            if let Some(reason) = &driver.keeps_taint {
-                keeps_taint =
-                    Some(format!("DaemonSet {} does not remove the taint ({reason})", daemon_set.meta.key));
+            oldest = oldest.into_iter().chain(plugin.version).min();
+            if let Some(reason) = &plugin.keeps_taint {
+                keeps_taint = Some(format!(
+                    "DaemonSet {} does not remove the taint ({reason})",
+                    daemon_set.meta.key
+                ));
             }
         }
         keeps_taint.map_or(Coverage::Runs(oldest), Coverage::KeepsTaint)
     }
 
-    /// Names kube-proxy or a network plugin, if `taint` is all that would keep it off one of the nodes. Without a
-    /// network nothing there reaches the API server, so the taint would stay for good.
-    pub fn network_blocked_by(&self, taint: &Taint) -> Option<String> {
-        let is_blocked = |daemon_set: &&Object<DaemonSet>| {
-            daemon_set.driver.is_none()
-                && taint.repels(&daemon_set.placement.tolerations)
-                && self.hosts().any(|host| host.takes(&daemon_set.placement, Fit::Unknown).is_ok())
+    /// Names a DaemonSet that the remover of `taint` waits for, and that the taint itself would
+    /// keep off a node.
+    pub fn deadlock(&self, taint: &Taint) -> Option<String> {
+        let may_run = |daemon_set: &DaemonSet| {
+            self.hosts()
+                .any(|host| host.takes(&daemon_set.placement, Fit::Unknown).is_ok())
         };
-        let blocked = self.fleet.snapshot.daemon_sets.iter().filter(is_blocked);
-        let key = blocked.map(|daemon_set| &daemon_set.meta.key).min()?;
-        Some(format!("the node's network needs DaemonSet {key}, which does not tolerate the taint"))
+        let kept_off = self.fleet.snapshot.daemon_sets.iter().filter(|daemon_set| {
+            daemon_set.plugin.is_none()
+                && taint.repels(&daemon_set.placement.tolerations)
+                && may_run(daemon_set)
+        });
+        let reason = |daemon_set: &Object<DaemonSet>| {
+            let key = &daemon_set.meta.key;
+            // Without a network nothing on the node reaches the API server.
+            if daemon_set.is_network {
+                return Some(format!(
+                    "the node's network needs DaemonSet {key}, which does not tolerate the taint"
+                ));
+            }
+            let (driver, _) = Driver::removing(&taint.key)?;
+            let holds_driver_back = |other: &&Taint| {
+                self.fleet
+                    .snapshot
+                    .plugins(driver)
+                    .any(|(own, _)| other.repels(&own.placement.tolerations) && may_run(own))
+            };
+            let is_named = |other: &&Taint| {
+                daemon_set
+                    .placement
+                    .tolerations
+                    .iter()
+                    .any(|named| named.key == other.key)
+            };
+            let other = self
+                .startup_taints
+                .iter()
+                .filter(is_named)
+                .find(holds_driver_back)?;
+            Some(format!(
+                "the driver waits for startup taint {} to go, and DaemonSet {key}, which may be \
+                 what removes that, does not tolerate the taint",
+                other.key
+            ))
+        };
+        kept_off.filter_map(reason).min()
     }
 }

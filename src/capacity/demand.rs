@@ -2,8 +2,10 @@
 
 use super::label_space::Fit;
 use super::{Fleet, Horizon, Host, Misfit};
-use crate::api::{Str, names};
-use crate::snapshot::{BindingMode, Claim, Class, Object, Placement, Shared, Volume};
+use crate::api::{Driver, Str, drivers, names};
+use crate::snapshot::{
+    BindingMode, Claim, Class, Key, Object, Placement, Shared, Volume, VolumeTopology,
+};
 
 #[derive(Clone)]
 pub enum Need<'a> {
@@ -26,32 +28,39 @@ pub enum Need<'a> {
 }
 
 impl<'a> Need<'a> {
-    pub fn is_ebs(&self) -> bool {
+    /// The driver whose disk it is or will be, if that is one of ours.
+    pub fn driver(&self) -> Option<&'static Driver> {
         match self {
-            Self::Bound { volume, .. } => volume.ebs_id().is_some(),
-            Self::Unbound { class, .. } => class.is_some_and(|class| class.is_ebs()),
-            Self::Inline(_) => true,
-            Self::Lost(_) | Self::Missing(_) => false,
+            Self::Bound { volume, .. } => volume.disk.as_ref().map(|disk| disk.driver),
+            Self::Unbound { class, .. } => class.and_then(|class| class.driver()),
+            Self::Inline(_) => Some(drivers::AWS_ELASTIC_BLOCK_STORE),
+            Self::Lost(_) | Self::Missing(_) => None,
         }
+    }
+
+    pub fn is_disk(&self) -> bool {
+        self.driver().is_some()
     }
 
     pub fn claim(&self) -> Option<&'a Object<Claim>> {
         match *self {
-            Self::Bound { claim, .. } | Self::Unbound { claim, .. } | Self::Lost(claim) => Some(claim),
+            Self::Bound { claim, .. } | Self::Unbound { claim, .. } | Self::Lost(claim) => {
+                Some(claim)
+            }
             Self::Inline(_) | Self::Missing(_) => None,
         }
     }
 
-    pub fn ebs_volume(&self) -> Option<&'a Object<Volume>> {
+    pub fn bound_disk(&self) -> Option<&'a Object<Volume>> {
         match *self {
-            Self::Bound { volume, .. } => volume.ebs_id().and(Some(volume)),
+            Self::Bound { volume, .. } => volume.disk.is_some().then_some(volume),
             _ => None,
         }
     }
 
     fn check(&self, host: Host<'a>, horizon: Horizon) -> Result<(), Misfit<'a>> {
         match *self {
-            _ if horizon == Horizon::Lasting && !self.is_ebs() => Ok(()),
+            _ if horizon == Horizon::Lasting && !self.is_disk() => Ok(()),
             Self::Bound { claim, .. } | Self::Unbound { claim, .. }
                 if horizon == Horizon::Now && claim.meta.deleting =>
             {
@@ -61,36 +70,67 @@ impl<'a> Need<'a> {
             Self::Lost(claim) => Err(Misfit::ClaimMissing(claim.name())),
             Self::Missing(name) => Err(Misfit::ClaimMissing(name)),
             Self::Bound { volume, .. } => {
-                let reached = host.has_affinity(&volume.topology) && host.has_zone_labels(&volume.topology);
-                if reached { Ok(()) } else { Err(Misfit::Volume(volume)) }
-            }
-            Self::Unbound { claim, class, ref offers } => {
-                let key = &claim.meta.key;
-                let waits = |class: &&Object<Class>| class.binding_mode == BindingMode::WaitForFirstConsumer;
-                let class = class.filter(|class| horizon == Horizon::Lasting || waits(class));
-                let class = class.ok_or(Misfit::ClaimUnbound(key))?;
-                let selected = claim.unbound.as_ref().and_then(|wish| wish.selected_node.as_ref());
-                match selected.filter(|_| horizon == Horizon::Now) {
-                    Some(name) if !matches!(host, Host::Node { node, .. } if node.name() == name) => {
-                        return Err(Misfit::ClaimTied(key, name));
-                    }
-                    None if offers.iter().any(|volume| host.has_affinity(&volume.topology)) => return Ok(()),
-                    _ => {}
+                let reached =
+                    host.has_affinity(&volume.topology) && host.has_zone_labels(&volume.topology);
+                if reached {
+                    Ok(())
+                } else {
+                    Err(Misfit::Volume(volume))
                 }
-                if class.provisioner == names::NO_PROVISIONER {
-                    return Err(Misfit::NoFreeVolume(key));
-                }
-                let terms = &class.topology.0;
-                let in_topology =
-                    terms.is_empty() || terms.iter().any(|term| !term.is_empty() && host.may_meet_all(term));
-                // The scheduler does not read an in-tree class's zone parameters, but the provisioner does.
-                let in_parameters = horizon == Horizon::Now
-                    || class
-                        .parameter_zones()
-                        .is_none_or(|zones| host.zone().is_some_and(|zone| zones.contains(zone)));
-                if in_topology && in_parameters { Ok(()) } else { Err(Misfit::ClassTopology(class)) }
             }
+            Self::Unbound {
+                claim,
+                class,
+                ref offers,
+            } => check_unbound(claim, class, offers, host, horizon),
         }
+    }
+}
+
+fn check_unbound<'a>(
+    claim: &'a Object<Claim>,
+    class: Option<&'a Object<Class>>,
+    offers: &[&'a Object<Volume>],
+    host: Host<'a>,
+    horizon: Horizon,
+) -> Result<(), Misfit<'a>> {
+    let key = &claim.meta.key;
+    let waits = |class: &&Object<Class>| class.binding_mode == BindingMode::WaitForFirstConsumer;
+    let class = class.filter(|class| horizon == Horizon::Lasting || waits(class));
+    let class = class.ok_or(Misfit::ClaimUnbound(key))?;
+    let selected = claim
+        .unbound
+        .as_ref()
+        .and_then(|unbound| unbound.selected_node.as_ref());
+    match selected.filter(|_| horizon == Horizon::Now) {
+        Some(name) if !matches!(host, Host::Node { node, .. } if node.name() == name) => {
+            return Err(Misfit::ClaimTied(key, name));
+        }
+        None if offers
+            .iter()
+            .any(|volume| host.has_affinity(&volume.topology)) =>
+        {
+            return Ok(());
+        }
+        _ => {}
+    }
+    if class.provisioner == names::NO_PROVISIONER {
+        return Err(Misfit::NoFreeVolume(key));
+    }
+    let terms = &class.topology.0;
+    let in_topology = terms.is_empty()
+        || terms
+            .iter()
+            .any(|term| !term.is_empty() && host.may_meet_all(term));
+    // The scheduler does not read an in-tree class's zone parameters, but the provisioner does.
+    let in_parameters = horizon == Horizon::Now
+        || class
+            .parameter_zones()
+            .is_none_or(|zones| host.zone().is_some_and(|zone| zones.contains(zone)));
+    if in_topology && in_parameters {
+        Ok(())
+    } else {
+        Err(Misfit::ClassTopology(class))
     }
 }
 
@@ -101,15 +141,20 @@ pub struct Demand<'a> {
 }
 
 impl<'a> Demand<'a> {
-    pub fn has_ebs(&self) -> bool {
-        self.needs.iter().any(Need::is_ebs)
+    pub fn has_disk(&self) -> bool {
+        self.needs.iter().any(Need::is_disk)
     }
 
     /// The same pod with only some of its volumes.
     pub fn only(&self, keep: impl Fn(&Need<'a>) -> bool) -> Self {
         Self {
             placement: self.placement,
-            needs: self.needs.iter().filter(|need| keep(need)).cloned().collect(),
+            needs: self
+                .needs
+                .iter()
+                .filter(|need| keep(need))
+                .cloned()
+                .collect(),
         }
     }
 
@@ -121,32 +166,68 @@ impl<'a> Demand<'a> {
         horizon: Horizon,
     ) -> impl Iterator<Item = Misfit<'a>> {
         let placement: &'a Placement = self.placement;
-        // The scheduler does not ask whether a node has the driver, but a pod cannot start without it.
+        // The scheduler does not ask whether a node has the driver, but a pod cannot start without
+        // it.
         let needs_driver = horizon == Horizon::Lasting || matches!(host, Host::Group { .. });
-        let lacks_driver = move || needs_driver && self.has_ebs() && !fleet.runs_driver(host);
+        let drivers = self
+            .needs
+            .iter()
+            .filter_map(Need::driver)
+            .filter(move |_| needs_driver);
         self.needs
             .iter()
             .filter_map(move |need| need.check(host, horizon).err())
-            .chain(std::iter::once_with(move || host.is_selected(placement, Fit::Unknown).err()).flatten())
+            .chain(
+                std::iter::once_with(move || host.is_selected(placement, Fit::Unknown).err())
+                    .flatten(),
+            )
             .chain(std::iter::once_with(move || host.is_tolerated(placement).err()).flatten())
-            .chain(std::iter::once_with(move || lacks_driver().then_some(Misfit::NoDriver)).flatten())
+            .chain(
+                drivers
+                    .filter(move |driver| !fleet.runs_driver(host, driver))
+                    .take(1)
+                    .map(Misfit::NoDriver),
+            )
     }
 
     pub fn fits(&self, fleet: &'a Fleet, host: Host<'a>, horizon: Horizon) -> bool {
         self.misfits(fleet, host, horizon).next().is_none()
     }
 
-    /// Equal for two demands that have the same lasting fit everywhere. Shared values compare by address.
-    pub(super) fn shape(&self) -> Vec<usize> {
-        fn address<T>(value: &T) -> usize {
-            std::ptr::from_ref(value).addr()
-        }
-        let need = |need: &Need| match need {
-            Need::Bound { volume, .. } => address(&*volume.topology),
-            Need::Unbound { class: Some(class), offers, .. } if offers.is_empty() => address(*class),
-            Need::Unbound { claim, .. } => address(*claim),
-            Need::Inline(_) | Need::Lost(_) | Need::Missing(_) => 0,
+    pub fn key(&self) -> DemandKey<'a> {
+        let of_disk = |need: &Need<'a>| {
+            let key = match *need {
+                Need::Bound { volume, .. } => NeedKey::Bound(&volume.topology),
+                Need::Unbound {
+                    class: Some(class),
+                    ref offers,
+                    ..
+                } if offers.is_empty() => NeedKey::New(class.name()),
+                Need::Unbound { claim, .. } => NeedKey::Offered(&claim.meta.key),
+                Need::Inline(_) | Need::Lost(_) | Need::Missing(_) => NeedKey::Anywhere,
+            };
+            Some((need.driver()?, key))
         };
-        self.needs.iter().filter(|need| need.is_ebs()).map(need).chain([address(&**self.placement)]).collect()
+        DemandKey {
+            placement: self.placement,
+            disks: self.needs.iter().filter_map(of_disk).collect(),
+        }
     }
+}
+
+/// Equal for two demands that have the same lasting fit everywhere.
+#[derive(PartialEq, Eq, Hash)]
+pub struct DemandKey<'a> {
+    placement: &'a Shared<Placement>,
+    disks: Vec<(&'static Driver, NeedKey<'a>)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum NeedKey<'a> {
+    Bound(&'a Shared<VolumeTopology>),
+    /// A volume that the class of this name is still to make.
+    New(&'a Str),
+    /// This claim could bind existing volumes, so it shares its fit with no other.
+    Offered(&'a Key),
+    Anywhere,
 }

@@ -4,22 +4,33 @@ use std::fmt;
 
 use super::NodeGroup;
 use super::label_space::Fit;
-use crate::api::{Effect, Requirement, Str, Taint, Zone, names, text};
-use crate::snapshot::{Class, CsiNode, Key, Node, Object, Placement, Term, Volume, VolumeTopology};
+use crate::api::{Driver, Effect, Requirement, Str, Taint, Zone, names, text};
+use crate::snapshot::{
+    Class, CsiNode, Key, Node, NodeIndex, NodeSelectorTerm, Object, Placement, Volume,
+    VolumeTopology,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Horizon {
     /// What kube-scheduler would decide this second.
     Now,
-    /// What will hold once nodes have booted, drained or recovered. Only EBS volumes count.
+    /// What will hold once nodes have booted, drained or recovered. Only disks count.
     Lasting,
 }
 
 /// A node, or the node that a group would launch in one zone.
 #[derive(Clone, Copy)]
 pub enum Host<'a> {
-    Node { node: &'a Object<Node>, csi: Option<&'a CsiNode>, position: usize, horizon: Horizon },
-    Group { group: &'a NodeGroup, zone: &'a Zone },
+    Node {
+        node: &'a Object<Node>,
+        csi: Option<&'a CsiNode>,
+        index: NodeIndex,
+        horizon: Horizon,
+    },
+    Group {
+        group: &'a NodeGroup,
+        zone: &'a Zone,
+    },
 }
 
 /// Why a host does not fit.
@@ -37,8 +48,12 @@ pub enum Misfit<'a> {
     ClaimTied(&'a Key, &'a Str),
     NoFreeVolume(&'a Key),
     VolumeTaken(&'a Str),
-    NoDriver,
-    AttachLimit { used: usize, wanted: usize, limit: usize },
+    NoDriver(&'static Driver),
+    AttachLimit {
+        used: usize,
+        wanted: usize,
+        limit: usize,
+    },
     Short(&'static str),
     SpreadKey(&'a Str),
     SpreadSkew(&'a Str),
@@ -52,23 +67,47 @@ impl fmt::Display for Misfit<'_> {
             Self::Taint(taint) => write!(f, "taint {taint} is not tolerated"),
             Self::Cordoned => write!(f, "is cordoned"),
             Self::Volume(volume) => match volume.topology.zones() {
-                Some(zones) => write!(f, "cannot reach volume {} in {}", volume.name(), text::list(zones)),
-                None => write!(f, "does not match the node affinity of volume {}", volume.name()),
+                Some(zones) => write!(
+                    f,
+                    "cannot reach volume {} in {}",
+                    volume.name(),
+                    text::list(zones)
+                ),
+                None => write!(
+                    f,
+                    "does not match the node affinity of volume {}",
+                    volume.name()
+                ),
             },
-            Self::ClassTopology(class) => write!(f, "is outside the topology of class {}", class.name()),
+            Self::ClassTopology(class) => {
+                write!(f, "is outside the topology of class {}", class.name())
+            }
             Self::ClaimMissing(name) => write!(f, "claim {name} or its volume does not exist"),
             Self::ClaimDeleting(claim) => write!(f, "claim {} is being deleted", claim.name),
             Self::ClaimUnbound(claim) => write!(f, "claim {} must be bound first", claim.name),
-            Self::ClaimTied(claim, node) => write!(f, "claim {} is tied to node {node}", claim.name),
+            Self::ClaimTied(claim, node) => {
+                write!(f, "claim {} is tied to node {node}", claim.name)
+            }
             Self::NoFreeVolume(claim) => write!(f, "has no free volume for claim {}", claim.name),
-            Self::VolumeTaken(name) => write!(f, "{name} is in use by another pod and cannot be shared"),
-            Self::NoDriver => write!(f, "does not run the EBS driver"),
-            Self::AttachLimit { used, wanted, limit } => {
-                write!(f, "uses {used} of {limit} attachment slots, and the pod needs {wanted}")
+            Self::VolumeTaken(name) => {
+                write!(f, "{name} is in use by another pod and cannot be shared")
+            }
+            Self::NoDriver(driver) => write!(f, "does not run the {} driver", driver.title),
+            Self::AttachLimit {
+                used,
+                wanted,
+                limit,
+            } => {
+                write!(
+                    f,
+                    "uses {used} of {limit} attachment slots, and the pod needs {wanted}"
+                )
             }
             Self::Short(resource) => write!(f, "has too little {resource} left"),
-            Self::SpreadKey(key) => write!(f, "lacks the spread constraint's label {key}"),
-            Self::SpreadSkew(key) => write!(f, "would exceed maxSkew over {key}"),
+            Self::SpreadKey(key) => {
+                write!(f, "lacks the spread constraint's label {}", text::cite(key))
+            }
+            Self::SpreadSkew(key) => write!(f, "would exceed maxSkew over {}", text::cite(key)),
         }
     }
 }
@@ -91,7 +130,11 @@ impl<'a> Host<'a> {
         match self {
             Self::Group { group, zone } => group.meets(zone, wanted),
             // The driver adds its own zone label only once it has started.
-            Self::Node { node, horizon: Horizon::Lasting, .. } if wanted.key == names::EBS_ZONE => {
+            Self::Node {
+                node,
+                horizon: Horizon::Lasting,
+                ..
+            } if Driver::is_zone_key(&wanted.key) => {
                 wanted.accepts(node.zone.as_ref().map(AsRef::as_ref)).into()
             }
             Self::Node { node, .. } => wanted.matches(&node.labels).into(),
@@ -99,7 +142,9 @@ impl<'a> Host<'a> {
     }
 
     pub(super) fn may_meet_all(self, wanted: &[Requirement]) -> bool {
-        wanted.iter().all(|requirement| self.meets(requirement) != Fit::No)
+        wanted
+            .iter()
+            .all(|requirement| self.meets(requirement) != Fit::No)
     }
 
     fn name(self) -> Option<&'a str> {
@@ -115,19 +160,28 @@ impl<'a> Host<'a> {
         self.is_tolerated(placement)
     }
 
-    pub(super) fn is_selected(self, placement: &'a Placement, least: Fit) -> Result<(), Misfit<'a>> {
-        let labels = |wanted: &'a [Requirement]| match wanted.iter().find(|r| self.meets(r) < least) {
+    pub(super) fn is_selected(
+        self,
+        placement: &'a Placement,
+        least: Fit,
+    ) -> Result<(), Misfit<'a>> {
+        let labels = |wanted: &'a [Requirement]| match wanted.iter().find(|r| self.meets(r) < least)
+        {
             Some(unmet) => Err(Misfit::Label(unmet)),
             None => Ok(()),
         };
-        let term = |term: &'a Term| {
+        let term = |term: &'a NodeSelectorTerm| {
             let is_empty = term.labels.is_empty() && term.fields.is_empty();
             if is_empty || !term.fields.iter().all(|field| field.accepts(self.name())) {
                 return Err(Misfit::OtherNode);
             }
             labels(&term.labels)
         };
-        if placement.pinned.as_deref().is_some_and(|pinned| Some(pinned) != self.name()) {
+        if placement
+            .pinned
+            .as_deref()
+            .is_some_and(|pinned| Some(pinned) != self.name())
+        {
             return Err(Misfit::OtherNode);
         }
         labels(&placement.selector)?;
@@ -161,13 +215,22 @@ impl<'a> Host<'a> {
 
     /// The VolumeBinding plugin's check of a volume's node affinity.
     pub fn has_affinity(self, topology: &VolumeTopology) -> bool {
-        let migrated = match self {
-            Self::Node { csi, horizon, .. } => csi.map_or(horizon == Horizon::Lasting, |csi| csi.migrated),
+        let is_migrated = |driver: &Driver| match self {
+            Self::Node { csi: Some(csi), .. } => csi.migrated.contains(&driver),
+            Self::Node {
+                csi: None, horizon, ..
+            } => horizon == Horizon::Lasting,
             Self::Group { .. } => true,
         };
-        let terms = topology.translated.as_ref().filter(|_| migrated).or(topology.affinity.as_ref());
+        let translated = topology
+            .translated
+            .as_ref()
+            .filter(|(driver, _)| is_migrated(driver));
+        let terms = translated
+            .map(|(_, terms)| terms)
+            .or(topology.affinity.as_ref());
         // The scheduler shows a volume's terms a node without a name, so their fields never count.
-        let matches = |term: &Term| {
+        let matches = |term: &NodeSelectorTerm| {
             !(term.labels.is_empty() && term.fields.is_empty()) && self.may_meet_all(&term.labels)
         };
         terms.is_none_or(|terms| terms.iter().any(matches))
@@ -175,13 +238,22 @@ impl<'a> Host<'a> {
 
     /// The VolumeZone plugin's check of a volume's labels.
     pub(super) fn has_zone_labels(self, topology: &VolumeTopology) -> bool {
-        let Self::Node { node, .. } = self else { return self.may_meet_all(&topology.labels) };
+        let Self::Node { node, .. } = self else {
+            return self.may_meet_all(&topology.labels);
+        };
         let matches = |wanted: &Requirement| {
-            let value =
-                node.labels.get(&wanted.key).or_else(|| node.labels.get(names::canonical_label(&wanted.key)));
+            let value = node
+                .labels
+                .get(&wanted.key)
+                .or_else(|| node.labels.get(names::canonical_label(&wanted.key)));
             wanted.accepts(value.map(Str::as_str))
         };
-        let keys = [names::ZONE, names::BETA_ZONE, names::REGION, names::BETA_REGION];
+        let keys = [
+            names::ZONE,
+            names::BETA_ZONE,
+            names::REGION,
+            names::BETA_REGION,
+        ];
         topology.labels.iter().all(matches) || keys.iter().all(|key| node.labels.get(key).is_none())
     }
 }

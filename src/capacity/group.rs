@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::label_space::{Fit, LabelSpace};
-use crate::api::{Labels, Operator, Requirement, Str, Taint, Zone, Zones, names};
+use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names};
+use crate::snapshot::NodeIndex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -50,13 +51,12 @@ pub struct NodeGroup {
     pub max_size: Option<usize>,
     /// The size that its source reports, which counts nodes that have not joined yet.
     pub target: usize,
-    /// Positions in the snapshot's node table.
-    pub nodes: Vec<usize>,
+    pub nodes: Vec<NodeIndex>,
     /// Why it launches no node at all.
     pub halted: Option<&'static str>,
     /// Why it launches none for now. That passes, so its zones still count.
     pub stalled: Option<&'static str>,
-    /// EKS Auto Mode and other clouds: its nodes never run the EBS driver.
+    /// EKS Auto Mode and other clouds: its nodes run none of our drivers.
     pub is_foreign: bool,
     /// The namespace and resource of its Cluster API object.
     pub machine_group: Option<(Str, &'static str)>,
@@ -92,20 +92,30 @@ impl NodeGroup {
     }
 
     /// Whether it stands for more than the nodes that it has now.
+    /// Whether its next node may land outside `wanted`, which are some of its zones.
+    pub fn may_miss(&self, wanted: &[&Zone]) -> bool {
+        self.cannot_choose_zone() && wanted.len() < self.zones.len()
+    }
+
     pub fn can_launch(&self) -> bool {
         self.halted.is_none()
-            && (self.scaler != Scaler::None || !matches!(self.source, Source::Nodes | Source::Karpenter))
+            && (self.scaler != Scaler::None
+                || !matches!(self.source, Source::Nodes | Source::Karpenter))
     }
 
     /// cluster-autoscaler cannot choose the zone of such a group's next node.
-    pub fn is_unaimed(&self) -> bool {
+    pub fn cannot_choose_zone(&self) -> bool {
         self.scaler == Scaler::ClusterAutoscaler && self.zones.len() > 1
     }
 
     /// Whether another tool's name for a group means this one.
     pub fn is_called(&self, name: &str) -> bool {
         if let Some((namespace, _)) = &self.machine_group {
-            return name == self.name || name.split('/').skip(1).eq([namespace.as_str(), self.name.as_str()]);
+            return name == self.name
+                || name
+                    .split('/')
+                    .skip(1)
+                    .eq([namespace.as_str(), self.name.as_str()]);
         }
         self.alias.as_deref() == Some(name)
             || is_named_after(name, &self.name)
@@ -143,34 +153,51 @@ impl NodeGroup {
 
     fn gets_label_from_cloud(&self, key: &str) -> bool {
         let own_prefix = match self.source {
-            Source::Karpenter if !self.is_foreign => {
-                names::KARPENTER_LABEL_PREFIXES.iter().any(|p| key.starts_with(p))
-            }
+            Source::Karpenter if !self.is_foreign => names::KARPENTER_LABEL_PREFIXES
+                .iter()
+                .any(|p| key.starts_with(p)),
             _ => names::EKS_GROUP_DETAILS.contains(&key),
         };
         own_prefix
             || key == names::REGION
-            || names::OUTPOST_KEYS.contains(&key)
+            || Driver::is_outpost_key(key)
             || names::INSTANCE_LABELS.contains(&key)
     }
 }
 
-/// A region's name ends with the first number in its zones' names, Local Zones and Wavelength included.
+/// A region's name ends with the first number in its zones' names, Local Zones and Wavelength
+/// included.
 pub fn region_of(zone: &Zone) -> Option<&str> {
     let name: &str = zone.as_ref();
     let digit = name.find(|c: char| c.is_ascii_digit())?;
-    let end = name[digit..].find(|c: char| !c.is_ascii_digit()).map_or(name.len(), |length| digit + length);
+    let end = name[digit..]
+        .find(|c: char| !c.is_ascii_digit())
+        .map_or(name.len(), |length| digit + length);
     Some(&name[..end])
 }
 
-/// Whether `long` is the name that EKS, eksctl, kOps, Gardener or Cluster API gives the cloud's side of `short`.
+/// Whether `long` is the name that EKS, eksctl, kOps, Gardener or Cluster API gives the cloud's
+/// side of `short`.
 fn is_named_after(long: &str, short: &str) -> bool {
     let is_id = |id: &str| id.len() == 36 && id.parse::<uuid::Uuid>().is_ok();
-    let eks = || long.strip_prefix("eks-")?.strip_prefix(short)?.strip_prefix('-');
-    let eksctl = || long.strip_prefix("eksctl-")?.rsplit_once("-NodeGroup-")?.0.strip_suffix(short);
+    let eks = || {
+        long.strip_prefix("eks-")?
+            .strip_prefix(short)?
+            .strip_prefix('-')
+    };
+    let eksctl = || {
+        long.strip_prefix("eksctl-")?
+            .rsplit_once("-NodeGroup-")?
+            .0
+            .strip_suffix(short)
+    };
     let gardener = || {
         let (pool, index) = long.rsplit_once("-z")?;
-        index.parse::<u8>().ok().and(pool.strip_suffix(short)).filter(|shoot| shoot.contains("shoot--"))
+        index
+            .parse::<u8>()
+            .ok()
+            .and(pool.strip_suffix(short))
+            .filter(|shoot| shoot.contains("shoot--"))
     };
     long == short
         || eks().is_some_and(is_id)

@@ -33,11 +33,17 @@ impl LabelSpace {
     }
 
     pub fn narrow(&mut self, requirement: &Requirement) {
-        self.0.entry(names::canonical_label(&requirement.key).into()).or_default().push(requirement.clone());
+        self.0
+            .entry(names::canonical_label(&requirement.key).into())
+            .or_default()
+            .push(requirement.clone());
     }
 
     pub fn set(&mut self, key: &str, values: impl IntoIterator<Item = Str>) {
-        self.0.insert(names::canonical_label(key).into(), vec![Requirement::one_of(key, values)]);
+        self.0.insert(
+            names::canonical_label(key).into(),
+            vec![Requirement::one_of(key, values)],
+        );
     }
 
     pub fn constrains(&self, key: &str) -> bool {
@@ -49,31 +55,50 @@ impl LabelSpace {
     }
 
     pub fn allows(&self, key: &str, value: &str) -> bool {
-        self.requirements(key).iter().all(|requirement| requirement.accepts(Some(value)))
+        self.requirements(key)
+            .iter()
+            .all(|requirement| requirement.accepts(Some(value)))
     }
 
     /// The values that a key can take, if they can be listed.
     pub fn values<'a>(&'a self, key: &'a str) -> Option<impl Iterator<Item = &'a Str>> {
         let all = self.requirements(key);
-        let listed = all.iter().find(|r| matches!(r.operator, Operator::In | Operator::DoesNotExist))?;
-        Some(listed.values.iter().filter(move |value| self.allows(key, value)))
+        let listed = all
+            .iter()
+            .find(|r| matches!(r.operator, Operator::In | Operator::DoesNotExist))?;
+        Some(
+            listed
+                .values
+                .iter()
+                .filter(move |value| self.allows(key, value)),
+        )
     }
 
     /// Whether a node with this key, in today's spelling, meets a requirement.
     pub fn meets(&self, key: &str, wanted: &Requirement) -> Fit {
         let own = self.requirements(key);
-        if own.iter().any(|requirement| requirement.operator == Operator::DoesNotExist) {
+        if own
+            .iter()
+            .any(|requirement| requirement.operator == Operator::DoesNotExist)
+        {
             return wanted.accepts(None).into();
         }
         if let Some(values) = self.values(key) {
             let fits = values.map(|value| Fit::from(wanted.accepts(Some(value))));
-            return fits.reduce(|a, b| if a == b { a } else { Fit::Unknown }).unwrap_or(Fit::No);
+            return fits
+                .reduce(|a, b| if a == b { a } else { Fit::Unknown })
+                .unwrap_or(Fit::No);
         }
         let possible = match wanted.operator {
-            // The driver's chart keeps it off a few rare instance types. That must not rule out every pool.
+            // The driver's chart keeps it off a few rare instance types. That must not rule out
+            // every pool.
             Operator::NotIn if key == names::INSTANCE_TYPE => return Fit::Yes,
-            Operator::NotIn if wanted.values.iter().all(|value| !self.allows(key, value)) => return Fit::Yes,
-            Operator::Exists if !own.is_empty() || [names::ARCH, names::INSTANCE_TYPE].contains(&key) => {
+            Operator::NotIn if wanted.values.iter().all(|value| !self.allows(key, value)) => {
+                return Fit::Yes;
+            }
+            Operator::Exists
+                if !own.is_empty() || [names::ARCH, names::INSTANCE_TYPE].contains(&key) =>
+            {
                 return Fit::Yes;
             }
             Operator::Exists | Operator::NotIn => true,
@@ -82,8 +107,8 @@ impl LabelSpace {
             Operator::Gt | Operator::Lt | Operator::Gte | Operator::Lte => {
                 // If two ranges overlap, they do so next to one of their bounds.
                 let bounds = own.iter().chain([wanted]).filter_map(Requirement::bound);
-                let mut near =
-                    bounds.flat_map(|bound| [bound.saturating_sub(1), bound, bound.saturating_add(1)]);
+                let mut near = bounds
+                    .flat_map(|bound| [bound.saturating_sub(1), bound, bound.saturating_add(1)]);
                 near.any(|number| {
                     let number = number.to_string();
                     self.allows(key, &number) && wanted.accepts(Some(&number))

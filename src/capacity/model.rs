@@ -6,9 +6,12 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::slots::Slots;
-use super::{Demand, Fleet, Horizon, Host, Misfit, Need, NodeGroup, Usage, usage};
+use super::{Demand, DemandKey, Fleet, Horizon, Host, Misfit, Need, NodeGroup, Usage, usage};
 use crate::api::{Str, Zone};
-use crate::snapshot::{Claim, Class, Mount, Object, Placement, Pod, Resources, Shared, Volume, Workloads};
+use crate::snapshot::{
+    ByNode, Claim, Class, Mount, NodeIndex, Object, Placement, Pod, Resources, Shared, Volume,
+    Workloads,
+};
 
 /// Indexes are built on first use, so a model that judges one class costs nothing to make.
 pub struct Model<'a> {
@@ -18,8 +21,8 @@ pub struct Model<'a> {
     slots: OnceCell<Slots<'a>>,
     usages: OnceCell<Vec<Usage<'a>>>,
     pods_by_namespace: OnceCell<HashMap<&'a Str, Vec<&'a Object<Pod>>>>,
-    load: OnceCell<Vec<(Resources, usize)>>,
-    reaches: RefCell<HashMap<Vec<usize>, Rc<Reach<'a>>>>,
+    load: OnceCell<ByNode<(Resources, usize)>>,
+    reaches: RefCell<HashMap<DemandKey<'a>, Rc<Reach<'a>>>>,
 }
 
 /// Where a demand fits for good. Thousands of pods share a few of these.
@@ -34,11 +37,20 @@ pub struct Reach<'a> {
 impl<'a> Reach<'a> {
     /// The groups that have a fitting node now.
     pub fn occupied(&self) -> &[&'a NodeGroup] {
-        let fits = |&position: &usize| {
-            self.demand.fits(self.fleet, self.fleet.node(position, Horizon::Lasting), Horizon::Lasting)
+        let fits = |&index: &NodeIndex| {
+            self.demand.fits(
+                self.fleet,
+                self.fleet.node(index, Horizon::Lasting),
+                Horizon::Lasting,
+            )
         };
-        self.occupied
-            .get_or_init(|| self.fleet.groups.iter().filter(|group| group.nodes.iter().any(fits)).collect())
+        self.occupied.get_or_init(|| {
+            self.fleet
+                .groups
+                .iter()
+                .filter(|group| group.nodes.iter().any(fits))
+                .collect()
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,6 +77,13 @@ impl<'a> Model<'a> {
         self.usages.get_or_init(|| usage::all(self))
     }
 
+    /// The pods that are Pending for want of a node, apart from those with the ignore label.
+    pub fn waiting_usages(&self) -> impl Iterator<Item = &Usage<'a>> {
+        self.usages()
+            .iter()
+            .filter(|usage| usage.waiting_pod().is_some() && !usage.owner.ignored)
+    }
+
     pub fn slots(&self) -> &Slots<'a> {
         self.slots.get_or_init(|| Slots::new(self))
     }
@@ -75,7 +94,12 @@ impl<'a> Model<'a> {
 
     /// Whether a claim, a volume or a StatefulSet names the class. `None` if that cannot be told.
     pub fn is_used(&self, class: &Object<Class>) -> Option<bool> {
-        let Workloads { claims, volumes, stateful_sets, .. } = self.workloads;
+        let Workloads {
+            claims,
+            volumes,
+            stateful_sets,
+            ..
+        } = self.workloads;
         let name = Some(class.name());
         let is_named = claims.iter().any(|claim| claim.class.as_deref() == name)
             || volumes.iter().any(|volume| Some(&*volume.class) == name)
@@ -89,7 +113,8 @@ impl<'a> Model<'a> {
     /// Whether the usage is a pod on a node that exists, or may for all that we can see.
     pub fn is_placed(&self, usage: &Usage<'_>) -> bool {
         usage.node.is_some()
-            || (usage.pod.is_some_and(|pod| pod.node.is_some()) && !self.fleet.snapshot.nodes.is_whole())
+            || (usage.pod.is_some_and(|pod| pod.node.is_some())
+                && !self.fleet.snapshot.nodes.is_whole())
     }
 
     pub fn need_of(&self, claim: &'a Object<Claim>) -> Need<'a> {
@@ -97,11 +122,23 @@ impl<'a> Model<'a> {
             let volume = self.workloads.volumes.named(&claim.volume);
             return volume.map_or(Need::Lost(claim), |volume| Need::Bound { claim, volume });
         }
-        let free = self
-            .free_volumes
-            .get_or_init(|| self.workloads.volumes.iter().filter(|v| v.offer.is_some()).collect());
-        let offers = free.iter().copied().filter(|volume| volume.suits(&claim.meta.key, claim)).collect();
-        Need::Unbound { claim, class: self.class_of(claim), offers }
+        let free = self.free_volumes.get_or_init(|| {
+            self.workloads
+                .volumes
+                .iter()
+                .filter(|v| v.offer.is_some())
+                .collect()
+        });
+        let offers = free
+            .iter()
+            .copied()
+            .filter(|volume| volume.suits(&claim.meta.key, claim))
+            .collect();
+        Need::Unbound {
+            claim,
+            class: self.class_of(claim),
+            offers,
+        }
     }
 
     pub fn demand(
@@ -118,25 +155,43 @@ impl<'a> Model<'a> {
                 .get(namespace, name)
                 .map_or(Need::Missing(name), |claim| self.need_of(claim)),
         };
-        Demand { placement, needs: mounts.iter().map(need).collect() }
+        Demand {
+            placement,
+            needs: mounts.iter().map(need).collect(),
+        }
     }
 
     pub fn reach(&self, demand: &Demand<'a>) -> Rc<Reach<'a>> {
         let fleet = self.fleet;
         let zones = |group: &'a NodeGroup| {
-            let fits = |zone: &&'a Zone| demand.fits(fleet, Host::Group { group, zone }, Horizon::Lasting);
+            let fits =
+                |zone: &&'a Zone| demand.fits(fleet, Host::Group { group, zone }, Horizon::Lasting);
             Some((group, group.zones.iter().filter(fits).collect::<Vec<_>>()))
                 .filter(|(_, zones)| !zones.is_empty())
         };
         let work_out = || {
-            let groups = fleet.groups.iter().filter(|group| group.can_launch()).filter_map(zones).collect();
-            Rc::new(Reach { fleet, demand: demand.clone(), groups, occupied: OnceCell::new() })
+            let groups = fleet
+                .groups
+                .iter()
+                .filter(|group| group.can_launch())
+                .filter_map(zones)
+                .collect();
+            Rc::new(Reach {
+                fleet,
+                demand: demand.clone(),
+                groups,
+                occupied: OnceCell::new(),
+            })
         };
-        self.reaches.borrow_mut().entry(demand.shape()).or_insert_with(work_out).clone()
+        self.reaches
+            .borrow_mut()
+            .entry(demand.key())
+            .or_insert_with(work_out)
+            .clone()
     }
 
-    pub fn position_of(&self, pod: &Pod) -> Option<usize> {
-        self.fleet.snapshot.nodes.position("", pod.node.as_ref()?)
+    pub fn node_of(&self, pod: &Pod) -> Option<NodeIndex> {
+        self.fleet.snapshot.nodes.index_of(pod.node.as_ref()?)
     }
 
     pub fn pods_in(&self, namespace: &Str) -> &[&'a Object<Pod>] {
@@ -151,53 +206,64 @@ impl<'a> Model<'a> {
     }
 
     /// What a node lacks for a pod that is not on it: cpu, memory or room for another pod.
-    pub fn shortage(&self, pod: &Pod, position: usize) -> Option<Misfit<'a>> {
+    pub fn shortage(&self, pod: &Pod, index: NodeIndex) -> Option<Misfit<'a>> {
         let load = self.load.get_or_init(|| {
-            let mut load = vec![(Resources::default(), 0); self.fleet.snapshot.nodes.len()];
+            let mut load = self.fleet.snapshot.nodes.map(|_| (Resources::default(), 0));
             for pod in self.workloads.pods.iter() {
-                if let Some((taken, pods)) = self.position_of(pod).map(|position| &mut load[position]) {
+                if let Some((taken, pods)) = self.node_of(pod).map(|index| &mut load[index]) {
                     (*taken, *pods) = (taken.plus(pod.requests), *pods + 1);
                 }
             }
             load
         });
-        let (offer, max_pods) = self.fleet.snapshot.nodes[position].allocatable?;
-        let (taken, pods) = load[position];
+        let (offer, max_pods) = self.fleet.snapshot.nodes[index].allocatable?;
+        let (taken, pods) = load[index];
         let (own, total) = (pod.requests, taken.plus(pod.requests));
         [
             ("room for pods", max_pods > 0 && pods >= max_pods),
-            ("cpu", own.milli_cpu > 0 && total.milli_cpu > offer.milli_cpu),
+            (
+                "cpu",
+                own.milli_cpu > 0 && total.milli_cpu > offer.milli_cpu,
+            ),
             ("memory", own.memory > 0 && total.memory > offer.memory),
         ]
         .into_iter()
         .find_map(|(resource, is_short)| is_short.then_some(Misfit::Short(resource)))
     }
 
-    /// The scheduler's VolumeRestrictions: a ReadWriteOncePod claim anywhere, an inline volume on one node.
+    /// The scheduler's VolumeRestrictions: a ReadWriteOncePod claim anywhere, an inline volume on
+    /// one node.
     pub fn conflict(
         &self,
         pod: &Object<Pod>,
         demand: &Demand<'a>,
-        position: Option<usize>,
+        index: Option<NodeIndex>,
     ) -> Option<Misfit<'a>> {
         let others = || {
-            self.usages().iter().filter_map(|usage| usage.pod).filter(|other| other.meta.key != pod.meta.key)
+            self.usages()
+                .iter()
+                .filter_map(|usage| usage.pod)
+                .filter(|other| other.meta.key != pod.meta.key)
         };
         let taken = |need: &Need<'a>| match *need {
             Need::Inline(id) => others()
                 .any(|other| {
                     other.mounts.contains(&Mount::Inline(id.clone()))
-                        && position.is_some()
-                        && self.position_of(other) == position
+                        && index.is_some()
+                        && self.node_of(other) == index
                 })
                 .then_some(id),
-            _ => need.claim().filter(|claim| claim.modes.is_single_pod()).map(Object::name).filter(|name| {
-                others().any(|other| {
-                    other.node.is_some()
-                        && other.namespace() == pod.namespace()
-                        && other.mounts.iter().any(|m| m.claim() == Some(name))
-                })
-            }),
+            _ => need
+                .claim()
+                .filter(|claim| claim.modes.is_single_pod())
+                .map(Object::name)
+                .filter(|name| {
+                    others().any(|other| {
+                        other.node.is_some()
+                            && other.namespace() == pod.namespace()
+                            && other.mounts.iter().any(|m| m.claim() == Some(name))
+                    })
+                }),
         };
         demand.needs.iter().find_map(taken).map(Misfit::VolumeTaken)
     }

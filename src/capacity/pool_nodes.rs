@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::Fleet;
 use crate::api::{PolicySpec, Str, Taint, Timestamp};
-use crate::snapshot::{Capacity, NodeClaim, Object, Pool, PoolKind, Shared};
+use crate::snapshot::{Infrastructure, NodeClaim, Object, Pool, PoolKind};
 
 pub(super) struct PoolNodes {
     pools: HashMap<(PoolKind, Str), Members>,
@@ -16,36 +16,85 @@ pub(super) struct PoolNodes {
 struct Members {
     claims: usize,
     nodes: usize,
-    /// The startup taints of the template that the newest claim was made from.
-    template_taints: Shared<Vec<Taint>>,
+    /// The startup taints that its claims agree on.
+    template_taints: Vec<Taint>,
+    newest_claim: Option<Object<NodeClaim>>,
+}
+
+impl Members {
+    fn of(mut claims: Vec<&Object<NodeClaim>>) -> Self {
+        let count = claims.len();
+        if claims.iter().any(|claim| !claim.meta.deleting) {
+            claims.retain(|claim| !claim.meta.deleting);
+        }
+        // Timestamps are in whole seconds, so ties are common.
+        let newest = claims.iter().max_by_key(|claim| {
+            (
+                claim.meta.created(),
+                claim.template_taints.len(),
+                claim.name(),
+            )
+        });
+        // Claims differ during a roll. The newest may then come from a mistake that was since
+        // reverted, and the many from a template that was given up, so a taint counts only if both
+        // have it.
+        let is_on_most = |taint: &&Taint| {
+            2 * claims
+                .iter()
+                .filter(|claim| claim.template_taints.contains(taint))
+                .count()
+                > claims.len()
+        };
+        let of_newest = newest.iter().flat_map(|claim| claim.template_taints.iter());
+        Self {
+            claims: count,
+            nodes: 0,
+            template_taints: of_newest.filter(is_on_most).cloned().collect(),
+            newest_claim: newest.map(|&claim| claim.clone()),
+        }
+    }
 }
 
 impl PoolNodes {
-    pub(super) fn new(snapshot: &Capacity, policy: &PolicySpec) -> Self {
+    pub(super) fn new(snapshot: &Infrastructure, policy: &PolicySpec) -> Self {
         let mut pools: HashMap<(PoolKind, Str), Members> = HashMap::default();
         for kind in [PoolKind::NodePool, PoolKind::Provisioner] {
-            let mut claims: Vec<&Object<NodeClaim>> = snapshot.claims_of(kind).iter().collect();
-            // The last one speaks for the pool. Timestamps are in whole seconds, so ties are common.
-            claims.sort_by_key(|claim| {
-                (!claim.meta.deleting, claim.meta.created(), claim.template_taints.len(), claim.name())
-            });
-            for claim in claims {
-                let members = pools.entry((kind, claim.pool.clone())).or_default();
-                members.claims += 1;
-                members.template_taints = claim.template_taints.clone();
+            let mut claims: HashMap<&Str, Vec<&Object<NodeClaim>>> = HashMap::default();
+            for claim in snapshot.claims_of(kind).iter() {
+                claims.entry(&claim.pool).or_default().push(claim);
             }
-            for pool in snapshot.nodes.iter().filter_map(|node| node.labels.get(kind.label())) {
+            for (pool, claims) in claims {
+                pools.insert((kind, pool.clone()), Members::of(claims));
+            }
+            for pool in snapshot
+                .nodes
+                .iter()
+                .filter_map(|node| node.labels.get(kind.label()))
+            {
                 pools.entry((kind, pool.clone())).or_default().nodes += 1;
             }
         }
         let oldest_with = |taint: &Taint| {
-            let counted = snapshot.nodes.iter().filter(|node| !node.meta.deleting && !node.meta.ignored);
+            let counted = snapshot
+                .nodes
+                .iter()
+                .filter(|node| !node.meta.deleting && !node.meta.ignored);
             let tainted = counted.filter(|node| node.taints.iter().any(|own| own.key == taint.key));
-            Some((taint.key.clone(), tainted.map(|node| (node.meta.created(), node.name().clone())).min()?))
+            Some((
+                taint.key.clone(),
+                tainted
+                    .map(|node| (node.meta.created(), node.name().clone()))
+                    .min()?,
+            ))
         };
         Self {
             pools,
-            oldest_tainted: policy.node_pools.startup_taints.iter().filter_map(oldest_with).collect(),
+            oldest_tainted: policy
+                .node_pools
+                .startup_taints
+                .iter()
+                .filter_map(oldest_with)
+                .collect(),
         }
     }
 }
@@ -55,22 +104,33 @@ impl Fleet {
         self.pool_nodes.pools.get(&(pool.kind, pool.name().clone()))
     }
 
-    /// How many nodes a change to the pool's template would replace, or `None` if that cannot be told.
+    /// How many nodes a change to the pool's template would replace, or `None` if that cannot be
+    /// told.
     pub fn pool_size(&self, pool: &Object<Pool>) -> Option<usize> {
         // A node and its claim are one machine, so a pool's size is the greater count.
-        let seen = self.members(pool).map_or(0, |members| members.claims.max(members.nodes));
-        let is_sure = self.snapshot.claims_of(pool.kind).is_whole() && self.snapshot.nodes.is_whole();
+        let seen = self
+            .members(pool)
+            .map_or(0, |members| members.claims.max(members.nodes));
+        let is_sure =
+            self.snapshot.claims_of(pool.kind).is_whole() && self.snapshot.nodes.is_whole();
         Some(seen.max(usize::from(pool.reports_nodes))).filter(|&size| size > 0 || is_sure)
     }
 
-    /// The startup taints that the template had when a pool of this name last launched a node.
-    pub fn last_launched_with(&self, pool: &Object<Pool>) -> &[Taint] {
-        self.members(pool).map_or(&[], |members| &members.template_taints)
+    /// The startup taints that the template had when a pool of this name launched its nodes.
+    pub fn launched_with(&self, pool: &Object<Pool>) -> &[Taint] {
+        self.members(pool)
+            .map_or(&[], |members| &members.template_taints)
+    }
+
+    pub fn newest_claim(&self, pool: &Object<Pool>) -> Option<&Object<NodeClaim>> {
+        self.members(pool)?.newest_claim.as_ref()
     }
 
     /// A node that still has one of the policy's startup taints after the grace period.
     pub fn node_stuck_with(&self, taint: &Taint, now: Timestamp) -> Option<&Str> {
         let (created, name) = self.pool_nodes.oldest_tainted.get(&taint.key)?;
-        self.policy.has_outlasted_grace(*created, now).then_some(name)
+        self.policy
+            .has_outlasted_grace(*created, now)
+            .then_some(name)
     }
 }

@@ -1,89 +1,131 @@
-//! Attachment slots, counted as the scheduler's NodeVolumeLimits plugin counts them.
+//! Attachment slots, counted for each node and driver as the scheduler's NodeVolumeLimits plugin
+//! counts them.
+
+use foldhash::HashMap;
 
 use super::{Demand, Misfit, Model, Need};
-use crate::api::Str;
-use crate::snapshot::{Key, VolumeSource};
+use crate::api::{Driver, Str};
+use crate::snapshot::{Key, NodeIndex};
 
-/// A volume that several pods share takes one slot.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Slot<'a> {
-    Volume(&'a Str),
-    /// A volume that this claim is still to get.
+/// What takes a slot. A volume that several pods share takes one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Slot<'a> {
+    /// By its id.
+    Disk(&'a Str),
+    /// A disk that this claim is still to get.
     Claim(&'a Key),
 }
 
-#[derive(Clone, Default)]
-struct NodeSlots<'a> {
-    mounted: Vec<Slot<'a>>,
-    /// Volumes that are attached although no pod on the node uses them.
+/// The use of one driver's slots on one node.
+#[derive(Default)]
+pub struct SlotUse<'a> {
+    /// What the node's pods take.
+    pub mounted: Vec<Slot<'a>>,
+    /// Disks that are attached although no pod on the node uses them.
     lingering: usize,
     /// Attaches that failed for want of a slot.
-    refused: usize,
+    pub refused: usize,
 }
 
-/// By position in the node table.
-pub struct Slots<'a>(Vec<NodeSlots<'a>>);
+impl SlotUse<'_> {
+    pub fn used(&self) -> usize {
+        self.mounted.len() + self.lingering
+    }
+}
+
+pub struct Slots<'a>(HashMap<(NodeIndex, &'static Driver), SlotUse<'a>>);
 
 impl<'a> Slots<'a> {
     pub(super) fn new(model: &Model<'a>) -> Self {
-        let nodes = &model.fleet.snapshot.nodes;
-        let mut all = vec![NodeSlots::default(); nodes.len()];
+        let mut all: HashMap<_, SlotUse> = HashMap::default();
         for usage in model.usages() {
-            if let Some(position) = usage.node {
-                add(&mut all[position].mounted, model, &usage.demand);
+            let Some(index) = usage.node else { continue };
+            for (driver, slot) in model.slots_of(&usage.demand) {
+                let mounted = &mut all.entry((index, driver)).or_default().mounted;
+                if !mounted.contains(&slot) {
+                    mounted.push(slot);
+                }
             }
         }
         for attachment in model.workloads.attachments.iter() {
-            let Some(node) = nodes.position("", &attachment.node).map(|position| &mut all[position]) else {
+            let Some(index) = model.fleet.snapshot.nodes.index_of(&attachment.node) else {
                 continue;
             };
-            node.refused += usize::from(attachment.lacks_slot);
+            let slots = all.entry((index, attachment.driver)).or_default();
+            slots.refused += usize::from(attachment.lacks_slot);
+            let disk = model
+                .workloads
+                .volumes
+                .named(&attachment.volume)
+                .and_then(|volume| volume.disk.as_ref());
             // The scheduler does not translate an attachment's in-tree volume.
-            if let Some(VolumeSource::Csi(id)) =
-                model.workloads.volumes.named(&attachment.volume).map(|v| &v.source)
-            {
-                node.lingering += usize::from(!node.mounted.contains(&Slot::Volume(id)));
+            if let Some(disk) = disk.filter(|disk| !disk.is_in_tree) {
+                slots.lingering += usize::from(!slots.mounted.contains(&Slot::Disk(&disk.id)));
             }
         }
         Self(all)
     }
 
-    pub fn used(&self, position: usize) -> usize {
-        self.0[position].mounted.len() + self.0[position].lingering
+    /// Every node and driver with a pod or an attachment, in no set order.
+    pub fn iter(&self) -> impl Iterator<Item = (NodeIndex, &'static Driver, &SlotUse<'a>)> {
+        self.0
+            .iter()
+            .map(|(&(index, driver), slots)| (index, driver, slots))
     }
 
-    /// The slots that the node's pods take.
-    pub fn mounted(&self, position: usize) -> usize {
-        self.0[position].mounted.len()
+    pub fn used(&self, index: NodeIndex, driver: &'static Driver) -> usize {
+        self.0.get(&(index, driver)).map_or(0, SlotUse::used)
     }
 
-    pub fn refused(&self, position: usize) -> usize {
-        self.0[position].refused
-    }
-
-    /// Why the node has no room for the demand's volumes. A node that publishes no limit has room for all.
-    pub fn lack(&self, model: &Model<'a>, demand: &Demand<'a>, position: usize) -> Option<Misfit<'a>> {
-        let (limit, used) = (model.fleet.limit(position)?, self.used(position));
-        if used + demand.needs.len() <= limit {
-            return None;
-        }
-        let mut own = Vec::new();
-        add(&mut own, model, demand);
-        let wanted = own.iter().filter(|slot| !self.0[position].mounted.contains(slot)).count();
-        (wanted > 0 && used + wanted > limit).then_some(Misfit::AttachLimit { used, wanted, limit })
+    /// Why the node has no room for the demand's disks. A driver that publishes no limit has room
+    /// for all.
+    pub fn lack(
+        &self,
+        model: &Model<'a>,
+        demand: &Demand<'a>,
+        index: NodeIndex,
+    ) -> Option<Misfit<'a>> {
+        let needed = model.slots_of(demand);
+        Driver::all().find_map(|driver| {
+            let (limit, used) = (model.fleet.limit(index, driver)?, self.used(index, driver));
+            let mounted = self
+                .0
+                .get(&(index, driver))
+                .map_or(&[][..], |slots| &slots.mounted);
+            let wanted = needed
+                .iter()
+                .filter(|(own, slot)| *own == driver && !mounted.contains(slot))
+                .count();
+            (wanted > 0 && used + wanted > limit).then_some(Misfit::AttachLimit {
+                used,
+                wanted,
+                limit,
+            })
+        })
     }
 }
 
-fn add<'a>(slots: &mut Vec<Slot<'a>>, model: &Model<'a>, demand: &Demand<'a>) {
-    for need in &demand.needs {
-        let slot = match *need {
-            Need::Bound { volume, .. } => volume.ebs_id().map(Slot::Volume),
-            Need::Inline(id) => Some(Slot::Volume(id)),
-            Need::Unbound { claim, .. } | Need::Lost(claim) => {
-                model.class_of(claim).filter(|class| class.is_ebs()).map(|_| Slot::Claim(&claim.meta.key))
-            }
+impl<'a> Model<'a> {
+    /// The slots that a demand takes, each once.
+    pub fn slots_of(&self, demand: &Demand<'a>) -> Vec<(&'static Driver, Slot<'a>)> {
+        let slot_of = |need: &Need<'a>| match *need {
+            Need::Bound { volume, .. } => volume
+                .disk
+                .as_ref()
+                .map(|disk| (disk.driver, Slot::Disk(&disk.id))),
+            Need::Inline(id) => Some((need.driver()?, Slot::Disk(id))),
+            Need::Unbound { claim, .. } | Need::Lost(claim) => Some((
+                self.class_of(claim)?.driver()?,
+                Slot::Claim(&claim.meta.key),
+            )),
             Need::Missing(_) => None,
         };
-        slots.extend(slot.filter(|slot| !slots.contains(slot)));
+        let mut slots = Vec::new();
+        for slot in demand.needs.iter().filter_map(slot_of) {
+            if !slots.contains(&slot) {
+                slots.push(slot);
+            }
+        }
+        slots
     }
 }

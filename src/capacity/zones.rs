@@ -1,52 +1,106 @@
 //! The zones that serve a class, and those that belong on its list.
 
+use super::installation::Installation;
 use super::{Fleet, Horizon, Host, NodeGroup, Scaler, Source};
 use crate::api::{Requirement, Selector, Zones, names};
-use crate::snapshot::{BindingMode, Class, Placement};
+use crate::snapshot::{BindingMode, Class, NodeIndex, Placement};
 
-/// The pods for which zones are sought.
+/// What the pods for which zones are sought put up with.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tolerates {
     Everything,
+    /// No taint, but a wait for a cordon to be lifted or for a pool to launch nodes again.
+    Waiting,
     Nothing,
 }
 
 impl Fleet {
-    /// Where some pod can use a volume of the class. The error says what is wrong with its `node-groups` annotation.
+    /// Where some pod can use a volume of the class. The error says what is wrong with its
+    /// `node-groups` annotation.
     pub fn zones_for(&self, class: &Class) -> Result<Zones, String> {
+        let Some(driver) = class.driver() else {
+            return Ok(Zones::new());
+        };
+        let installation = self.installation(driver);
         Ok(match group_selector(class)? {
-            Some(wanted) => self.zones_where(&wanted, Tolerates::Everything),
-            None => self.zones.clone(),
+            Some(wanted) => self.zones_where(installation, &wanted, Tolerates::Everything),
+            None => installation.zones.clone(),
         })
     }
 
-    /// The zones for the class's list. An Immediate class spreads its volumes over the whole list before any pod is
-    /// known, so a zone that has only tainted nodes would strand its share of them.
+    /// The zones for the class's list. An Immediate class spreads its volumes over the whole list
+    /// before any pod is known, so a zone where only tainted or cordoned nodes are to be had would
+    /// strand its share of them.
     pub fn zones_to_list(&self, class: &Class) -> Result<Zones, String> {
-        if class.binding_mode != BindingMode::Immediate {
-            return self.zones_for(class);
-        }
-        let Some(wanted) = group_selector(class)? else { return Ok(self.untainted_zones.clone()) };
-        let untainted = self.zones_where(&wanted, Tolerates::Nothing);
-        // An author who selects only tainted groups has said that the class's pods tolerate them.
-        Ok(if untainted.is_empty() { self.zones_where(&wanted, Tolerates::Everything) } else { untainted })
+        self.zones_for_plain_pods(class, Tolerates::Nothing)
     }
 
-    pub(super) fn zones_where(&self, wanted: &[Requirement], pods: Tolerates) -> Zones {
-        let suits = |host: Host| host.may_meet_all(wanted) && self.runs_driver(host);
-        let mut zones = Zones::new();
-        for group in self.groups.iter().filter(|group| group.can_launch() && group.source != Source::Nodes) {
-            if pods == Tolerates::Everything || !self.is_tainted(group) {
-                zones.extend(group.zones.iter().filter(|zone| suits(Host::Group { group, zone })).cloned());
+    /// The zones for the class's list, and those that are off it only for the time being.
+    pub fn zones_to_wait_for(&self, class: &Class) -> Result<Zones, String> {
+        self.zones_for_plain_pods(class, Tolerates::Waiting)
+    }
+
+    fn zones_for_plain_pods(&self, class: &Class, pods: Tolerates) -> Result<Zones, String> {
+        let Some(driver) = class
+            .driver()
+            .filter(|_| class.binding_mode == BindingMode::Immediate)
+        else {
+            return self.zones_for(class);
+        };
+        let installation = self.installation(driver);
+        Ok(match group_selector(class)? {
+            None if pods == Tolerates::Nothing => installation.open_zones.clone(),
+            None => self.zones_where(installation, &[], pods),
+            // An author who selects only tainted groups has said that the class's pods tolerate
+            // them.
+            Some(wanted)
+                if self
+                    .zones_where(installation, &wanted, Tolerates::Waiting)
+                    .is_empty() =>
+            {
+                self.zones_for(class)?
             }
+            Some(wanted) => self.zones_where(installation, &wanted, pods),
+        })
+    }
+
+    pub(super) fn zones_where(
+        &self,
+        installation: &Installation,
+        wanted: &[Requirement],
+        pods: Tolerates,
+    ) -> Zones {
+        let suits = |host: Host| host.may_meet_all(wanted) && installation.runs_on(host, self);
+        let (minds_taints, minds_waiting) =
+            (pods != Tolerates::Everything, pods == Tolerates::Nothing);
+        let mut zones = Zones::new();
+        for group in self
+            .groups
+            .iter()
+            .filter(|group| group.can_launch() && group.source != Source::Nodes)
+        {
+            if (minds_taints && self.is_tainted(group))
+                || (minds_waiting && group.stalled.is_some())
+            {
+                continue;
+            }
+            zones.extend(
+                group
+                    .zones
+                    .iter()
+                    .filter(|zone| suits(Host::Group { group, zone }))
+                    .cloned(),
+            );
         }
         // A pod can land on a node that is there now, whatever has become of its group.
-        for (position, node) in self.snapshot.nodes.iter().enumerate() {
-            let host = self.node(position, Horizon::Lasting);
-            if let Some(zone) = node.zone.as_ref().filter(|zone| !zones.contains(zone))
-                && suits(host)
-                && (pods == Tolerates::Everything || !repels_plain_pods(host))
-            {
+        for (index, node) in self.snapshot.nodes.indexed() {
+            let Some(zone) = node.zone.as_ref().filter(|zone| !zones.contains(zone)) else {
+                continue;
+            };
+            let host = self.node(index, Horizon::Lasting);
+            let is_closed =
+                (minds_taints && repels_plain_pods(host)) || (minds_waiting && node.cordoned);
+            if !is_closed && suits(host) {
                 zones.insert(zone.clone());
             }
         }
@@ -59,8 +113,12 @@ impl Fleet {
             return group.taints.iter().any(|taint| taint.repels(&[]));
         }
         // The kubelet may set taints that no source shows, so the group's nodes have a say.
-        let is_tainted_node = |&position: &usize| repels_plain_pods(self.node(position, Horizon::Lasting));
-        group.taints.iter().any(|taint| taint.repels(&[]) && !taint.is_passing())
+        let is_tainted_node =
+            |&index: &NodeIndex| repels_plain_pods(self.node(index, Horizon::Lasting));
+        group
+            .taints
+            .iter()
+            .any(|taint| taint.repels(&[]) && !taint.is_passing())
             || (!group.nodes.is_empty() && group.nodes.iter().all(is_tainted_node))
     }
 }
@@ -70,8 +128,11 @@ fn repels_plain_pods(host: Host<'_>) -> bool {
 }
 
 fn group_selector(class: &Class) -> Result<Option<Vec<Requirement>>, String> {
-    let Some(text) = class.annotation(names::NODE_GROUPS) else { return Ok(None) };
-    let selector: Selector =
-        text.parse().map_err(|error| format!("annotation {}: {error}", names::NODE_GROUPS))?;
+    let Some(text) = class.annotation(names::NODE_GROUPS) else {
+        return Ok(None);
+    };
+    let selector: Selector = text
+        .parse()
+        .map_err(|error| format!("annotation {}: {error}", names::NODE_GROUPS))?;
     Ok(Some(selector.match_expressions))
 }

@@ -109,7 +109,8 @@ Examples:
 #[derive(Args)]
 pub struct InputArgs {
     /// Read a file, a folder or - for standard input, not the cluster
-    #[arg(short = 'f', long = "filename", value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    #[arg(value_hint = clap::ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
     /// Taken for kubectl's sake: folders are always read to the bottom
     #[arg(short = 'R', long, hide = true)]
@@ -172,7 +173,8 @@ pub enum TextOrJson {
 #[derive(Args)]
 pub struct FixArgs {
     /// A file, a folder or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1.., value_hint = clap::ValueHint::AnyPath)]
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    #[arg(required = true, num_args = 1.., value_hint = clap::ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
     /// Save the changes. Standard input goes to standard output
     #[arg(long)]
@@ -180,7 +182,8 @@ pub struct FixArgs {
     /// Also write each class's zone list, which is then yours to keep in step
     #[arg(long)]
     pub pin_zones: bool,
-    /// Write only the changes that the cluster already stores, so that applying the files changes nothing
+    /// Write only the changes that the cluster already stores, so that applying the files changes
+    /// nothing
     #[arg(long)]
     pub only_applied: bool,
 }
@@ -214,7 +217,7 @@ pub struct RunArgs {
     pub name: String,
     /// Who provides the serving certificate
     #[arg(long, value_name = "MODE", default_value = "self-managed")]
-    pub cert_mode: certificate::Mode,
+    pub cert_mode: certificate::CertificateMode,
     /// The Secret with the certificate [default: NAME-tls]
     #[arg(long, value_name = "NAME")]
     pub cert_secret: Option<String>,
@@ -238,7 +241,9 @@ pub struct RunArgs {
 fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
     let range = Duration::from_secs(LEAST_SECONDS)..=Duration::from_hours(87_600);
     let parsed = crate::api::parse_duration(text).filter(|duration| range.contains(duration));
-    parsed.ok_or_else(|| format!("expected a duration such as 30s or 1h, from {LEAST_SECONDS}s to 87600h"))
+    parsed.ok_or_else(|| {
+        format!("expected a duration such as 30s or 1h, from {LEAST_SECONDS}s to 87600h")
+    })
 }
 
 /// Reads kubectl's ways to name an object: `KIND/NAME`, `KIND NAME`, or here a bare `NAME`.

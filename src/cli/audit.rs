@@ -6,34 +6,33 @@ use serde::Serialize;
 
 use super::args::{AuditArgs, AuditFormat, ClusterArgs, FailOn};
 use super::input::Input;
-use super::terminal::{self, Page, Style};
+use super::terminal::{self, BOLD, CYAN, Page, RED, YELLOW};
 use super::{FAILED, FOUND, sarif};
-use crate::api::{Severity, Skipped, Summary, Timestamp, Violation, WebhookReach, text};
-use crate::rules::{self, Context, Report};
+use crate::api::{Remedy, Severity, Skipped, Summary, Timestamp, WebhookState, text};
+use crate::rules::{self, Context, Finding, Report};
 use crate::sources::files::Loaded;
-use crate::sources::operator;
+use crate::sources::operator_state;
 
 pub async fn run(args: &AuditArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let input = Input::load(&args.input, cluster).await?;
     let now = Timestamp::now();
-    let webhook = match input.fleet.snapshot.policy().filter(|_| args.input.files.is_empty()) {
-        Some(policy) => {
-            if let Some(time) = policy.status.last_heartbeat_time.filter(|_| policy.status.is_stale(now)) {
-                terminal::complain(
-                    "warning",
-                    &format!("the VolumePolicy's status is stale: the operator last confirmed it at {time}"),
-                );
-            }
-            operator::webhook_reach(cluster.config().await?.try_into()?, &policy.status, now).await
-        }
-        None => WebhookReach::Unknown,
+    let webhook = if args.input.files.is_empty() {
+        webhook_state(&input, cluster, now).await?
+    } else {
+        WebhookState::Unknown
     };
-    let mut report =
-        rules::evaluate(&Context { webhook, ..Context::new(&input.fleet, &input.workloads, now) });
-    if let Some(namespace) = cluster.namespace.as_deref().filter(|_| !args.all_namespaces) {
+    let mut report = rules::evaluate(&Context {
+        webhook,
+        ..Context::new(&input.fleet, &input.workloads, now)
+    });
+    if let Some(namespace) = cluster
+        .namespace
+        .as_deref()
+        .filter(|_| !args.all_namespaces)
+    {
         report
             .findings
-            .retain(|finding| ["", namespace].contains(&finding.violation.object.namespace.as_str()));
+            .retain(|finding| ["", namespace].contains(&finding.object.namespace.as_str()));
     }
     report.problems.extend(input.files.errors.iter().cloned());
     match args.output {
@@ -41,21 +40,43 @@ pub async fn run(args: &AuditArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> 
         AuditFormat::Json => terminal::print_json(&json(&report, &input.files))?,
         AuditFormat::Sarif => terminal::print_json(&sarif::log(&report, &input.files))?,
     }
-    let fails = |violation: &Violation| match args.fail_on {
-        FailOn::Error => violation.severity == Severity::Error,
-        FailOn::Warning => violation.severity <= Severity::Warning,
+    let fails = |finding: &Finding| match args.fail_on {
+        FailOn::Error => finding.severity == Severity::Error,
+        FailOn::Warning => finding.severity <= Severity::Warning,
         FailOn::Never => false,
     };
-    let code = if input.check() { u8::from(report.violations().any(fails)) * FOUND } else { FAILED };
-    // The process ends here, and freeing a large snapshot piece by piece takes a while.
-    std::mem::forget(input);
-    Ok(code)
+    Ok(match (input.check(), report.findings.iter().any(fails)) {
+        (false, _) => FAILED,
+        (true, true) => FOUND,
+        (true, false) => 0,
+    })
+}
+
+async fn webhook_state(
+    input: &Input,
+    cluster: &ClusterArgs,
+    now: Timestamp,
+) -> anyhow::Result<WebhookState> {
+    let Some(policy) = input.fleet.snapshot.policy() else {
+        return Ok(WebhookState::Unknown);
+    };
+    if let Some(time) = policy
+        .status
+        .last_heartbeat_time
+        .filter(|_| policy.status.is_stale(now))
+    {
+        let stale =
+            format!("the VolumePolicy's status is stale: the operator last confirmed it at {time}");
+        terminal::complain("warning", &stale);
+    }
+    let client = cluster.config().await?.try_into()?;
+    Ok(operator_state::webhook_state(client, &policy.status, now).await)
 }
 
 #[derive(Serialize)]
 struct Located<'a> {
     #[serde(flatten)]
-    violation: &'a Violation,
+    finding: &'a Finding,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,7 +95,11 @@ struct Json<'a> {
 fn json<'a>(report: &'a Report, files: &Loaded) -> Json<'a> {
     let violations = report.findings.iter().map(|finding| {
         let (file, line) = finding.origin.map(|origin| files.place(origin)).unzip();
-        Located { violation: &finding.violation, file, line }
+        Located {
+            finding,
+            file,
+            line,
+        }
     });
     Json {
         violations: violations.collect(),
@@ -84,28 +109,37 @@ fn json<'a>(report: &'a Report, files: &Loaded) -> Json<'a> {
     }
 }
 
-pub fn show_violation(page: &mut Page, violation: &Violation, place: Option<String>) {
-    let severity = page.paint(violation.severity.into(), &violation.severity.word().to_uppercase());
-    let object = text::printable(&violation.object.to_string());
-    let fits = violation.severity.word().len() + violation.rule.len() + object.len() + 4 <= page.width;
+pub fn show_finding(page: &mut Page, finding: &Finding, place: Option<String>) {
+    let style = match finding.severity {
+        Severity::Error => RED,
+        Severity::Warning => YELLOW,
+        Severity::Info => CYAN,
+    };
+    let (severity, object) = (
+        finding.severity.word().to_uppercase(),
+        text::printable(finding.object.to_string()),
+    );
+    let fits = severity.len() + finding.rule.len() + object.len() + 4 <= page.width;
+    let (severity, rule) = (page.paint(style, &severity), page.paint(BOLD, finding.rule));
     page.line(&format!(
-        "{severity}  {}{}{object}",
-        page.paint(Style::Bold, &violation.rule),
+        "{severity}  {rule}{}{object}",
         if fits { "  " } else { "\n  " }
     ));
     if let Some(place) = place {
-        page.line(&format!("  at {}", text::printable(&place)));
+        page.line(&format!("  at {}", text::printable(place)));
     }
-    page.paragraph(2, &violation.message);
-    page.remedy(2, "Remedy:", &violation.remedy);
+    page.paragraph(2, &finding.message);
+    page.remedy(2, &Remedy::new("Remedy:").then(finding.remedy.clone()));
 }
 
-fn table(report: &Report, files: &Loaded) -> Page {
+pub fn table(report: &Report, files: &Loaded) -> Page {
     let mut page = Page::new();
     for finding in &report.findings {
-        let place =
-            finding.origin.map(|origin| files.place(origin)).map(|(file, line)| format!("{file}:{line}"));
-        show_violation(&mut page, &finding.violation, place);
+        let place = finding
+            .origin
+            .map(|origin| files.place(origin))
+            .map(|(file, line)| format!("{file}:{line}"));
+        show_finding(&mut page, finding, place);
         page.line("");
     }
     let mut skipped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -113,19 +147,29 @@ fn table(report: &Report, files: &Loaded) -> Page {
         skipped.entry(&entry.reason).or_default().push(&entry.rule);
     }
     for (reason, rules) in skipped {
-        page.line(&page.paint(Style::Cyan, "SKIPPED"));
+        page.line(&page.paint(CYAN, "SKIPPED"));
         page.paragraph(2, &format!("{}: {reason}", rules.join(", ")));
         page.line("");
     }
-    let Summary { errors, warnings, infos } = report.summary();
-    let mut summary =
-        format!("{}, {}, {infos} info", text::count(errors, "error"), text::count(warnings, "warning"));
+    let Summary {
+        errors,
+        warnings,
+        infos,
+    } = report.summary();
+    let mut summary = format!(
+        "{}, {}, {infos} info",
+        text::count(errors, "error"),
+        text::count(warnings, "warning")
+    );
     if !report.skipped.is_empty() {
-        summary = format!("{summary}; {} skipped", text::count(report.skipped.len(), "rule"));
+        summary = format!(
+            "{summary}; {} skipped",
+            text::count(report.skipped.len(), "rule")
+        );
     }
     if !report.problems.is_empty() {
         summary.push_str("; some input could not be read");
     }
-    page.line(&page.paint(Style::Bold, &summary));
+    page.line(&page.paint(BOLD, &summary));
     page
 }

@@ -8,7 +8,7 @@ use super::args::{ClusterArgs, InputArgs};
 use super::terminal::{Progress, complain};
 use crate::api::{Aws, PolicySpec, names};
 use crate::capacity::Fleet;
-use crate::snapshot::{Capacity, Kind, Meta, Object, Policy, Snapshot, State, Workloads};
+use crate::snapshot::{Infrastructure, Kind, Meta, Object, Policy, Snapshot, State, Workloads};
 use crate::sources::files::Loaded;
 use crate::sources::{aws, cluster};
 
@@ -23,7 +23,8 @@ pub struct Input {
 
 impl ClusterArgs {
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
-        let mut config = cluster::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let mut config =
+            cluster::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
@@ -31,46 +32,82 @@ impl ClusterArgs {
     }
 
     /// The snapshot, and the namespace.
-    pub async fn read(&self, kinds: impl Iterator<Item = Kind>) -> anyhow::Result<(Snapshot, String)> {
+    pub async fn read(
+        &self,
+        kinds: impl Iterator<Item = Kind>,
+    ) -> anyhow::Result<(Snapshot, String)> {
         let config = self.config().await?;
         let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
         let progress = Progress::new();
         let snapshot = cluster::read(&config.try_into()?, kinds, &|| progress.tick()).await;
-        Ok((snapshot.with_context(|| format!("cannot read the cluster at {url}"))?, namespace))
+        Ok((
+            snapshot.with_context(|| format!("cannot read the cluster at {url}"))?,
+            namespace,
+        ))
     }
 }
 
 impl Input {
     pub async fn load(args: &InputArgs, cluster: &ClusterArgs) -> anyhow::Result<Self> {
         let mut files = Loaded::default();
-        let (Snapshot { mut capacity, workloads }, namespace) = if args.files.is_empty() {
+        let (
+            Snapshot {
+                mut infrastructure,
+                workloads,
+            },
+            namespace,
+        ) = if args.files.is_empty() {
             cluster.read(Snapshot::kinds()).await?
         } else {
-            let (namespace, progress) = (cluster.namespace.as_deref().unwrap_or("default"), Progress::new());
+            let (namespace, progress) = (
+                cluster.namespace.as_deref().unwrap_or("default"),
+                Progress::new(),
+            );
             files = Loaded::from_paths(&args.files, namespace, &|| progress.tick());
             (std::mem::take(&mut files.snapshot), namespace.to_owned())
         };
         if let Some(cluster_name) = args.aws_cluster.clone() {
-            let mut policy = capacity.policy().cloned().unwrap_or_else(default_policy);
-            policy.facts.spec.node_groups.aws = Some(Aws { cluster_name, region: args.aws_region.clone() });
-            capacity.policies.insert(policy);
+            let mut policy = infrastructure
+                .policy()
+                .cloned()
+                .unwrap_or_else(default_policy);
+            policy.facts.spec.node_groups.aws = Some(Aws {
+                cluster_name,
+                region: args.aws_region.clone(),
+            });
+            infrastructure.policies.insert(policy);
         }
         if args.files.is_empty() || args.aws_cluster.is_some() {
-            add_aws(&mut capacity).await;
+            add_aws(&mut infrastructure).await;
         } else {
-            capacity.aws.state = State::Omitted;
+            infrastructure.aws.state = State::Omitted;
         }
-        let fleet = Fleet::new(capacity);
-        for note in files.notes.iter().chain(&crate::rules::unknown_rules(&fleet.policy)) {
+        let fleet = Fleet::new(infrastructure);
+        for note in files
+            .notes
+            .iter()
+            .chain(&crate::rules::unknown_rules(&fleet.policy))
+        {
             complain("warning", note);
         }
-        Ok(Self { fleet, workloads, files, namespace })
+        Ok(Self {
+            fleet,
+            workloads,
+            files,
+            namespace,
+        })
     }
 
     /// Names what could not be read, and says whether all could.
     pub fn check(&self) -> bool {
         let problems = crate::rules::problems(&self.fleet, &self.workloads);
-        self.files.errors.iter().chain(&problems).inspect(|problem| complain("error", problem)).count() == 0
+        self.files
+            .errors
+            .iter()
+            .chain(&problems)
+            .inspect(|problem| complain("error", problem))
+            .count()
+            == 0
     }
 }
 
@@ -81,13 +118,24 @@ fn default_policy() -> Object<Policy> {
         generation: 0,
         resource_version: "".into(),
     };
-    Object { meta: Meta::named(names::POLICY_NAME.into()), facts }
+    Object {
+        meta: Meta::named(names::POLICY_NAME.into()),
+        facts,
+    }
 }
 
 /// Asks AWS, if the policy says to.
-pub async fn add_aws(capacity: &mut Capacity) {
-    if let Some(settings) = capacity.policy().and_then(|policy| policy.spec.node_groups.aws.clone()) {
-        capacity.aws =
-            Box::pin(async { aws::Reader::new(&settings, Duration::MAX).await.list().await }).await;
+pub async fn add_aws(infrastructure: &mut Infrastructure) {
+    if let Some(settings) = infrastructure
+        .policy()
+        .and_then(|policy| policy.spec.node_groups.aws.clone())
+    {
+        infrastructure.aws = Box::pin(async {
+            aws::Reader::new(&settings, Duration::MAX)
+                .await
+                .list()
+                .await
+        })
+        .await;
     }
 }

@@ -9,6 +9,8 @@ mod migrate;
 mod run;
 mod sarif;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod zones;
 
 use std::process::ExitCode;
@@ -25,8 +27,14 @@ const FAILED: u8 = 2;
 #[must_use]
 pub fn main() -> ExitCode {
     let mut command = Cli::command();
-    let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
-    if program.file_stem().is_some_and(|name| name == "kubectl-volumeguard") {
+    let program = std::env::args_os()
+        .next()
+        .map(std::path::PathBuf::from)
+        .unwrap_or_default();
+    if program
+        .file_stem()
+        .is_some_and(|name| name == "kubectl-volumeguard")
+    {
         command = command.bin_name("kubectl volumeguard");
     }
     let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
@@ -41,7 +49,9 @@ pub fn main() -> ExitCode {
 
 fn dispatch(Cli { command, cluster }: Cli) -> anyhow::Result<u8> {
     // One thread does all but admission and evaluation, which get threads of their own.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(Box::pin(async {
         match command {
             Command::Run(args) => Box::pin(run::run(&args, &cluster)).await,
@@ -50,7 +60,9 @@ fn dispatch(Cli { command, cluster }: Cli) -> anyhow::Result<u8> {
             Command::Zones(input) => zones::run(&input, &cluster).await,
             Command::Fix(args) => fix::run(&args, &cluster).await,
             Command::Migrate(args) => migrate::run(&args, &cluster).await,
-            Command::Crd => terminal::print(&serde_saphyr::to_string(&crate::api::crd())?).map(|()| 0),
+            Command::Crd => {
+                terminal::print(&serde_saphyr::to_string(&crate::api::crd())?).map(|()| 0)
+            }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "volumeguard", &mut script);

@@ -15,58 +15,80 @@ pub fn log(report: &Report, files: &Loaded) -> Value {
             "shortDescription": {"text": rule.symptom},
             "fullDescription": {"text": rule.cause},
             "help": {"text": rule.remedy},
-            "properties": {"object": rule.object, "severity": rule.severity},
+            "properties": {"object": rule.subject.name(), "severity": rule.severity},
         })
     };
-    let notification = |level: &str, text: String| json!({"level": level, "message": {"text": text}});
-    let notifications = (report.problems.iter().map(|problem| notification("error", problem.clone()))).chain(
-        report
-            .skipped
-            .iter()
-            .map(|skipped| notification("note", format!("{} was skipped: {}", skipped.rule, skipped.reason))),
-    );
+    let notification =
+        |level: &str, text: String| json!({"level": level, "message": {"text": text}});
+    let notifications = (report
+        .problems
+        .iter()
+        .map(|problem| notification("error", problem.clone())))
+    .chain(report.skipped.iter().map(|skipped| {
+        notification(
+            "note",
+            format!("{} was skipped: {}", skipped.rule, skipped.reason),
+        )
+    }));
+    let results = report.findings.iter().map(|finding| result(finding, files));
     json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
-            "tool": {"driver": {"name": "volumeguard", "version": env!("CARGO_PKG_VERSION"), "rules": RULES.iter().map(rule).collect::<Value>()}},
+            "tool": {
+                "driver": {
+                    "name": "volumeguard",
+                    "version": env!("CARGO_PKG_VERSION"),
+                    "rules": RULES.iter().map(rule).collect::<Value>(),
+                },
+            },
             "invocations": [{
                 "executionSuccessful": report.problems.is_empty(),
                 "toolExecutionNotifications": notifications.collect::<Value>(),
             }],
-            "results": report.findings.iter().map(|finding| result(finding, files)).collect::<Value>(),
+            "results": results.collect::<Value>(),
         }],
     })
 }
 
-fn result(Finding { violation, origin, .. }: &Finding, files: &Loaded) -> Value {
-    let mut location = json!({"logicalLocations": [{"fullyQualifiedName": violation.object.to_string(), "kind": "resource"}]});
-    if let Some((file, line)) = origin.map(|origin| files.place(origin)) {
+fn result(finding: &Finding, files: &Loaded) -> Value {
+    let mut location = json!({
+        "logicalLocations": [{
+            "fullyQualifiedName": finding.object.to_string(),
+            "kind": "resource",
+        }],
+    });
+    if let Some((file, line)) = finding.origin.map(|origin| files.place(origin)) {
         location["physicalLocation"] =
             json!({"artifactLocation": {"uri": uri(&file)}, "region": {"startLine": line}});
     }
     json!({
-        "ruleId": violation.rule,
-        "ruleIndex": RULES.iter().position(|rule| rule.name == violation.rule),
-        "level": if violation.severity == Severity::Info { "note" } else { violation.severity.word() },
-        "message": {"text": format!("{} Remedy: {}", violation.message, violation.remedy)},
+        "ruleId": finding.rule,
+        "ruleIndex": RULES.iter().position(|rule| rule.name == finding.rule),
+        "level": if finding.severity == Severity::Info { "note" } else { finding.severity.word() },
+        "message": {"text": format!("{} Remedy: {}", finding.message, finding.remedy)},
         "locations": [location],
         // An alert then survives its manifest moving within a file.
-        "partialFingerprints": {"object/v1": format!("{}:{}", violation.rule, violation.object)},
+        "partialFingerprints": {"object/v1": format!("{}:{}", finding.rule, finding.object)},
     })
 }
 
 /// Code scanning wants paths from the repository's root, which is where it runs.
 fn uri(file: &str) -> String {
-    let (path, here) = (std::path::Path::new(file), std::env::current_dir().unwrap_or_default());
+    let (path, here) = (
+        std::path::Path::new(file),
+        std::env::current_dir().unwrap_or_default(),
+    );
     let path = path.strip_prefix(here).unwrap_or(path);
     let scheme = if path.is_absolute() { "file://" } else { "" };
-    path.to_string_lossy().bytes().fold(scheme.to_owned(), |mut uri, byte| {
-        if byte.is_ascii_alphanumeric() || b"/-_.~".contains(&byte) {
-            uri.push(byte.into());
-        } else {
-            _ = write!(uri, "%{byte:02X}");
-        }
-        uri
-    })
+    path.to_string_lossy()
+        .bytes()
+        .fold(scheme.to_owned(), |mut uri, byte| {
+            if byte.is_ascii_alphanumeric() || b"/-_.~".contains(&byte) {
+                uri.push(byte.into());
+            } else {
+                _ = write!(uri, "%{byte:02X}");
+            }
+            uri
+        })
 }

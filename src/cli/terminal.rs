@@ -4,9 +4,11 @@ use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 
-use crate::api::{Severity, text};
+use crate::api::{Remedy, ShellCommand, text};
 
 /// Writes to standard output. A reader that has gone, such as `head`, is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {
@@ -26,41 +28,36 @@ pub fn complain(label: &str, message: &str) {
     _ = writeln!(io::stderr(), "{label}: {}", text::printable(message));
 }
 
-#[derive(Clone, Copy)]
-pub enum Style {
-    Bold = 1,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Cyan = 36,
-}
+pub const BOLD: Style = Style::new().bold();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
-impl From<Severity> for Style {
-    fn from(severity: Severity) -> Self {
-        match severity {
-            Severity::Error => Self::Red,
-            Severity::Warning => Self::Yellow,
-            Severity::Info => Self::Cyan,
-        }
-    }
+fn looks_like_command(line: &str) -> bool {
+    let plain = anstream::adapter::strip_str(line).to_string();
+    let first_word = plain
+        .trim_start()
+        .split([' ', ';', '&', '|', '<', '>', '$', '`', '"', '\''])
+        .next();
+    ShellCommand::PROGRAMS.contains(&first_word.unwrap_or_default())
 }
 
 /// Text on its way to standard output.
 pub struct Page {
-    text: String,
+    pub(super) text: String,
     pub width: usize,
     has_colour: bool,
 }
 
 impl Page {
     pub fn new() -> Self {
-        let columns = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
-        let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let columns =
+            terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
         Self {
             text: String::new(),
             width: columns.unwrap_or(80).clamp(40, 120),
-            has_colour: io::stdout().is_terminal() && !is_plain,
+            has_colour: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
         }
     }
 
@@ -70,11 +67,22 @@ impl Page {
     }
 
     pub fn colour(&self, style: Style, text: &str) -> String {
-        if self.has_colour { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text.to_owned() }
+        if self.has_colour {
+            format!("{style}{text}{style:#}")
+        } else {
+            text.to_owned()
+        }
     }
 
-    /// Adds a line as it is.
-    pub fn line(&mut self, line: &str) {
+    /// Adds lines as they are, but marks one that text from an object has made look like a command.
+    pub fn line(&mut self, lines: &str) {
+        for line in lines.split('\n') {
+            let mark = if looks_like_command(line) { ">" } else { "" };
+            self.verbatim(&format!("{mark}{line}"));
+        }
+    }
+
+    fn verbatim(&mut self, line: &str) {
         self.text.push_str(line);
         self.text.push('\n');
     }
@@ -83,37 +91,41 @@ impl Page {
         if !self.text.is_empty() {
             self.line("");
         }
-        self.line(&self.paint(Style::Bold, heading));
+        self.line(&self.paint(BOLD, heading));
     }
 
     /// Wraps at spaces only, so that a name can be copied.
     pub fn paragraph(&mut self, indent: usize, paragraph: &str) {
-        let indent = " ".repeat(indent);
-        let options = textwrap::Options::new(self.width)
-            .initial_indent(&indent)
-            .subsequent_indent(&indent)
+        let options = textwrap::Options::new(self.width.saturating_sub(indent))
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        self.line(&textwrap::fill(&text::printable(paragraph), options));
+        for (index, line) in textwrap::wrap(&text::printable(paragraph), options)
+            .iter()
+            .enumerate()
+        {
+            // Our own prose names programs too, so such a line goes on from the one before it.
+            if index > 0 && looks_like_command(line) {
+                self.text.pop();
+                self.verbatim(&format!(" {line}"));
+            } else {
+                self.line(&format!("{:indent$}{line}", ""));
+            }
+        }
     }
 
-    /// A remedy's command gets a line of its own and is never wrapped, so that it can be pasted.
-    pub fn remedy(&mut self, indent: usize, label: &str, remedy: &str) {
-        let start = |program: &str| {
-            if remedy.starts_with(program) {
-                Some(0)
-            } else {
-                remedy.find(&format!(": {program}")).map(|colon| colon + 2)
+    /// A command gets a line of its own and is never wrapped, so that it can be pasted.
+    pub fn remedy(&mut self, indent: usize, remedy: &Remedy) {
+        for (words, command) in remedy.passages() {
+            if !words.is_empty() {
+                self.paragraph(indent, &words);
             }
-        };
-        let command = ["kubectl ", "volumeguard ", "aws "].into_iter().filter_map(start).min();
-        let (prose, command) = remedy.split_at(command.unwrap_or(remedy.len()));
-        let prose = format!("{label} {prose}");
-        if !prose.trim().is_empty() {
-            self.paragraph(indent, prose.trim());
-        }
-        if !command.is_empty() {
-            self.line(&format!("{:indent$}  {}", "", self.paint(Style::Green, command)));
+            if let Some(command) = command {
+                self.verbatim(&format!(
+                    "{:indent$}  {}",
+                    "",
+                    self.paint(GREEN, &command.to_string())
+                ));
+            }
         }
     }
 
@@ -125,10 +137,10 @@ impl Page {
             .header(&format!("a/{name}"), &format!("b/{name}"))
             .to_string();
         for line in diff.split_terminator('\n') {
-            self.line(&match line.as_bytes().first() {
-                Some(b'+') => self.colour(Style::Green, line),
-                Some(b'-') => self.colour(Style::Red, line),
-                Some(b'@') => self.colour(Style::Cyan, line),
+            self.verbatim(&match line.as_bytes().first() {
+                Some(b'+') => self.colour(GREEN, line),
+                Some(b'-') => self.colour(RED, line),
+                Some(b'@') => self.colour(CYAN, line),
                 _ => line.to_owned(),
             });
         }
@@ -139,7 +151,8 @@ impl Page {
     }
 }
 
-/// Counts objects on standard error once a read has taken a while: in place on a terminal, seldom in a log.
+/// Counts objects on standard error once a read has taken a while: in place on a terminal, seldom
+/// in a log.
 pub struct Progress {
     objects: Cell<usize>,
     next: Cell<Instant>,
@@ -151,14 +164,27 @@ impl Progress {
     pub fn new() -> Self {
         let is_terminal = io::stderr().is_terminal();
         let next = Instant::now() + Duration::from_secs(if is_terminal { 1 } else { 3 });
-        Self { objects: Cell::new(0), next: Cell::new(next), is_terminal, is_shown: Cell::new(false) }
+        Self {
+            objects: Cell::new(0),
+            next: Cell::new(next),
+            is_terminal,
+            is_shown: Cell::new(false),
+        }
     }
 
     pub fn tick(&self) {
         self.objects.set(self.objects.get() + 1);
         if Instant::now() >= self.next.get() {
-            let (end, pause) = if self.is_terminal { ('\r', 200) } else { ('\n', 10_000) };
-            _ = write!(io::stderr(), "Reading: {} objects so far{end}", self.objects.get());
+            let (end, pause) = if self.is_terminal {
+                ('\r', 200)
+            } else {
+                ('\n', 10_000)
+            };
+            _ = write!(
+                io::stderr(),
+                "Reading: {} objects so far{end}",
+                self.objects.get()
+            );
             self.next.set(Instant::now() + Duration::from_millis(pause));
             self.is_shown.set(true);
         }

@@ -22,7 +22,8 @@ pub struct Health {
     fleet: watch::Receiver<Arc<Fleet>>,
     /// Why the webhook cannot take requests, apart from its snapshot.
     obstacle: Box<dyn Fn() -> Option<&'static str> + Send + Sync>,
-    /// Stays set: through an API server outage the webhook can still do upkeep, which needs no snapshot.
+    /// Stays set: through an API server outage the webhook can still do upkeep, which needs no
+    /// snapshot.
     has_synced: AtomicBool,
 }
 
@@ -33,7 +34,13 @@ impl Health {
         fleet: watch::Receiver<Arc<Fleet>>,
         obstacle: impl Fn() -> Option<&'static str> + Send + Sync + 'static,
     ) -> Self {
-        Self { registry, metrics, fleet, obstacle: Box::new(obstacle), has_synced: AtomicBool::new(false) }
+        Self {
+            registry,
+            metrics,
+            fleet,
+            obstacle: Box::new(obstacle),
+            has_synced: AtomicBool::new(false),
+        }
     }
 
     pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
@@ -41,9 +48,12 @@ impl Health {
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics));
-        let server =
-            axum_server::from_tcp(listener)?.first_request_timeout(std::time::Duration::from_secs(5));
-        server.http1_only().serve(routes.with_state(Arc::new(self)).into_make_service()).await
+        let server = axum_server::from_tcp(listener)?
+            .first_request_timeout(std::time::Duration::from_secs(5));
+        server
+            .http1_only()
+            .serve(routes.with_state(Arc::new(self)).into_make_service())
+            .await
     }
 }
 
@@ -60,6 +70,17 @@ async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
     health.metrics.observe_fleet(&health.fleet.borrow());
     let mut text = String::new();
     let encoded = prometheus_client::encoding::text::encode(&mut text, &health.registry);
-    let status = if encoded.is_ok() { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR };
-    (status, [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    let status = if encoded.is_ok() {
+        StatusCode::OK
+    } else {
+        StatusCode::INTERNAL_SERVER_ERROR
+    };
+    (
+        status,
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
 }

@@ -15,18 +15,20 @@ use crate::sources::cluster::{CallError, call_within};
 /// Others take over once the Lease has not changed for this long.
 const LEASE_SECONDS: u16 = 15;
 /// The leader writes only for this long after it sent a renewal, so it stops well before that.
-const TERM: Duration = Duration::from_secs(10);
+const TENURE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
 
 /// Until when this replica may write. The monotonic clock runs on while the process is paused.
 #[derive(Clone)]
-pub struct Term(watch::Receiver<Option<Instant>>);
+pub struct Tenure(watch::Receiver<Option<Instant>>);
 
-impl Term {
+impl Tenure {
     fn remaining(&self) -> Option<Duration> {
-        self.0.borrow().and_then(|end| end.checked_duration_since(Instant::now()))
+        self.0
+            .borrow()
+            .and_then(|end| end.checked_duration_since(Instant::now()))
     }
 
     pub(super) async fn begins(&mut self) {
@@ -47,7 +49,8 @@ impl Term {
         }
     }
 
-    /// Every write of the leader goes through here. It is not sent after the term, and is cut off at its end.
+    /// Every write of the leader goes through here. It is not sent after the tenure, and is cut off
+    /// at its end.
     pub(super) async fn write<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,
@@ -60,16 +63,25 @@ pub struct Election {
     api: Api<Lease>,
     name: String,
     identity: String,
-    term: watch::Sender<Option<Instant>>,
+    tenure: watch::Sender<Option<Instant>>,
     /// The Lease as last seen, and since when it has looked so. Only our own clock is trusted.
     seen: Option<(LeaseSpec, Instant)>,
 }
 
 impl Election {
-    pub fn new(client: Client, namespace: &str, name: &str, identity: &str) -> (Self, Term) {
-        let (term, receiver) = watch::channel(None);
+    pub fn new(client: Client, namespace: &str, name: &str, identity: &str) -> (Self, Tenure) {
+        let (tenure, receiver) = watch::channel(None);
         let api = Api::namespaced(client, namespace);
-        (Self { api, name: name.to_owned(), identity: identity.to_owned(), term, seen: None }, Term(receiver))
+        (
+            Self {
+                api,
+                name: name.to_owned(),
+                identity: identity.to_owned(),
+                tenure,
+                seen: None,
+            },
+            Tenure(receiver),
+        )
     }
 
     /// Runs until dropped.
@@ -79,10 +91,10 @@ impl Election {
             let mut pause = POLL_EVERY;
             match self.try_to_hold().await {
                 Ok(true) => {
-                    self.term.send_replace(Some(started + TERM));
+                    self.tenure.send_replace(Some(started + TENURE));
                     pause = RENEW_EVERY;
                 }
-                Ok(false) => _ = self.term.send_replace(None),
+                Ok(false) => _ = self.tenure.send_replace(None),
                 Err(error) if error.is(409) => {}
                 Err(error) => tracing::warn!(%error, "cannot read or renew the Lease"),
             }
@@ -92,29 +104,44 @@ impl Election {
 
     async fn try_to_hold(&mut self) -> Result<bool, CallError> {
         let found = call_within(CALL_DEADLINE, self.api.get_opt(&self.name)).await?;
-        // A deleted Lease does not end its holder's term, so the last one seen still counts.
+        // A deleted Lease does not end its holder's tenure, so the last one seen still counts.
         let spec = match &found {
             Some(lease) => lease.spec.clone().unwrap_or_default(),
-            None => self.seen.as_ref().map(|(spec, _)| spec.clone()).unwrap_or_default(),
+            None => self
+                .seen
+                .as_ref()
+                .map(|(spec, _)| spec.clone())
+                .unwrap_or_default(),
         };
-        let since =
-            self.seen.take().filter(|(seen, _)| *seen == spec).map_or_else(Instant::now, |(_, since)| since);
+        let since = self
+            .seen
+            .take()
+            .filter(|(seen, _)| *seen == spec)
+            .map_or_else(Instant::now, |(_, since)| since);
         self.seen = Some((spec.clone(), since));
         let holder = spec.holder_identity.as_deref().unwrap_or_default();
         let is_ours = holder == self.identity;
-        let duration =
-            spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(LEASE_SECONDS);
-        if !is_ours && !holder.is_empty() && since.elapsed() < Duration::from_secs(duration.into()) {
+        let duration = spec
+            .lease_duration_seconds
+            .and_then(|seconds| seconds.try_into().ok())
+            .unwrap_or(LEASE_SECONDS);
+        if !is_ours && !holder.is_empty() && since.elapsed() < Duration::from_secs(duration.into())
+        {
             return Ok(false);
         }
         let now = Some(MicroTime(Timestamp::now()));
         let next = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LEASE_SECONDS.into()),
-            acquire_time: if is_ours { spec.acquire_time } else { now.clone() },
+            acquire_time: if is_ours {
+                spec.acquire_time
+            } else {
+                now.clone()
+            },
             renew_time: now,
             lease_transitions: Some(
-                spec.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into())),
+                spec.lease_transitions
+                    .map_or(0, |count| count.saturating_add((!is_ours).into())),
             ),
             ..LeaseSpec::default()
         };
@@ -125,27 +152,34 @@ impl Election {
             .labels
             .get_or_insert_default()
             .insert(names::MANAGED_BY.to_owned(), names::MANAGER.to_owned());
-        self.put(Lease { metadata, spec: Some(next) }).await.map(|()| true)
+        self.put(Lease {
+            metadata,
+            spec: Some(next),
+        })
+        .await
+        .map(|()| true)
     }
 
-    /// A PUT also creates a Lease, and unlike a POST it lets RBAC restrict that to one name. Without a resource
-    /// version it fails on a Lease that exists.
+    /// A PUT also creates a Lease, and unlike a POST it lets RBAC restrict that to one name.
+    /// Without a resource version it fails on a Lease that exists.
     async fn put(&self, lease: Lease) -> Result<(), CallError> {
-        call_within(CALL_DEADLINE, self.api.replace(&self.name, &PostParams::default(), &lease))
-            .await
-            .map(drop)
+        call_within(
+            CALL_DEADLINE,
+            self.api.replace(&self.name, &PostParams::default(), &lease),
+        )
+        .await
+        .map(drop)
     }
 
     /// Hands the Lease over at once. The leader's work must have stopped.
     pub async fn release(self) {
-        self.term.send_replace(None);
+        self.tenure.send_replace(None);
         let release = async {
             let mut lease = call_within(CALL_DEADLINE, self.api.get(&self.name)).await?;
-            match lease
-                .spec
-                .as_mut()
-                .and_then(|spec| spec.holder_identity.take_if(|holder| *holder == self.identity))
-            {
+            match lease.spec.as_mut().and_then(|spec| {
+                spec.holder_identity
+                    .take_if(|holder| *holder == self.identity)
+            }) {
                 Some(_) => self.put(lease).await,
                 None => Ok(()),
             }

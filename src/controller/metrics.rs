@@ -1,4 +1,5 @@
-//! The controller's metrics. Every label takes its values from a fixed list, never from the cluster.
+//! The controller's metrics. Every label takes its values from a fixed list, never from the
+//! cluster.
 
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use crate::api::{ConditionStatus, PolicyStatus, Severity, Timestamp};
+use crate::api::{PolicyStatus, Severity, Timestamp};
 use crate::capacity::Fleet;
 use crate::rules::{RULES, Report};
 use crate::snapshot::{Half, Kind, State, Workloads};
@@ -33,7 +34,11 @@ impl Metrics {
             heartbeat: Gauge::default(),
             evaluation: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
         };
-        registry.register("leader", "1 on the replica that holds the Lease", metrics.leader.clone());
+        registry.register(
+            "leader",
+            "1 on the replica that holds the Lease",
+            metrics.leader.clone(),
+        );
         registry.register(
             "violations",
             "Violations by rule and severity, on the leader",
@@ -44,7 +49,11 @@ impl Metrics {
             "1 if the policy's condition is True, on the leader",
             metrics.conditions.clone(),
         );
-        registry.register("source_healthy", "1 if the input can be read", metrics.sources.clone());
+        registry.register(
+            "source_healthy",
+            "1 if the input can be read",
+            metrics.sources.clone(),
+        );
         registry.register_with_unit(
             "status_heartbeat_timestamp",
             "When the policy's stored status was last confirmed, or 0",
@@ -62,8 +71,12 @@ impl Metrics {
 
     pub(super) fn observe_fleet(&self, fleet: &Fleet) {
         self.observe_sources(&fleet.snapshot);
-        let heartbeat = fleet.snapshot.policy().and_then(|policy| policy.status.last_heartbeat_time);
-        self.heartbeat.set(heartbeat.map_or(0, Timestamp::as_second));
+        let heartbeat = fleet
+            .snapshot
+            .policy()
+            .and_then(|policy| policy.status.last_heartbeat_time);
+        self.heartbeat
+            .set(heartbeat.map_or(0, Timestamp::as_second));
         if fleet.policy.node_groups.aws.is_some() {
             self.sources
                 .get_or_create(&[("source", "aws")])
@@ -75,20 +88,30 @@ impl Metrics {
 
     fn observe_sources(&self, half: &impl Half) {
         for (kind, table) in half.tables() {
-            self.sources.get_or_create(&[("source", source(kind))]).set(table.problem(kind).is_none().into());
+            self.sources
+                .get_or_create(&[("source", source(kind))])
+                .set(table.problem(kind).is_none().into());
         }
     }
 
-    pub(super) fn observe_evaluation(&self, report: &Report, workloads: &Workloads, took: Duration) {
+    pub(super) fn observe_evaluation(
+        &self,
+        report: &Report,
+        workloads: &Workloads,
+        took: Duration,
+    ) {
         self.evaluation.observe(took.as_secs_f64());
         self.observe_sources(workloads);
         let mut counts = foldhash::HashMap::<_, i64>::default();
-        for violation in report.violations() {
-            *counts.entry((violation.rule.as_str(), violation.severity)).or_default() += 1;
+        for finding in &report.findings {
+            *counts.entry((finding.rule, finding.severity)).or_default() += 1;
         }
         for rule in RULES {
             for severity in [Severity::Error, Severity::Warning, Severity::Info] {
-                let count = counts.get(&(rule.name, severity)).copied().unwrap_or_default();
+                let count = counts
+                    .get(&(rule.name, severity))
+                    .copied()
+                    .unwrap_or_default();
                 self.violations
                     .get_or_create(&[("rule", rule.name), ("severity", severity.word())])
                     .set(count);
@@ -97,11 +120,13 @@ impl Metrics {
     }
 
     pub(super) fn observe_status(&self, status: Option<&PolicyStatus>) {
-        let Some(status) = status else { return self.conditions.clear() };
+        let Some(status) = status else {
+            return self.conditions.clear();
+        };
         for condition in &status.conditions {
             self.conditions
-                .get_or_create(&[("type", condition.name.clone())])
-                .set((condition.status == ConditionStatus::True).into());
+                .get_or_create(&[("type", condition.type_.clone())])
+                .set((condition.status == "True").into());
         }
     }
 
@@ -117,5 +142,9 @@ impl Metrics {
 }
 
 fn source(kind: Kind) -> &'static str {
-    if kind == Kind::Autoscaler { "cluster-autoscaler" } else { kind.served().plural }
+    if kind == Kind::Autoscaler {
+        "cluster-autoscaler"
+    } else {
+        kind.api_names().plural
+    }
 }

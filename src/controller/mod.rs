@@ -1,5 +1,6 @@
 //! What the leader does: status, zone lists, Events, reports and the probe. And who the leader is.
 
+mod conditions;
 mod events;
 mod health;
 mod lease;
@@ -17,7 +18,7 @@ use kube::Client;
 use tokio::sync::watch;
 
 pub use health::Health;
-pub use lease::{Election, Term};
+pub use lease::{Election, Tenure};
 pub use metrics::Metrics;
 
 use crate::capacity::Fleet;
@@ -27,7 +28,7 @@ use crate::sources::{Store, watch_all};
 #[derive(Clone)]
 pub struct Leader {
     pub client: Client,
-    pub term: Term,
+    pub tenure: Tenure,
     pub fleet: watch::Receiver<Arc<Fleet>>,
     pub crds: watch::Receiver<()>,
     pub metrics: Arc<Metrics>,
@@ -40,16 +41,16 @@ pub struct Leader {
 impl Leader {
     /// Does the leader's work whenever this replica holds the Lease. Runs until dropped.
     pub async fn run(self) {
-        let mut term = self.term.clone();
+        let mut tenure = self.tenure.clone();
         loop {
-            term.begins().await;
+            tenure.begins().await;
             tracing::info!(identity = self.identity, "leading");
             self.metrics.leader.set(1);
             tokio::select! {
-                () = term.ends() => {}
+                () = tenure.ends() => {}
                 () = self.lead() => {}
             }
-            // The workloads were dropped with the term: only the leader spends memory on them.
+            // The workloads were dropped with the tenure: only the leader spends memory on them.
             self.metrics.stop_leading();
             tracing::info!("no longer leading");
         }
@@ -57,13 +58,13 @@ impl Leader {
 
     async fn lead(&self) {
         let workloads = Arc::new(Store::default());
-        let (probed, reachability) = watch::channel(None);
+        let (probed, probes) = watch::channel(None);
         let (reported, reports) = watch::channel(None);
         tokio::join!(
             watch_all(self.client.clone(), workloads.clone(), self.crds.clone()),
             probe::run(self, probed),
             zone_lists::run(self),
-            reconciler::run(self, &workloads, reachability, reported),
+            reconciler::run(self, &workloads, probes, reported),
             events::run(self, reports.clone()),
             open_report::run(self, reports),
         );

@@ -1,4 +1,5 @@
-//! The webhook fails open, which hides a broken one. So the leader tries it, through the API server.
+//! The webhook fails open, which hides a broken one. So the leader tries it, through the API
+//! server.
 
 use std::time::Duration;
 
@@ -9,16 +10,17 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Leader;
-use crate::api::{WebhookReach, names};
+use crate::api::{WebhookState, drivers, names};
 use crate::snapshot::Kind;
 use crate::sources::{Backoff, cluster};
 
 const EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reachability {
+pub enum ProbeResult {
     Reached,
-    /// It is reached, but its configuration does not send it NodeClaims, as when only the image was upgraded.
+    /// It is reached, but its configuration does not send it NodeClaims, as when only the image was
+    /// upgraded.
     ReachedWithoutNodeClaims,
     /// The dry run passed without the webhook's stamp.
     Bypassed,
@@ -26,25 +28,31 @@ pub enum Reachability {
     Unknown(String),
 }
 
-impl Reachability {
-    pub fn reach(&self) -> WebhookReach {
+impl ProbeResult {
+    pub fn webhook_state(&self) -> WebhookState {
         match self {
-            Self::Reached => WebhookReach::Full,
-            Self::ReachedWithoutNodeClaims => WebhookReach::WithoutNodeClaims,
-            Self::Bypassed | Self::Unknown(_) => WebhookReach::Unknown,
+            Self::Reached => WebhookState::Full,
+            Self::ReachedWithoutNodeClaims => WebhookState::WithoutNodeClaims,
+            Self::Bypassed | Self::Unknown(_) => WebhookState::Unknown,
         }
     }
 }
 
-pub async fn run(leader: &Leader, reachability: watch::Sender<Option<Reachability>>) {
+pub async fn run(leader: &Leader, probes: watch::Sender<Option<ProbeResult>>) {
     let mut backoff = Backoff::up_to(Duration::from_secs(10));
     let mut failures = 0;
     loop {
         let outcome = probe(leader).await;
-        failures = if outcome.reach() == WebhookReach::Unknown { failures + 1 } else { 0 };
+        failures = if outcome.webhook_state() == WebhookState::Unknown {
+            failures + 1
+        } else {
+            0
+        };
         // A new replica leads before its Service lists it, so one or two failures mean nothing yet.
         if !(1..=2).contains(&failures) {
-            reachability.send_if_modified(|known| known.replace(outcome.clone()).as_ref() != Some(&outcome));
+            probes.send_if_modified(|known| {
+                known.replace(outcome.clone()).as_ref() != Some(&outcome)
+            });
         }
         if failures == 0 {
             backoff.reset();
@@ -53,43 +61,56 @@ pub async fn run(leader: &Leader, reachability: watch::Sender<Option<Reachabilit
     }
 }
 
-async fn probe(leader: &Leader) -> Reachability {
+async fn probe(leader: &Leader) -> ProbeResult {
     let class = json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": names::PROBE_CLASS},
-        "provisioner": names::DRIVER, "volumeBindingMode": "WaitForFirstConsumer",
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": names::PROBE_CLASS},
+        "provisioner": drivers::EBS.name,
+        "volumeBindingMode": "WaitForFirstConsumer",
     });
     let params = PatchParams::apply(names::MANAGER).dry_run();
     let api = cluster::api(&leader.client, Kind::Class);
-    match leader.term.write(api.patch(names::PROBE_CLASS, &params, &Patch::Apply(class))).await {
+    match leader
+        .tenure
+        .write(api.patch(names::PROBE_CLASS, &params, &Patch::Apply(class)))
+        .await
+    {
         Ok(answer) => {
             let answer: Value = serde_json::from_str(answer.json.get()).unwrap_or_default();
             if answer["metadata"]["annotations"][names::PROBE_STAMP].is_string() {
                 check_node_claims(leader).await
             } else {
-                Reachability::Bypassed
+                ProbeResult::Bypassed
             }
         }
-        Err(error) => Reachability::Unknown(error.to_string()),
+        Err(error) => ProbeResult::Unknown(error.to_string()),
     }
 }
 
 /// A dry run would need the right to create NodeClaims, so the configuration is read instead.
-async fn check_node_claims(leader: &Leader) -> Reachability {
+async fn check_node_claims(leader: &Leader) -> ProbeResult {
     let api = Api::<MutatingWebhookConfiguration>::all(leader.client.clone());
     match cluster::call(api.get_opt(&leader.name)).await {
         Ok(configuration) => {
-            let webhooks = configuration.and_then(|configuration| configuration.webhooks).unwrap_or_default();
+            let webhooks = configuration
+                .and_then(|configuration| configuration.webhooks)
+                .unwrap_or_default();
             if webhooks.iter().any(takes_node_claims) {
-                Reachability::Reached
+                ProbeResult::Reached
             } else {
-                Reachability::ReachedWithoutNodeClaims
+                ProbeResult::ReachedWithoutNodeClaims
             }
         }
-        Err(error) => Reachability::Unknown(error.to_string()),
+        Err(error) => ProbeResult::Unknown(error.to_string()),
     }
 }
 
 fn takes_node_claims(webhook: &MutatingWebhook) -> bool {
-    let mut resources = webhook.rules.iter().flatten().flat_map(|rule| rule.resources.iter().flatten());
-    resources.any(|resource| resource == Kind::NodeClaim.served().plural)
+    let mut resources = webhook
+        .rules
+        .iter()
+        .flatten()
+        .flat_map(|rule| rule.resources.iter().flatten());
+    resources.any(|resource| resource == Kind::NodeClaim.api_names().plural)
 }

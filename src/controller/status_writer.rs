@@ -1,11 +1,10 @@
 //! Writes the policy's status when it differs, and a heartbeat while it does not.
 
-use std::time::Instant;
-
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::probe::Reachability;
+use super::conditions::whole_seconds;
+use super::probe::ProbeResult;
 use super::{Leader, status};
 use crate::api::{PolicyStatus, Str, Timestamp, names};
 use crate::capacity::Fleet;
@@ -16,11 +15,14 @@ use crate::sources::cluster::{self, CallError, Raw};
 
 #[derive(Default)]
 pub struct StatusWriter {
-    /// The policy as the API server last returned it, with the version that the watch showed at the time. It stands
-    /// in until the watch shows another, so that a stalled watch cannot keep the status from saying so.
+    /// The policy as the API server last returned it, with the version that the watch showed at the
+    /// time. It stands in until the watch shows another, so that a stalled watch cannot keep the
+    /// status from saying so.
     returned: Option<(Str, Policy)>,
-    /// An older CRD drops the heartbeat, which would otherwise always look overdue.
-    written_at: Option<Instant>,
+    /// The last status that was sent, with the version that the policy got by it. An older CRD
+    /// drops the fields that it does not know, and the stored status would otherwise never look
+    /// current.
+    sent: Option<(Str, PolicyStatus)>,
 }
 
 impl StatusWriter {
@@ -29,55 +31,86 @@ impl StatusWriter {
         leader: &Leader,
         fleet: &Fleet,
         report: &Report,
-        reachability: Option<&Reachability>,
+        probe: Option<&ProbeResult>,
     ) {
-        let Some(watched) = fleet.snapshot.policy() else { return leader.metrics.observe_status(None) };
-        let returned = self.returned.as_ref().filter(|(version, _)| *version == watched.resource_version);
-        let stored = returned.map_or(&watched.facts, |(_, policy)| policy).clone();
+        let Some(watched) = fleet.snapshot.policy() else {
+            return leader.metrics.observe_status(None);
+        };
+        let returned = self
+            .returned
+            .as_ref()
+            .filter(|(version, _)| *version == watched.resource_version);
+        let stored = returned.map_or(&watched.facts, |(_, policy)| policy);
+        let sent = self
+            .sent
+            .as_ref()
+            .filter(|(version, _)| *version == stored.resource_version);
+        let current = sent.map_or(&*stored.status, |(_, status)| status);
         let now = Timestamp::now();
-        let mut status = status::build(watched.generation, &stored.status, fleet, report, reachability, now);
+        let mut status = status::build(watched.generation, current, fleet, report, probe, now);
         leader.metrics.observe_status(Some(&status));
-        if status == *stored.status && !self.is_heartbeat_due(&status, now) {
+        if status == *current && !is_heartbeat_due(current, now) {
             return;
         }
-        status.last_heartbeat_time = Timestamp::from_second(now.as_second()).ok();
-        let answer = match patch(leader, &stored.resource_version, &status).await {
+        status.last_heartbeat_time = Some(whole_seconds(now));
+        let policy = match patch(leader, &stored.resource_version, &status).await {
             Ok(answer) => {
                 tracing::debug!(
                     errors = status.summary.errors,
                     warnings = status.summary.warnings,
                     "wrote the status"
                 );
-                self.written_at = Some(Instant::now());
-                Some(answer)
+                let policy = parse(&answer);
+                self.sent = policy
+                    .as_ref()
+                    .map(|policy| (policy.resource_version.clone(), status));
+                policy
             }
-            Err(error) if error.is(409) => read(leader).await,
+            Err(error) if error.is(409) => read(leader).await.as_ref().and_then(parse),
             Err(error) => return tracing::warn!(%error, "cannot write the status; trying again"),
         };
-        let policy = answer.and_then(|answer| mutate::parse::<Policy>(answer.json.get().as_bytes()).ok());
-        self.returned = policy.map(|policy| (watched.resource_version.clone(), policy.facts));
-    }
-
-    fn is_heartbeat_due(&self, stored: &PolicyStatus, now: Timestamp) -> bool {
-        match stored.last_heartbeat_time {
-            // A time in the future comes from a former leader's clock.
-            Some(time) => now.duration_since(time).abs() >= PolicyStatus::HEARTBEAT,
-            None => {
-                self.written_at.is_none_or(|time| time.elapsed() >= PolicyStatus::HEARTBEAT.unsigned_abs())
-            }
-        }
+        self.returned = policy.map(|policy| (watched.resource_version.clone(), policy));
     }
 }
 
+fn is_heartbeat_due(status: &PolicyStatus, now: Timestamp) -> bool {
+    // A time in the future comes from a former leader's clock.
+    status
+        .last_heartbeat_time
+        .is_none_or(|time| now.duration_since(time).abs() >= PolicyStatus::HEARTBEAT)
+}
+
+fn parse(answer: &Raw) -> Option<Policy> {
+    mutate::parse::<Policy>(answer.json.get().as_bytes())
+        .ok()
+        .map(|policy| policy.facts)
+}
+
 /// The precondition also stops a former leader whose write was already on its way.
-async fn patch(leader: &Leader, resource_version: &str, status: &PolicyStatus) -> Result<Raw, CallError> {
-    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": resource_version}, "status": status}));
+async fn patch(
+    leader: &Leader,
+    resource_version: &str,
+    status: &PolicyStatus,
+) -> Result<Raw, CallError> {
+    let patch =
+        Patch::Merge(json!({"metadata": {"resourceVersion": resource_version}, "status": status}));
     let api = cluster::api(&leader.client, Kind::Policy);
-    leader.term.write(api.patch_status(names::POLICY_NAME, &PatchParams::apply(names::MANAGER), &patch)).await
+    leader
+        .tenure
+        .write(api.patch_status(
+            names::POLICY_NAME,
+            &PatchParams::apply(names::MANAGER),
+            &patch,
+        ))
+        .await
 }
 
 /// The operator may list policies, but not get one.
 async fn read(leader: &Leader) -> Option<Raw> {
     let params = ListParams::default().fields(&format!("metadata.name={}", names::POLICY_NAME));
-    cluster::call(cluster::api(&leader.client, Kind::Policy).list(&params)).await.ok()?.items.pop()
+    cluster::call(cluster::api(&leader.client, Kind::Policy).list(&params))
+        .await
+        .ok()?
+        .items
+        .pop()
 }

@@ -4,13 +4,14 @@ use super::gate::Gate;
 use super::parameters::{Translated, stored_key, translate};
 use super::patch::Patch;
 use super::{FixOptions, FixScope, Outcome, Writer};
-use crate::api::{Str, names, text};
+use crate::api::{Driver, ShellCommand, Str, names, text};
 use crate::capacity::Fleet;
 use crate::snapshot::{BindingMode, Class, ManagedTopology, Object};
 
 /// The class as it is to be stored, built up step by step.
 struct Draft<'a> {
     class: Class,
+    driver: &'static Driver,
     fleet: &'a Fleet,
     writer: Writer,
     gate: Gate,
@@ -19,36 +20,63 @@ struct Draft<'a> {
 }
 
 pub fn gate(class: &Class, old: Option<&Class>, writer: Writer, fleet: &Fleet) -> Gate {
-    let managers = class.managers.iter().chain(old.into_iter().flat_map(|old| &old.managers));
-    Gate::new(fleet, writer, &fleet.policy.storage_classes.selector, &class.labels, managers)
+    let managers = class
+        .managers
+        .iter()
+        .chain(old.into_iter().flat_map(|old| &old.managers));
+    Gate::new(
+        fleet,
+        writer,
+        &fleet.policy.storage_classes.selector,
+        &class.labels,
+        managers,
+    )
 }
 
-pub fn mutate(object: &Object<Class>, old: Option<&Object<Class>>, writer: Writer, fleet: &Fleet) -> Outcome {
+pub fn mutate(
+    object: &Object<Class>,
+    old: Option<&Object<Class>>,
+    writer: Writer,
+    fleet: &Fleet,
+) -> Outcome {
     let mut patch = Patch::default();
     if object.name() == names::PROBE_CLASS {
-        patch.markers(object.annotations.as_ref(), &[(names::PROBE_STAMP, Some("true".into()))]);
-        return Outcome { patch, warnings: Vec::new() };
+        patch.markers(
+            object.annotations.as_ref(),
+            &[(names::PROBE_STAMP, Some("true".into()))],
+        );
+        return Outcome {
+            patch,
+            warnings: Vec::new(),
+        };
     }
-    if !object.is_ebs() {
+    let Some(driver) = object.driver() else {
         return Outcome::default();
-    }
-    let mut draft = Draft::new(object, old.map(|old| &old.facts), writer, fleet);
+    };
+    let mut draft = Draft::new(object, driver, old.map(|old| &old.facts), writer, fleet);
     match old {
         Some(old) => draft.keep_up(object, old),
         None => draft.create(),
     }
     diff(object, &draft.class, &mut patch);
     patch.markers(object.annotations.as_ref(), &draft.markers);
-    Outcome { patch, warnings: draft.warnings }
+    Outcome {
+        patch,
+        warnings: draft.warnings,
+    }
 }
 
 pub fn fix(manifest: &Object<Class>, options: FixOptions, fleet: &Fleet) -> Outcome {
-    if !manifest.is_ebs() {
+    let Some(driver) = manifest.driver() else {
         return Outcome::default();
-    }
-    let stored = fleet.snapshot.classes.named(manifest.name()).filter(|_| options.scope != FixScope::Files);
+    };
+    let stored = fleet
+        .snapshot
+        .classes
+        .named(manifest.name())
+        .filter(|_| options.scope != FixScope::Files);
     let managed = stored.and_then(|stored| stored.managed());
-    let mut draft = Draft::new(manifest, None, Writer::Fix, fleet);
+    let mut draft = Draft::new(manifest, driver, None, Writer::Fix, fleet);
     if let Some(stored) = stored {
         draft.repeat_changes(stored);
     }
@@ -57,23 +85,46 @@ pub fn fix(manifest: &Object<Class>, options: FixOptions, fleet: &Fleet) -> Outc
     }
     let mut patch = Patch::default();
     if options.pin_zones && draft.pin_list(managed.as_ref(), options.scope) {
-        // A client that finds the same list stored sends no change, and so leaves no other sign of the author.
-        patch.markers(manifest.annotations.as_ref(), &[(names::PIN_ZONES, Some("true".into()))]);
+        // A client that finds the same list stored sends no change, and so leaves no other sign of
+        // the author.
+        patch.markers(
+            manifest.annotations.as_ref(),
+            &[(names::PIN_ZONES, Some("true".into()))],
+        );
     }
     diff(manifest, &draft.class, &mut patch);
-    if draft.class.provisioner != manifest.provisioner && stored.is_none_or(|stored| stored.is_in_tree()) {
+    if draft.class.provisioner != manifest.provisioner
+        && stored.is_none_or(|stored| stored.is_in_tree())
+    {
         draft.warnings.push(format!(
-            "if the cluster holds it as in-tree, first run: volumeguard migrate storageclass {}",
-            text::quote(manifest.name())
+            "if the cluster holds it as in-tree, first run: {}",
+            ShellCommand::migrate(manifest.name())
         ));
     }
-    Outcome { patch, warnings: draft.warnings }
+    Outcome {
+        patch,
+        warnings: draft.warnings,
+    }
 }
 
 impl<'a> Draft<'a> {
-    fn new(class: &Class, old: Option<&Class>, writer: Writer, fleet: &'a Fleet) -> Self {
+    fn new(
+        class: &Class,
+        driver: &'static Driver,
+        old: Option<&Class>,
+        writer: Writer,
+        fleet: &'a Fleet,
+    ) -> Self {
         let gate = gate(class, old, writer, fleet);
-        Self { class: class.clone(), fleet, writer, gate, markers: Vec::new(), warnings: Vec::new() }
+        Self {
+            class: class.clone(),
+            driver,
+            fleet,
+            writer,
+            gate,
+            markers: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     fn create(&mut self) {
@@ -82,7 +133,10 @@ impl<'a> Draft<'a> {
             return;
         }
         // A marker on CREATE is ours from a first invocation, or came with a copy of another class.
-        let mut marker = self.class.managed().filter(|marker| marker.render() == self.class.topology);
+        let mut marker = self
+            .class
+            .managed()
+            .filter(|marker| marker.render() == self.class.topology);
         if self.fleet.policy.storage_classes.allowed_topologies && self.may_have_list() {
             marker = self.new_list();
         }
@@ -91,16 +145,21 @@ impl<'a> Draft<'a> {
 
     fn change_immutable_fields(&mut self) {
         let policy = &self.fleet.policy.storage_classes;
-        if self.class.is_in_tree() && (policy.rewrite_provisioner || self.writer == Writer::Migrate) {
+        if self.class.is_in_tree() && (policy.rewrite_provisioner || self.writer == Writer::Migrate)
+        {
             self.rewrite();
         }
         if policy.wait_for_first_consumer
             && self.writer != Writer::Migrate
             && self.class.binding_mode == BindingMode::Immediate
-            && self.gate.allows("set volumeBindingMode to WaitForFirstConsumer", &mut self.warnings)
+            && self.gate.allows(
+                "set volumeBindingMode to WaitForFirstConsumer",
+                &mut self.warnings,
+            )
         {
             self.class.binding_mode = BindingMode::WaitForFirstConsumer;
-            self.markers.push((names::BINDING_MODE, Some("Immediate".into())));
+            self.markers
+                .push((names::BINDING_MODE, Some("Immediate".into())));
         }
     }
 
@@ -110,7 +169,10 @@ impl<'a> Draft<'a> {
 
     fn mark_list(&mut self, marker: Option<ManagedTopology>) {
         let marker = marker.filter(|marker| !marker.zones.is_empty());
-        self.markers.push((names::MANAGED_TOPOLOGY, marker.map(|marker| marker.to_marker())));
+        self.markers.push((
+            names::MANAGED_TOPOLOGY,
+            marker.map(|marker| marker.to_marker()),
+        ));
     }
 
     /// Writes the list if the manifest has none, and says whether it must be pinned.
@@ -128,43 +190,50 @@ impl<'a> Draft<'a> {
     }
 
     fn rewrite(&mut self) {
-        match translate(&self.class, self.fleet.topology_key(), None) {
-            Err(conflict) => self.gate.decline(
-                format!("did not set provisioner to {}: {conflict}", names::DRIVER),
-                &mut self.warnings,
-            ),
-            Ok(translated) => {
-                let change = format!("set provisioner to {} in place of {}", names::DRIVER, names::IN_TREE);
-                if self.gate.allows(&change, &mut self.warnings) {
-                    self.adopt(translated);
-                    self.markers.push((names::MIGRATED_FROM, Some(names::IN_TREE.into())));
-                }
-                if let Some(value) = self
-                    .class
-                    .parameter("encrypted")
-                    .filter(|value| !["true", "false"].contains(&value.as_str()))
-                {
-                    let warning = format!(
-                        "kept encrypted: {value:?}, which the driver reads as false; only \"true\" encrypts"
-                    );
-                    self.gate.decline(warning, &mut self.warnings);
-                }
+        let (driver, in_tree) = (self.driver, self.class.provisioner.clone());
+        let translated = match translate(
+            &self.class,
+            self.fleet.installation(driver).topology_key(),
+            None,
+        ) {
+            Ok(translated) => translated,
+            Err(conflict) => {
+                let reason = format!("did not set provisioner to {driver}: {conflict}");
+                return self.gate.decline(reason, &mut self.warnings);
             }
+        };
+        let change = format!("set provisioner to {driver} in place of {in_tree}");
+        if self.gate.allows(&change, &mut self.warnings) {
+            self.adopt(translated);
+            self.markers.push((names::MIGRATED_FROM, Some(in_tree)));
+        }
+        let encrypted = self.class.parameter("encrypted");
+        if let Some(value) = encrypted.filter(|value| !["true", "false"].contains(&value.as_str()))
+        {
+            let warning = format!(
+                "kept encrypted: {value:?}, which the driver reads as false; only \"true\" \
+                 encrypts"
+            );
+            self.gate.decline(warning, &mut self.warnings);
         }
     }
 
     fn adopt(&mut self, translated: Translated) {
-        self.class.provisioner = names::DRIVER.into();
+        self.class.provisioner = self.driver.name.into();
         // To the API server `{}` is a change from no parameters, and parameters are immutable.
-        self.class.parameters = Some(translated.parameters).filter(|parameters| !parameters.is_empty());
+        self.class.parameters =
+            Some(translated.parameters).filter(|parameters| !parameters.is_empty());
         self.class.topology = translated.topology;
     }
 
     fn new_list(&mut self) -> Option<ManagedTopology> {
-        let marker = match first_list(&self.class, self.fleet) {
+        let marker = match first_list(&self.class, self.driver, self.fleet) {
             Ok(marker) => marker,
             Err(reason) => {
-                self.gate.decline(format!("did not set allowedTopologies: {reason}"), &mut self.warnings);
+                self.gate.decline(
+                    format!("did not set allowedTopologies: {reason}"),
+                    &mut self.warnings,
+                );
                 return None;
             }
         };
@@ -188,25 +257,39 @@ impl<'a> Draft<'a> {
 
     /// Makes the immutable fields what they were made when the class was created.
     fn repeat_changes(&mut self, old: &Class) {
-        // A stored in-tree class is never rewritten: the provisioner is immutable, so every write would fail.
-        if let Some(marker) = old.annotation(names::MIGRATED_FROM).filter(|_| old.is_csi()) {
-            self.markers.push((names::MIGRATED_FROM, Some(marker.clone())));
+        // A stored in-tree class is never rewritten: the provisioner is immutable, so every write
+        // would fail.
+        if let Some(marker) = old
+            .annotation(names::MIGRATED_FROM)
+            .filter(|_| old.is_csi())
+        {
+            self.markers
+                .push((names::MIGRATED_FROM, Some(marker.clone())));
             if self.class.is_in_tree() {
-                match translate(&self.class, stored_key(&old.topology), Some(&old.topology)) {
+                match translate(
+                    &self.class,
+                    stored_key(&old.topology, self.driver),
+                    Some(&old.topology),
+                ) {
                     Ok(translated) => self.adopt(translated),
-                    Err(conflict) => self
-                        .warnings
-                        .push(format!("cannot repeat the rewrite to {}: {conflict}", names::DRIVER)),
+                    Err(conflict) => self.warnings.push(format!(
+                        "cannot repeat the rewrite to {}: {conflict}",
+                        self.driver
+                    )),
                 }
             }
             if old.parameters.is_none() {
-                self.class.parameters.take_if(|parameters| parameters.is_empty());
+                self.class
+                    .parameters
+                    .take_if(|parameters| parameters.is_empty());
             }
         }
-        if let Some(marker) =
-            old.annotation(names::BINDING_MODE).filter(|_| old.binding_mode != BindingMode::Immediate)
+        if let Some(marker) = old
+            .annotation(names::BINDING_MODE)
+            .filter(|_| old.binding_mode != BindingMode::Immediate)
         {
-            self.markers.push((names::BINDING_MODE, Some(marker.clone())));
+            self.markers
+                .push((names::BINDING_MODE, Some(marker.clone())));
             self.class.binding_mode = old.binding_mode;
         }
     }
@@ -220,36 +303,48 @@ impl<'a> Draft<'a> {
             stored.clone()
         }?;
         let list = &self.class.topology;
-        let is_ours =
-            list.is_empty() || *list == marker.render() || (stored.is_some() && *list == old.topology);
+        let is_ours = list.is_empty()
+            || *list == marker.render()
+            || (stored.is_some() && *list == old.topology);
         (is_ours && !self.class.topology_has_owner).then_some(marker)
     }
 }
 
-/// Whether the write is a whole manifest with a list in it, as from `kubectl replace`. If that is the stored list,
-/// no manager comes to own the field. A patch is laid over the stored object, so it has that object's UID.
+/// Whether the write is a whole manifest with a list in it, as from `kubectl replace`. If that is
+/// the stored list, no manager comes to own the field. A patch is laid over the stored object, so
+/// it has that object's UID.
 fn replaces_with_list(written: &Object<Class>, old: &Object<Class>) -> bool {
     written.meta.uid != old.meta.uid && !written.topology.is_empty() && written.marker().is_none()
 }
 
-/// Whether the class is EBS and its author chose no topology.
+/// Whether the class makes disks and its author chose no topology.
 pub fn lacks_topology(class: &Class) -> bool {
-    class.is_ebs()
+    class.makes_disks()
         && class.topology.is_empty()
         && !class.topology_has_owner
         && class.parameter_zones().is_none()
 }
 
 /// The list for a class that has none, or why there can be none yet.
-pub fn first_list(class: &Class, fleet: &Fleet) -> Result<ManagedTopology, String> {
+pub fn first_list(
+    class: &Class,
+    driver: &'static Driver,
+    fleet: &Fleet,
+) -> Result<ManagedTopology, String> {
     let zones = fleet.zones_to_list(class)?;
     if !fleet.is_complete() {
         Err("not every node group is known; see the NodeGroupsComplete condition".to_owned())
     } else if !zones.is_empty() {
-        Ok(ManagedTopology::new(fleet.topology_key(), zones))
+        Ok(ManagedTopology::new(
+            fleet.installation(driver).topology_key(),
+            zones,
+        ))
     } else if class.annotation(names::NODE_GROUPS).is_some() {
-        Err(format!("no node group matches its annotation {}", names::NODE_GROUPS))
-    } else if !fleet.zones.is_empty() {
+        Err(format!(
+            "no node group matches its annotation {}",
+            names::NODE_GROUPS
+        ))
+    } else if !fleet.installation(driver).zones.is_empty() {
         Err("the class is Immediate, and every node group is tainted".to_owned())
     } else {
         Err("no node group that can run the driver is known yet".to_owned())
@@ -266,7 +361,10 @@ fn diff(from: &Class, to: &Class, patch: &mut Patch) {
             for key in from.keys().filter(|key| !to.contains_key(*key)) {
                 patch.remove(&["parameters", key]);
             }
-            for (key, value) in to.iter().filter(|(key, value)| from.get(*key) != Some(value)) {
+            for (key, value) in to
+                .iter()
+                .filter(|(key, value)| from.get(*key) != Some(value))
+            {
                 patch.set(&["parameters", key], value);
             }
         }

@@ -1,4 +1,5 @@
-//! The annotation `allow-node-replacement` is consent to one roll of a pool's nodes, however long it then stays.
+//! The annotation `allow-node-replacement` is consent to one roll of a pool's nodes, however long
+//! it then stays.
 //!
 //! The chart's taint guard repeats [`Consent::may_drop`] in CEL.
 
@@ -25,7 +26,7 @@ impl Consent {
         match old {
             _ if !pool.allows_replacement() => Self::Absent,
             // A pool that is created again brings its old annotation along.
-            None => standing(is_used_by_default(pool, has_injected)),
+            None => standing(has_injected),
             Some(old) if !old.allows_replacement() => Self::New,
             Some(old) => standing(match old.annotation(names::REPLACEMENT_CONSENT) {
                 Some(marker) => marker != OPEN,
@@ -34,8 +35,10 @@ impl Consent {
         }
     }
 
-    pub fn may_add(self, has_injected: bool) -> bool {
-        self == Self::New || (self == Self::Open && !has_injected)
+    /// A pool that has one of the policy's taints may have had its roll, whether or not a marker
+    /// says so.
+    pub fn may_add(self, has_taint: bool) -> bool {
+        self == Self::New || (self == Self::Open && !has_taint)
     }
 
     pub fn may_drop(self, pool: &Object<Pool>) -> bool {
@@ -50,8 +53,8 @@ impl Consent {
     }
 }
 
-/// Without a marker, the annotation is taken to be what let the pool's taint in. On an ignored pool it is taken to
-/// be meant for dropping that taint.
+/// Without a marker, the annotation is taken to be what let the pool's taint in. On an ignored pool
+/// it is taken to be meant for dropping that taint.
 fn is_used_by_default(pool: &Object<Pool>, has_injected: bool) -> bool {
     has_injected && !pool.meta.ignored
 }

@@ -1,11 +1,11 @@
-//! The webhook's changes, made in an author's own manifests. The changed fields become the author's, so there are
-//! no markers.
+//! The webhook's changes, made in an author's own manifests. The changed fields become the
+//! author's, so there are no markers.
 
 use super::gate::Gate;
 use super::patch::Patch;
 use super::startup_taints::{replacement, wanted, why_it_stays};
 use super::{Outcome, Writer, class, parse, pool};
-use crate::api::{Taint, names};
+use crate::api::{Driver, Taint};
 use crate::capacity::Fleet;
 use crate::snapshot::{Kind, Object, Pool, ReadError};
 
@@ -19,13 +19,19 @@ pub struct FixOptions {
 pub enum FixScope {
     /// The fleet comes from the files, so nothing is known of what is stored.
     Files,
-    /// The fleet is the cluster's. What it stores is repeated, and new changes are made where they replace no node.
+    /// The fleet is the cluster's. What it stores is repeated, and new changes are made where they
+    /// replace no node.
     Cluster,
     /// The fleet is the cluster's, and only what it stores is repeated.
     OnlyApplied,
 }
 
-pub fn fix(kind: Kind, manifest: &[u8], options: FixOptions, fleet: &Fleet) -> Result<Outcome, ReadError> {
+pub fn fix(
+    kind: Kind,
+    manifest: &[u8],
+    options: FixOptions,
+    fleet: &Fleet,
+) -> Result<Outcome, ReadError> {
     Ok(match kind {
         Kind::Class => class::fix(&parse(manifest)?, options, fleet),
         _ => fix_pool(&parse(manifest)?, options.scope, fleet),
@@ -33,30 +39,41 @@ pub fn fix(kind: Kind, manifest: &[u8], options: FixOptions, fleet: &Fleet) -> R
 }
 
 fn fix_pool(pool: &Object<Pool>, scope: FixScope, fleet: &Fleet) -> Outcome {
-    if !pool.has_template || !pool.template.is_aws {
+    if !pool.has_template || !pool.template.takes_startup_taints() {
         return Outcome::default();
     }
-    let stored = fleet.snapshot.pools_of(pool.kind).named(pool.name()).filter(|_| scope != FixScope::Files);
+    let stored = fleet
+        .snapshot
+        .pools_of(pool.kind)
+        .named(pool.name())
+        .filter(|_| scope != FixScope::Files);
     let injected = || stored.into_iter().flat_map(|stored| stored.injected());
-    let mut added: Vec<&Taint> =
-        injected().filter(|taint| !pool.template.has_taint_key(&taint.key)).collect();
+    let mut added: Vec<&Taint> = injected()
+        .filter(|taint| !pool.template.has_taint_key(&taint.key))
+        .collect();
     let (mut patch, mut warnings) = (Patch::default(), Vec::new());
     if scope == FixScope::OnlyApplied {
         injected().for_each(|taint| respell(pool, taint, &mut patch));
     } else {
         let gate = pool::gate(pool, None, Writer::Fix, fleet);
         let is_sure = fleet.snapshot.pools_of(pool.kind).is_whole();
-        let size = fleet.pool_size(stored.unwrap_or(pool)).filter(|&size| match scope {
-            FixScope::Files => size > 0,
-            _ => is_sure,
-        });
-        for taint in
-            wanted(pool, &pool.template, fleet).filter(|taint| injected().all(|own| own.key != taint.key))
+        let size = fleet
+            .pool_size(stored.unwrap_or(pool))
+            .filter(|&size| match scope {
+                FixScope::Files => size > 0,
+                _ => is_sure,
+            });
+        for taint in wanted(pool, &pool.template, fleet)
+            .filter(|taint| injected().all(|own| own.key != taint.key))
         {
             let is_running = scope == FixScope::Cluster && size != Some(0);
-            let obstacle = why_it_stays(pool, taint, fleet).or_else(|| is_running.then(|| replacement(size)));
+            let obstacle =
+                why_it_stays(pool, taint, fleet).or_else(|| is_running.then(|| replacement(size)));
             if let Some(obstacle) = obstacle {
-                gate.decline(format!("did not set startup taint {}: {obstacle}", taint.key), &mut warnings);
+                gate.decline(
+                    format!("did not set startup taint {}: {obstacle}", taint.key),
+                    &mut warnings,
+                );
             } else if gate == Gate::Asked {
                 warnings.push(caution(taint, size));
                 added.push(taint);
@@ -67,12 +84,17 @@ fn fix_pool(pool: &Object<Pool>, scope: FixScope, fleet: &Fleet) -> Outcome {
     Outcome { patch, warnings }
 }
 
-/// Gives the manifest's taint of this key the stored effect and value, which are part of Karpenter's hash too.
+/// Gives the manifest's taint of this key the stored effect and value, which are part of
+/// Karpenter's hash too.
 fn respell(pool: &Pool, stored: &Taint, patch: &mut Patch) {
     let mut written = pool.template.startup_taints().iter().enumerate();
-    let Some((index, written)) = written.find(|(_, written)| written.key == stored.key) else { return };
+    let Some((index, written)) = written.find(|(_, written)| written.key == stored.key) else {
+        return;
+    };
     let index = index.to_string();
-    let path = |field: &'static str| [pool.kind.template_path(), &["startupTaints", &index, field]].concat();
+    let path = |field: &'static str| {
+        [pool.kind.template_path(), &["startupTaints", &index, field]].concat()
+    };
     if written.effect != stored.effect {
         patch.set(&path("effect"), stored.effect);
     }
@@ -84,10 +106,16 @@ fn respell(pool: &Pool, stored: &Taint, patch: &mut Patch) {
 }
 
 fn caution(taint: &Taint, size: Option<usize>) -> String {
-    let remover =
-        if taint.key == names::STARTUP_TAINT { "The EBS driver (1.19 or later)" } else { "Something" };
+    let remover = Driver::removing(&taint.key).map_or("Something".to_owned(), |(driver, terms)| {
+        format!(
+            "The {} driver ({} or later)",
+            driver.title,
+            terms.removed_since.without_patch()
+        )
+    });
     format!(
-        "if the pool is running without {taint} when this is applied, {}. {remover} must run on them to remove the taint",
+        "if the pool is running without {taint} when this is applied, {}. {remover} must run on \
+         them to remove the taint",
         replacement(size.filter(|&size| size > 0))
     )
 }

@@ -1,7 +1,7 @@
 //! Whether an object may get a new change.
 
 use super::Writer;
-use crate::api::{Labels, Mode, Selector, Str, names};
+use crate::api::{Labels, PolicyMode, Selector, Str, names};
 use crate::capacity::Fleet;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,12 +35,16 @@ impl Gate {
             Self::Asked
         } else if fleet.snapshot.policy().is_none() {
             Self::Closed("there is no VolumePolicy")
-        } else if managers.clone().any(|manager| manager == names::MIGRATE_MANAGER) {
-            // Its real managers, which may be skipped ones, show only once `migrate` has handed it back to them.
+        } else if managers
+            .clone()
+            .any(|manager| manager == names::MIGRATE_MANAGER)
+        {
+            // Its real managers, which may be skipped ones, show only once `migrate` has handed it
+            // back to them.
             Self::Closed("its migration is not finished")
         } else if let Some(manager) = fleet.policy.skipped_manager(managers) {
             Self::Managed(manager.clone())
-        } else if fleet.policy.mode == Mode::Warn {
+        } else if fleet.policy.mode == PolicyMode::Warn {
             Self::Warn
         } else {
             Self::Open
@@ -52,9 +56,9 @@ impl Gate {
         warnings.extend(match self {
             Self::Open => Some(change.to_owned()),
             Self::Warn => Some(format!("Warn mode: Enforce would {change}")),
-            Self::Managed(manager) => {
-                Some(format!("did not {change}: {manager} manages this object (skipManagers)"))
-            }
+            Self::Managed(manager) => Some(format!(
+                "did not {change}: {manager} manages this object (skipManagers)"
+            )),
             Self::Asked | Self::Closed(_) => None,
         });
         matches!(self, Self::Open | Self::Asked)

@@ -1,8 +1,8 @@
 //! (object, old object, policy, snapshot) to patch and warnings.
 //!
-//! A *new change* needs the policy's leave and is announced. *Upkeep* of a change already made needs only the
-//! object and the old object, and is silent: without it the next apply of the same manifest would be refused,
-//! or would replace a pool's nodes.
+//! A *new change* needs the policy's leave and is announced. *Upkeep* of a change already made
+//! needs only the object and the old object, and is silent: without it the next apply of the same
+//! manifest would be refused, or would replace a pool's nodes.
 
 mod class;
 mod consent;
@@ -49,7 +49,9 @@ pub struct Outcome {
 
 /// The kind of a manifest, if it is a class or a pool.
 pub fn mutable_kind(api_version: &str, kind: &str) -> Option<Kind> {
-    [Kind::Class, Kind::NodePool, Kind::Provisioner].into_iter().find(|known| known.is(api_version, kind))
+    [Kind::Class, Kind::NodePool, Kind::Provisioner]
+        .into_iter()
+        .find(|known| known.is(api_version, kind))
 }
 
 /// Works out the patch for a class or a pool. `old` is the stored object of an UPDATE.
@@ -61,18 +63,34 @@ pub fn mutate(
     fleet: &Fleet,
 ) -> Result<Outcome, ReadError> {
     let mut outcome = match kind {
-        Kind::Class => class::mutate(&parse(object)?, old.map(parse).transpose()?.as_ref(), writer, fleet),
-        _ => pool::mutate(&parse(object)?, old.map(parse).transpose()?.as_ref(), writer, fleet),
+        Kind::Class => class::mutate(
+            &parse(object)?,
+            old.map(parse).transpose()?.as_ref(),
+            writer,
+            fleet,
+        ),
+        _ => pool::mutate(
+            &parse(object)?,
+            old.map(parse).transpose()?.as_ref(),
+            writer,
+            fleet,
+        ),
     };
     let upkept = old.filter(|_| !outcome.patch.is_empty());
-    if let Some(managers) = upkept.and_then(|old| patch::stored_managers(object, old, &outcome.patch)) {
+    if let Some(managers) =
+        upkept.and_then(|old| patch::stored_managers(object, old, &outcome.patch))
+    {
         outcome.patch.set(&["metadata", "managedFields"], managers);
     }
     Ok(outcome)
 }
 
 /// Works out the patch for a NodeClaim that is being created.
-pub fn mutate_node_claim(object: &[u8], fleet: &Fleet, now: Timestamp) -> Result<Outcome, ReadError> {
+pub fn mutate_node_claim(
+    object: &[u8],
+    fleet: &Fleet,
+    now: Timestamp,
+) -> Result<Outcome, ReadError> {
     Ok(node_claim::mutate(&parse(object)?, fleet, now))
 }
 
@@ -80,8 +98,9 @@ pub fn mutate_node_claim(object: &[u8], fleet: &Fleet, now: Timestamp) -> Result
 pub fn parse<T: Facts>(json: &[u8]) -> Result<Object<T>, ReadError> {
     match read(json)? {
         (meta, Some(facts)) => Ok(Object { meta, facts }),
-        (_, None) => {
-            Err(ReadError { path: vec![], message: "not an object that volumeguard handles".to_owned() })
-        }
+        (_, None) => Err(ReadError {
+            path: vec![],
+            message: "not an object that volumeguard handles".to_owned(),
+        }),
     }
 }

@@ -1,7 +1,8 @@
 //! Startup taints on the new NodeClaims of a pool whose template lacks them.
 //!
-//! Karpenter detects drift by comparing a hash annotation on the NodeClaim with the one on its pool, never their
-//! specs, and it reads a node's startup taints from the NodeClaim. So this protects a new node and replaces none.
+//! Karpenter detects drift by comparing a hash annotation on the NodeClaim with the one on its
+//! pool, never their specs, and it reads a node's startup taints from the NodeClaim. So this
+//! protects a new node and replaces none.
 
 use std::fmt;
 
@@ -9,12 +10,9 @@ use super::gate::Gate;
 use super::patch::Patch;
 use super::startup_taints::{driver_fault, marker_for, wanted};
 use super::{Outcome, Writer};
-use crate::api::{Str, Taint, Timestamp, names};
+use crate::api::{Driver, Str, Taint, Timestamp, Version, names};
 use crate::capacity::{Coverage, Fleet, NewNodes};
-use crate::snapshot::{AnyTable, LaunchSpec, NewNodeClaim, Object, Pool, PoolKind, State, Version};
-
-/// An older driver can remove the taint just before Karpenter copies it to the Node, and never looks again.
-pub const FIRST_SAFE_DRIVER: Version = Version(1, 45, 0);
+use crate::snapshot::{AnyTable, LaunchSpec, NewNodeClaim, Object, Pool, PoolKind, State};
 
 /// Why a NodeClaim does not get a taint, the policy's mode aside.
 #[derive(Debug, PartialEq)]
@@ -23,7 +21,11 @@ pub enum Obstacle {
     NotAsked(&'static str),
     /// Nothing would remove the taint, for this reason.
     WouldStay(String),
-    OldDriver(Version),
+    OldDriver {
+        driver: &'static Driver,
+        version: Version,
+        needed: String,
+    },
     StuckNode(Str),
     NodesUnread,
 }
@@ -33,25 +35,44 @@ impl fmt::Display for Obstacle {
         match self {
             Self::NotAsked(reason) => f.write_str(reason),
             Self::WouldStay(reason) => f.write_str(reason),
-            Self::OldDriver(version) => write!(
+            Self::OldDriver {
+                driver,
+                version,
+                needed,
+            } => write!(
                 f,
-                "the EBS driver is {version}, and before {FIRST_SAFE_DRIVER} it can lose a race with Karpenter and leave the taint on"
+                "the {} driver is {version}, and before {needed} it can lose a race with \
+                 Karpenter and leave the taint on",
+                driver.title
             ),
             Self::StuckNode(node) => write!(f, "node {node} is stuck with the taint"),
-            Self::NodesUnread => f.write_str("the nodes cannot be read, so one may be stuck with the taint"),
+            Self::NodesUnread => {
+                f.write_str("the nodes cannot be read, so one may be stuck with the taint")
+            }
         }
     }
 }
 
 /// `skipManagers` does not apply, since no manager of the pool ever sees its NodeClaims.
 pub fn gate(pool: &Pool, fleet: &Fleet) -> Gate {
-    Gate::new(fleet, Writer::User, &fleet.policy.node_pools.selector, &pool.labels, std::iter::empty())
+    Gate::new(
+        fleet,
+        Writer::User,
+        &fleet.policy.node_pools.selector,
+        &pool.labels,
+        std::iter::empty(),
+    )
 }
 
 pub fn mutate(claim: &Object<NewNodeClaim>, fleet: &Fleet, now: Timestamp) -> Outcome {
-    let pool =
-        claim.launch.labels.get(names::NODE_POOL).and_then(|name| fleet.snapshot.node_pools.named(name));
-    let Some(pool) = pool.filter(|_| claim.has_spec) else { return Outcome::default() };
+    let pool = claim
+        .launch
+        .labels
+        .get(names::NODE_POOL)
+        .and_then(|name| fleet.snapshot.node_pools.named(name));
+    let Some(pool) = pool.filter(|_| claim.has_spec) else {
+        return Outcome::default();
+    };
     let gate = gate(pool, fleet);
     let (mut added, mut warnings) = (Vec::new(), Vec::new());
     for taint in wanted(pool, &claim.launch, fleet) {
@@ -66,7 +87,10 @@ pub fn mutate(claim: &Object<NewNodeClaim>, fleet: &Fleet, now: Timestamp) -> Ou
     if !added.is_empty() {
         patch.append_taints(&["spec"], &claim.launch, &added);
         // The marker tells these taints from the template's, should the pool be created again.
-        patch.markers(claim.annotations.as_ref(), &[(names::INJECTED_TAINTS, marker_for(added))]);
+        patch.markers(
+            claim.annotations.as_ref(),
+            &[(names::INJECTED_TAINTS, marker_for(added))],
+        );
     }
     Outcome { patch, warnings }
 }
@@ -83,25 +107,47 @@ pub fn obstacle(
         return Some(Obstacle::NotAsked(reason));
     }
     let nodes = NewNodes::new(fleet, pool, launch);
-    // `requireDriver: false` is for a driver that is still to come. It is often left set once the driver is there.
-    let is_driver_to_come = !fleet.policy.node_pools.require_driver && !fleet.snapshot.has_driver();
-    let of_driver = match nodes.coverage(Some(taint)) {
-        _ if taint.key != names::STARTUP_TAINT || is_driver_to_come => None,
-        Coverage::Runs(version) => {
-            version.filter(|version| *version < FIRST_SAFE_DRIVER).map(Obstacle::OldDriver)
-        }
-        coverage => driver_fault(coverage).map(Obstacle::WouldStay),
-    };
-    of_driver
-        .or_else(|| nodes.network_blocked_by(taint).map(Obstacle::WouldStay))
-        .or_else(|| fleet.node_stuck_with(taint, now).cloned().map(Obstacle::StuckNode))
+    driver_obstacle(&nodes, taint, fleet)
+        .or_else(|| nodes.deadlock(taint).map(Obstacle::WouldStay))
         .or_else(|| {
-            let is_read = matches!(fleet.snapshot.nodes.state(), State::Known | State::Omitted);
-            (!is_read).then_some(Obstacle::NodesUnread)
+            fleet
+                .node_stuck_with(taint, now)
+                .cloned()
+                .map(Obstacle::StuckNode)
         })
+        .or_else(|| (!is_read(&fleet.snapshot.nodes)).then_some(Obstacle::NodesUnread))
 }
 
-fn why_not_asked(pool: &Pool, launch: &LaunchSpec, taint: &Taint, fleet: &Fleet) -> Option<&'static str> {
+fn is_read(table: &impl AnyTable) -> bool {
+    matches!(table.state(), State::Known | State::Omitted)
+}
+
+fn driver_obstacle(nodes: &NewNodes<'_>, taint: &Taint, fleet: &Fleet) -> Option<Obstacle> {
+    let (driver, terms) = Driver::removing(&taint.key)?;
+    // `requireDriver: false` is for a driver that is still to come. It is often left set once the
+    // driver is there.
+    let is_absent = is_read(&fleet.snapshot.daemon_sets) && !fleet.snapshot.has_plugin(driver);
+    if is_absent && !fleet.policy.node_pools.require_driver {
+        return None;
+    }
+    match nodes.coverage(driver, Some(taint)) {
+        Coverage::Runs(Some(version)) if version < terms.reliable_since => {
+            Some(Obstacle::OldDriver {
+                driver,
+                version,
+                needed: terms.reliable_since.without_patch(),
+            })
+        }
+        coverage => driver_fault(coverage).map(Obstacle::WouldStay),
+    }
+}
+
+fn why_not_asked(
+    pool: &Pool,
+    launch: &LaunchSpec,
+    taint: &Taint,
+    fleet: &Fleet,
+) -> Option<&'static str> {
     let policy = &fleet.policy.node_pools;
     if pool.kind == PoolKind::Provisioner {
         Some("a Provisioner has no NodeClaims")

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{Requirement, Str, names};
+use crate::api::{Driver, Requirement, Str, names};
 use crate::snapshot::{Class, Topology};
 
 pub struct Translated {
@@ -12,11 +12,19 @@ pub struct Translated {
     pub topology: Topology,
 }
 
-/// `key` is the zone key that the driver reports. `stored` is the topology of an earlier rewrite, which an
-/// apply sends along with the parameters that it was made from. The error names a conflict.
-pub fn translate(class: &Class, key: &str, stored: Option<&Topology>) -> Result<Translated, String> {
+/// `key` is the zone key that the driver reports. `stored` is the topology of an earlier rewrite,
+/// which an apply sends along with the parameters that it was made from. The error names a
+/// conflict.
+pub fn translate(
+    class: &Class,
+    key: &str,
+    stored: Option<&Topology>,
+) -> Result<Translated, String> {
     let spelled = |name: &str| {
-        class.all_parameters().filter(|(key, _)| key.eq_ignore_ascii_case(name)).collect::<Vec<_>>()
+        class
+            .all_parameters()
+            .filter(|(key, _)| key.eq_ignore_ascii_case(name))
+            .collect::<Vec<_>>()
     };
     let zone_parameters = [spelled("zone"), spelled("zones")].concat();
     let topology = match (zone_parameters.as_slice(), class.parameter_zones()) {
@@ -28,29 +36,43 @@ pub fn translate(class: &Class, key: &str, stored: Option<&Topology>) -> Result<
         }
         ([_], Some(zones)) if !zones.is_empty() => Topology::of(key, &zones),
         ([(name, _)], _) => return Err(format!("parameter {name} names no zone")),
-        ([], _) => with_reported_key(&class.topology, key).ok_or("allowedTopologies allows no zone")?,
+        ([], _) => {
+            with_reported_key(&class.topology, key).ok_or("allowedTopologies allows no zone")?
+        }
     };
 
     let mut parameters = class.parameters.clone().unwrap_or_default();
     let filesystems = spelled("fsType");
-    parameters
-        .retain(|key, _| !zone_parameters.iter().chain(&filesystems).any(|(dropped, _)| *dropped == key));
+    parameters.retain(|key, _| {
+        !zone_parameters
+            .iter()
+            .chain(&filesystems)
+            .any(|(dropped, _)| *dropped == key)
+    });
     if let Some((_, filesystem)) = filesystems.first() {
         parameters.insert(names::CSI_FSTYPE.into(), (*filesystem).clone());
     }
     if class.parameter("iopsPerGB").is_some() && class.parameter(names::AUTO_IOPS).is_none() {
         parameters.insert(names::AUTO_IOPS.into(), "true".into());
     }
-    Ok(Translated { parameters, topology })
+    Ok(Translated {
+        parameters,
+        topology,
+    })
 }
 
 /// The key that an earlier rewrite chose.
-pub fn stored_key(stored: &Topology) -> &'static str {
-    if stored.uses(names::EBS_ZONE) && !stored.uses(names::ZONE) { names::EBS_ZONE } else { names::ZONE }
+pub fn stored_key(stored: &Topology, driver: &Driver) -> &'static str {
+    if stored.uses(driver.zone_key) && !stored.uses(names::ZONE) {
+        driver.zone_key
+    } else {
+        names::ZONE
+    }
 }
 
-/// CSI migration maps zone keys to the driver's on every provision. After the rewrite nothing does, so it is
-/// done here, once. The API server refuses the repeated keys and terms that this can cause.
+/// CSI migration maps zone keys to the driver's on every provision. After the rewrite nothing does,
+/// so it is done here, once. The API server refuses the repeated keys and terms that this can
+/// cause.
 fn with_reported_key(topology: &Topology, key: &str) -> Option<Topology> {
     let mut terms: Vec<Vec<Requirement>> = Vec::new();
     for term in &topology.0 {
@@ -59,12 +81,19 @@ fn with_reported_key(topology: &Topology, key: &str) -> Option<Topology> {
             if [names::BETA_ZONE, names::ZONE].contains(&expression.key.as_str()) {
                 expression.key = key.into();
             }
-            match mapped.iter_mut().find(|earlier| earlier.key == expression.key) {
-                Some(earlier) => earlier.values.retain(|value| expression.values.contains(value)),
+            match mapped
+                .iter_mut()
+                .find(|earlier| earlier.key == expression.key)
+            {
+                Some(earlier) => earlier
+                    .values
+                    .retain(|value| expression.values.contains(value)),
                 None => mapped.push(expression),
             }
         }
-        if mapped.iter().all(|expression| !expression.values.is_empty())
+        if mapped
+            .iter()
+            .all(|expression| !expression.values.is_empty())
             && !terms.iter().any(|t| is_same_term(t, &mapped))
         {
             terms.push(mapped);
@@ -75,7 +104,9 @@ fn with_reported_key(topology: &Topology, key: &str) -> Option<Topology> {
 
 fn is_same_term(a: &[Requirement], b: &[Requirement]) -> bool {
     let pairs = |term: &[Requirement]| -> std::collections::BTreeSet<(Str, Str)> {
-        term.iter().flat_map(|e| e.values.iter().map(|value| (e.key.clone(), value.clone()))).collect()
+        term.iter()
+            .flat_map(|e| e.values.iter().map(|value| (e.key.clone(), value.clone())))
+            .collect()
     };
     pairs(a) == pairs(b)
 }

@@ -1,21 +1,22 @@
-//! Explicit patch operations. Each touches one field, so fields that we do not know are never rewritten.
+//! Explicit patch operations. Each touches one field, so fields that we do not know are never
+//! rewritten.
 
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::{Labels, Str, Taint};
 use crate::snapshot::LaunchSpec;
 
-/// A JSON Patch, written straight to text: every review would otherwise build it as values first.
+/// Builds a JSON Patch.
 #[derive(Debug, Default)]
-pub struct Patch(Vec<u8>);
+pub struct Patch(json_patch::Patch);
 
-#[derive(Serialize)]
-struct Operation<'a, T> {
-    op: &'static str,
-    path: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<T>,
+impl From<Patch> for json_patch::Patch {
+    fn from(patch: Patch) -> Self {
+        patch.0
+    }
 }
 
 impl Patch {
@@ -23,45 +24,32 @@ impl Patch {
         self.0.is_empty()
     }
 
-    pub fn json(&self) -> &[u8] {
-        if self.is_empty() { b"[]" } else { &self.0 }
-    }
-
-    /// For those who apply the patch themselves.
-    pub fn operations(&self) -> Vec<json_patch::PatchOperation> {
-        serde_json::from_slice(self.json()).unwrap_or_default()
+    pub fn operations(&self) -> &[PatchOperation] {
+        &self.0
     }
 
     pub(super) fn set(&mut self, path: &[&str], value: impl Serialize) {
-        self.push("add", path, Some(value));
+        let path = PointerBuf::from_tokens(path.iter().copied());
+        self.0.0.push(PatchOperation::Add(AddOperation {
+            path,
+            value: json!(value),
+        }));
     }
 
     pub(super) fn remove(&mut self, path: &[&str]) {
-        self.push("remove", path, None::<()>);
-    }
-
-    fn push(&mut self, op: &'static str, steps: &[&str], value: Option<impl Serialize>) {
-        let mut path = String::with_capacity(64);
-        for step in steps {
-            path.push('/');
-            for character in step.chars() {
-                match character {
-                    '~' => path.push_str("~0"),
-                    '/' => path.push_str("~1"),
-                    other => path.push(other),
-                }
-            }
-        }
-        self.0.reserve(768_usize.saturating_sub(self.0.len()));
-        let opening = if self.0.pop().is_some() { b',' } else { b'[' };
-        self.0.push(opening);
-        // Only a map with keys other than strings could fail, and no field has one.
-        _ = serde_json::to_writer(&mut self.0, &Operation { op, path: &path, value });
-        self.0.push(b']');
+        let path = PointerBuf::from_tokens(path.iter().copied());
+        self.0
+            .0
+            .push(PatchOperation::Remove(RemoveOperation { path }));
     }
 
     /// Appends to the `startupTaints` of the object at `parent`, which has the fields of `launch`.
-    pub(super) fn append_taints(&mut self, parent: &[&str], launch: &LaunchSpec, taints: &[&Taint]) {
+    pub(super) fn append_taints(
+        &mut self,
+        parent: &[&str],
+        launch: &LaunchSpec,
+        taints: &[&Taint],
+    ) {
         let list = [parent, &["startupTaints"]].concat();
         if launch.startup_taints.is_some() {
             let end = [&list[..], &["-"]].concat();
@@ -82,7 +70,10 @@ impl Patch {
                 None => self.remove(&["metadata", "annotations", key]),
                 Some(value) if has_map => self.set(&["metadata", "annotations", key], value),
                 Some(value) => {
-                    self.set(&["metadata", "annotations"], std::collections::BTreeMap::from([(key, value)]));
+                    self.set(
+                        &["metadata", "annotations"],
+                        std::collections::BTreeMap::from([(key, value)]),
+                    );
                     has_map = true;
                 }
             }
@@ -90,11 +81,12 @@ impl Patch {
     }
 }
 
-/// The stored `managedFields`, if their stamps are the one trace of an update that upkeep turns into nothing.
+/// The stored `managedFields`, if their stamps are the one trace of an update that upkeep turns
+/// into nothing.
 ///
-/// Before admission the API server takes such an update for a change, stamps its manager with the time, and sorts
-/// `managedFields` by that. It would then store a new version: always if the order has changed, and for a custom
-/// resource on Kubernetes 1.30 for the stamp alone.
+/// Before admission the API server takes such an update for a change, stamps its manager with the
+/// time, and sorts `managedFields` by that. It would then store a new version: always if the order
+/// has changed, and for a custom resource on Kubernetes 1.30 for the stamp alone.
 pub fn stored_managers(object: &[u8], old: &[u8], patch: &Patch) -> Option<Value> {
     /// The object without what the API server keeps, and its managers without their stamps.
     fn split(mut object: Value) -> Option<(Value, Vec<Value>)> {
@@ -108,12 +100,15 @@ pub fn stored_managers(object: &[u8], old: &[u8], patch: &Patch) -> Option<Value
         }
         Some((object, managers))
     }
-    let (mut new, old): (Value, Value) =
-        (serde_json::from_slice(object).ok()?, serde_json::from_slice(old).ok()?);
-    json_patch::patch(&mut new, &patch.operations()).ok()?;
+    let (mut new, old): (Value, Value) = (
+        serde_json::from_slice(object).ok()?,
+        serde_json::from_slice(old).ok()?,
+    );
+    json_patch::patch(&mut new, patch.operations()).ok()?;
     let stored = Some(old["metadata"]["managedFields"].clone())
         .filter(|stored| *stored != new["metadata"]["managedFields"])?;
     let ((new, now), (old, before)) = (split(new)?, split(old)?);
-    let has_same_owners = now.len() == before.len() && now.iter().all(|manager| before.contains(manager));
+    let has_same_owners =
+        now.len() == before.len() && now.iter().all(|manager| before.contains(manager));
     (has_same_owners && new == old).then_some(stored)
 }

@@ -1,7 +1,8 @@
 //! Startup taints in the template of a Karpenter pool.
 //!
-//! `startupTaints` is part of Karpenter's drift hash: adding, changing or dropping one replaces every node of the
-//! pool. So a running pool's template changes only with consent, and its new nodes are served by `node_claim`.
+//! `startupTaints` is part of Karpenter's drift hash: adding, changing or dropping one replaces
+//! every node of the pool. So a running pool's template changes only with consent, and its new
+//! nodes are served by `node_claim`.
 
 use std::collections::BTreeSet;
 
@@ -10,13 +11,22 @@ use super::gate::Gate;
 use super::patch::Patch;
 use super::startup_taints::{is_known_to_stay, marker_for, replacement, wanted, why_it_stays};
 use super::{Outcome, Writer};
-use crate::api::{Taint, names};
+use crate::api::{Driver, Taint, names};
 use crate::capacity::Fleet;
 use crate::snapshot::{Object, Pool, PoolKind};
 
 pub fn gate(pool: &Pool, old: Option<&Pool>, writer: Writer, fleet: &Fleet) -> Gate {
-    let managers = pool.managers.iter().chain(old.into_iter().flat_map(|old| &old.managers));
-    Gate::new(fleet, writer, &fleet.policy.node_pools.selector, &pool.labels, managers)
+    let managers = pool
+        .managers
+        .iter()
+        .chain(old.into_iter().flat_map(|old| &old.managers));
+    Gate::new(
+        fleet,
+        writer,
+        &fleet.policy.node_pools.selector,
+        &pool.labels,
+        managers,
+    )
 }
 
 /// The pool's startup taints as they are to be stored, built up step by step.
@@ -31,7 +41,12 @@ struct Draft<'a> {
     warnings: Vec<String>,
 }
 
-pub fn mutate(pool: &Object<Pool>, old: Option<&Object<Pool>>, writer: Writer, fleet: &Fleet) -> Outcome {
+pub fn mutate(
+    pool: &Object<Pool>,
+    old: Option<&Object<Pool>>,
+    writer: Writer,
+    fleet: &Fleet,
+) -> Outcome {
     if !pool.has_template {
         return Outcome::default();
     }
@@ -50,16 +65,32 @@ pub fn mutate(pool: &Object<Pool>, old: Option<&Object<Pool>>, writer: Writer, f
         draft.keep_up(taint, consent);
     }
     let gate = gate(pool, old.map(|old| &old.facts), writer, fleet);
+    let in_template = |taint: &Taint| pool.template.has_taint_key(&taint.key);
+    let has_taint = !earlier.is_empty()
+        || fleet
+            .policy
+            .node_pools
+            .startup_taints
+            .iter()
+            .any(in_template);
     for taint in wanted(pool, &pool.template, fleet) {
-        draft.inject(taint, &gate, consent.may_add(!earlier.is_empty()));
+        draft.inject(taint, &gate, consent.may_add(has_taint));
     }
 
-    let Draft { added, injected, warnings, .. } = draft;
+    let Draft {
+        added,
+        injected,
+        warnings,
+        ..
+    } = draft;
     let is_rolled = injected != earlier.into_iter().collect();
     let mut patch = Patch::default();
     patch.append_taints(pool.kind.template_path(), &pool.template, &added);
     let markers = [
-        (names::REPLACEMENT_CONSENT, consent.marker(pool, !injected.is_empty(), is_rolled)),
+        (
+            names::REPLACEMENT_CONSENT,
+            consent.marker(pool, !injected.is_empty(), is_rolled),
+        ),
         (names::INJECTED_TAINTS, marker_for(injected)),
     ];
     patch.markers(pool.annotations.as_ref(), &markers);
@@ -75,14 +106,20 @@ fn injected_earlier<'a>(
     if let Some(old) = old {
         return old.injected().collect();
     }
-    // The marker went with the deleted pool, so only its surviving NodeClaims tell. They do not say who put a taint
-    // in the template, but one that volumeguard does not deal in was the author's, who has now taken it out.
+    // The marker went with the deleted pool, so only its surviving NodeClaims tell. They do not say
+    // who put a taint in the template, but one that volumeguard does not deal in was the author's,
+    // who has now taken it out.
     let is_ours = |taint: &Taint| {
-        taint.key == names::STARTUP_TAINT
-            || fleet.policy.node_pools.startup_taints.iter().any(|own| own.key == taint.key)
+        Driver::removing(&taint.key).is_some()
+            || fleet
+                .policy
+                .node_pools
+                .startup_taints
+                .iter()
+                .any(|own| own.key == taint.key)
     };
-    let lost = fleet.last_launched_with(pool).iter().filter(|taint| {
-        pool.template.is_aws
+    let lost = fleet.launched_with(pool).iter().filter(|taint| {
+        pool.template.takes_startup_taints()
             && is_ours(taint)
             && !pool.template.has_taint_key(&taint.key)
             && !is_known_to_stay(pool, taint, fleet)
@@ -94,7 +131,12 @@ impl<'a> Draft<'a> {
     fn keep_up(&mut self, taint: &'a Taint, consent: Consent) {
         let (pool, key) = (self.pool, &taint.key);
         if pool.template.has_taint_key(key) {
-            self.injected.extend(pool.template.startup_taints().iter().find(|kept| kept.id() == taint.id()));
+            self.injected.extend(
+                pool.template
+                    .startup_taints()
+                    .iter()
+                    .find(|kept| kept.id() == taint.id()),
+            );
             return;
         }
         if consent.may_drop(pool) {
@@ -103,13 +145,13 @@ impl<'a> Draft<'a> {
         self.add(taint);
         if self.old.is_none() {
             self.warnings.push(format!(
-                "put back startup taint {taint}: the pool's surviving NodeClaims were made with it, and Karpenter would \
-                 replace them otherwise"
+                "put back startup taint {taint}: the pool's surviving NodeClaims were made with \
+                 it, and Karpenter would replace them otherwise"
             ));
         } else if consent == Consent::Used && pool.meta.ignored {
             self.warnings.push(format!(
-                "kept startup taint {key}: {} has been used for a roll already. To drop the taint, remove that \
-                 annotation and add it again",
+                "kept startup taint {key}: {} has been used for a roll already. To drop the \
+                 taint, remove that annotation and add it again",
                 names::ALLOW_NODE_REPLACEMENT
             ));
         }
@@ -126,7 +168,10 @@ impl<'a> Draft<'a> {
         }
         // The request's status may be stale or absent, so the stored one counts too.
         let stored_size = self.old.map_or(Some(0), |old| fleet.pool_size(old));
-        let size = fleet.pool_size(pool).zip(stored_size).map(|(a, b)| a.max(b));
+        let size = fleet
+            .pool_size(pool)
+            .zip(stored_size)
+            .map(|(a, b)| a.max(b));
         if size == Some(0) || has_consent {
             if gate.allows(&change, &mut self.warnings) {
                 self.add(taint);
@@ -137,8 +182,11 @@ impl<'a> Draft<'a> {
             } else {
                 "annotate the pool"
             };
-            let reason =
-                format!("{}. To allow that, {how} {}=true", replacement(size), names::ALLOW_NODE_REPLACEMENT);
+            let reason = format!(
+                "{}. To allow that, {how} {}=true",
+                replacement(size),
+                names::ALLOW_NODE_REPLACEMENT
+            );
             gate.decline(format!("did not {change}: {reason}"), &mut self.warnings);
         }
     }

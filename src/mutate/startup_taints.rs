@@ -1,19 +1,20 @@
-//! What pools and NodeClaims have in common: which startup taints they want, and which would never come off.
+//! What pools and NodeClaims have in common: which startup taints they want, and which would never
+//! come off.
 
 use std::collections::BTreeSet;
 
-use crate::api::{Str, Taint, names, text};
+use crate::api::{Driver, Str, Taint, text};
 use crate::capacity::{Coverage, Fleet, NewNodes};
 use crate::snapshot::{LaunchSpec, Object, Pool};
 
-/// The policy's taints that a pool's template or NodeClaim lacks. Auto Mode has its own driver, and other clouds
-/// have none.
+/// The policy's taints that a pool's template or NodeClaim lacks. Auto Mode has its own driver, and
+/// other clouds have none.
 pub fn wanted<'a>(
     pool: &Object<Pool>,
     launch: &'a LaunchSpec,
     fleet: &'a Fleet,
 ) -> impl Iterator<Item = &'a Taint> {
-    let applies = launch.is_aws && !pool.meta.deleting;
+    let applies = launch.takes_startup_taints() && !pool.meta.deleting;
     fleet
         .policy
         .node_pools
@@ -25,9 +26,10 @@ pub fn wanted<'a>(
 /// Why nothing would remove the taint from the pool's nodes.
 pub fn why_it_stays(pool: &Object<Pool>, taint: &Taint, fleet: &Fleet) -> Option<String> {
     let nodes = NewNodes::new(fleet, pool, &pool.template);
-    let needs_driver = taint.key == names::STARTUP_TAINT && fleet.policy.node_pools.require_driver;
-    let of_driver = needs_driver.then(|| driver_fault(nodes.coverage(Some(taint)))).flatten();
-    of_driver.or_else(|| nodes.network_blocked_by(taint))
+    let remover = Driver::removing(&taint.key).filter(|_| fleet.policy.node_pools.require_driver);
+    let of_driver =
+        remover.and_then(|(driver, _)| driver_fault(nodes.coverage(driver, Some(taint))));
+    of_driver.or_else(|| nodes.deadlock(taint))
 }
 
 /// As [`why_it_stays`], but DaemonSets that cannot be read are no reason.

@@ -1,13 +1,21 @@
-//! For a stored pool that lacks a startup taint: whether its new nodes get it, and if not, what to do.
+//! For a stored pool that lacks a startup taint: whether its new nodes get it, and if not, what to
+//! do.
 
 use super::gate::Gate;
-use super::node_claim::{self, FIRST_SAFE_DRIVER, Obstacle};
+use super::node_claim::{self, Obstacle};
 use super::startup_taints::replacement;
 use super::{Writer, pool};
-use crate::api::text::quote;
-use crate::api::{MutationState, Taint, Timestamp, WebhookReach, names};
+use crate::api::MutationState::{self, Declined, Waiting};
+use crate::api::{Remedy, Requirement, ShellCommand, Taint, Timestamp, WebhookState, names};
 use crate::capacity::Fleet;
 use crate::snapshot::{Object, Pool};
+
+const THEN: &str = "volumeguard then gives each new node the taint, and leaves the pool as it is.";
+const RUN: &str = "Run volumeguard in the cluster, with WebhookReachable True. It gives each new \
+                   node the taint, and leaves the pool as it is.";
+const REGISTER: &str = "Upgrade volumeguard's chart, with webhook.nodeClaims true.";
+const WAIT: &str = "New nodes get the taint again once no node is stuck with it.";
+const EXCLUDE: &str = "Exclude those instance types in the pool's requirements.";
 
 pub struct TaintAdvice {
     pub state: MutationState,
@@ -15,7 +23,7 @@ pub struct TaintAdvice {
     pub reason: String,
     /// What putting it in the template costs, as a sentence.
     pub cost: String,
-    pub step: String,
+    pub remedy: Remedy,
 }
 
 /// `None` if the pool's new nodes get the taint on their NodeClaims.
@@ -23,82 +31,132 @@ pub fn taint_advice(
     pool: &Object<Pool>,
     taint: &Taint,
     fleet: &Fleet,
-    webhook: WebhookReach,
+    webhook: WebhookState,
     now: Timestamp,
 ) -> Option<TaintAdvice> {
-    use MutationState::{Declined, Waiting};
-    let or_edit = |step: &str| format!("{step} Or, if its nodes may be replaced, add {}", place(pool, taint));
-    let in_template =
-        || if may_opt_in(pool, taint, fleet, webhook) { opt_in(pool) } else { edit(pool, taint) };
-    let obstacle = node_claim::obstacle(pool, &pool.template, taint, fleet, now);
-    let (state, reason, step) = match (obstacle, webhook, node_claim::gate(pool, fleet)) {
-        (Some(Obstacle::NotAsked(reason)), ..) => {
-            let state = if may_opt_in(pool, taint, fleet, webhook) { Waiting } else { Declined };
-            (state, reason.to_owned(), in_template())
-        }
-        (Some(Obstacle::WouldStay(reason)), ..) => (Declined, reason, "Mend that first.".to_owned()),
-        (Some(old @ Obstacle::OldDriver(_)), ..) => (
-            Declined,
-            old.to_string(),
-            format!("Upgrade the EBS driver to {FIRST_SAFE_DRIVER} or later. volumeguard then gives each new node the taint, and leaves the pool as it is."),
-        ),
-        (_, WebhookReach::Unknown, _) => (
-            Waiting,
-            "the webhook is not known to be reachable".to_owned(),
-            or_edit("Run volumeguard in the cluster, with WebhookReachable True. It gives each new node the taint, and leaves the pool as it is."),
-        ),
-        (_, WebhookReach::WithoutNodeClaims, _) => (
-            Waiting,
-            "the webhook is not registered for NodeClaims".to_owned(),
-            or_edit("Upgrade volumeguard's chart, with webhook.nodeClaims true."),
-        ),
-        (_, _, Gate::Closed(reason)) => (Declined, reason.to_owned(), edit(pool, taint)),
-        (_, _, Gate::Warn) => (
-            Waiting,
-            "the policy is in Warn mode".to_owned(),
-            "Set spec.mode to Enforce. volumeguard then gives each new node the taint, and leaves the pool as it is.".to_owned(),
-        ),
-        (Some(stuck @ Obstacle::StuckNode(_)), ..) => (
-            Waiting,
-            stuck.to_string(),
-            format!("New nodes get the taint again once no node is stuck with it. For now, {stuck}."),
-        ),
-        (Some(unread @ Obstacle::NodesUnread), ..) => (Waiting, unread.to_string(), "See the Ready condition.".to_owned()),
-        (None, ..) => return None,
-    };
+    let (state, reason, remedy) = what_stands_in_the_way(pool, taint, fleet, webhook, now)?;
     let cost = match fleet.pool_size(pool) {
         Some(0) => "The pool has no nodes, so adding it replaces none.".to_owned(),
         size => format!("If it is added to the template, {}.", replacement(size)),
     };
-    Some(TaintAdvice { state, reason, cost, step })
+    Some(TaintAdvice {
+        state,
+        reason,
+        cost,
+        remedy,
+    })
+}
+
+/// The first obstacle that the user should deal with: one in the cluster, then the webhook, then
+/// the policy's mode, and last one that passes by itself.
+fn what_stands_in_the_way(
+    pool: &Object<Pool>,
+    taint: &Taint,
+    fleet: &Fleet,
+    webhook: WebhookState,
+    now: Timestamp,
+) -> Option<(MutationState, String, Remedy)> {
+    let place = place(pool, taint);
+    let or_edit = format!("Or, if its nodes may be replaced, add {place}");
+    let obstacle = node_claim::obstacle(pool, &pool.template, taint, fleet, now);
+    let mut reason = obstacle
+        .as_ref()
+        .map(Obstacle::to_string)
+        .unwrap_or_default();
+    let (state, words) = match (&obstacle, webhook, node_claim::gate(pool, fleet)) {
+        (Some(Obstacle::NotAsked(_)), ..) if may_opt_in(pool, taint, fleet, webhook) => {
+            return Some((Waiting, reason, opt_in(pool).into()));
+        }
+        (Some(Obstacle::NotAsked(_)), ..) => (Declined, format!("Add {place}")),
+        (Some(Obstacle::WouldStay(_)), ..) => (Declined, "Mend that first.".to_owned()),
+        (Some(Obstacle::OldDriver { driver, needed, .. }), ..) => {
+            let upgrade = format!("Upgrade the {} driver to {needed} or later.", driver.title);
+            (Declined, format!("{upgrade} {THEN}"))
+        }
+        (_, WebhookState::Unknown, _) => {
+            reason = "the webhook is not known to be reachable".into();
+            (Waiting, format!("{RUN} {or_edit}"))
+        }
+        (_, WebhookState::WithoutNodeClaims, _) => {
+            reason = "the webhook is not registered for NodeClaims".into();
+            (Waiting, format!("{REGISTER} {or_edit}"))
+        }
+        (_, _, Gate::Closed(why)) => {
+            reason = why.to_string();
+            (Declined, format!("Add {place}"))
+        }
+        (_, _, Gate::Warn) => {
+            reason = "the policy is in Warn mode".into();
+            (Waiting, format!("Set spec.mode to Enforce. {THEN}"))
+        }
+        (Some(Obstacle::StuckNode(_)), ..) => (Waiting, format!("{WAIT} For now, {reason}.")),
+        (Some(Obstacle::NodesUnread), ..) => (Waiting, "See the Ready condition.".to_owned()),
+        (None, ..) => {
+            let why = why_newest_claim_went_without(pool, taint, fleet, now)?;
+            reason = "they may be of an instance type where it would stay".into();
+            (
+                Declined,
+                format!("The newest NodeClaim went without it: {why}. {EXCLUDE}"),
+            )
+        }
+    };
+    Some((state, reason, Remedy::new(words)))
+}
+
+/// A template need not name instance types, but each NodeClaim does, and the driver may avoid one
+/// of them.
+fn why_newest_claim_went_without(
+    pool: &Object<Pool>,
+    taint: &Taint,
+    fleet: &Fleet,
+    now: Timestamp,
+) -> Option<Obstacle> {
+    let claim = fleet.newest_claim(pool)?;
+    if claim.instance_types.is_empty()
+        || claim.injected_taints.iter().any(|own| own.key == taint.key)
+    {
+        return None;
+    }
+    let mut launch = pool.template.clone();
+    launch.requirements.push(Requirement::one_of(
+        names::INSTANCE_TYPE,
+        claim.instance_types.iter().cloned(),
+    ));
+    node_claim::obstacle(pool, &launch, taint, fleet, now)
 }
 
 /// Where no webhook acts on the annotation at once, it would roll the pool at some later write.
-fn may_opt_in(pool: &Object<Pool>, taint: &Taint, fleet: &Fleet, webhook: WebhookReach) -> bool {
-    webhook != WebhookReach::Unknown
+fn may_opt_in(pool: &Object<Pool>, taint: &Taint, fleet: &Fleet, webhook: WebhookState) -> bool {
+    webhook != WebhookState::Unknown
         && pool::gate(pool, None, Writer::User, fleet) == Gate::Open
         && fleet.policy.node_pools.startup_taints.contains(taint)
 }
 
-fn opt_in(pool: &Object<Pool>) -> String {
-    let target = format!("{} {}", pool.kind.resource(), quote(pool.name()));
-    let annotate = format!("kubectl annotate --overwrite {target} {}=true", names::ALLOW_NODE_REPLACEMENT);
+fn opt_in(pool: &Object<Pool>) -> ShellCommand {
+    let on_pool = |verb: &'static str| {
+        ShellCommand::new(verb)
+            .words(pool.kind.resource())
+            .arg(pool.name())
+    };
+    let annotate = on_pool("kubectl annotate --overwrite")
+        .arg(format!("{}=true", names::ALLOW_NODE_REPLACEMENT));
     if pool.allows_replacement() {
         // The annotation counts on the write that adds it.
-        format!("kubectl annotate {target} {}- && {annotate}", names::ALLOW_NODE_REPLACEMENT)
+        on_pool("kubectl annotate")
+            .arg(format!("{}-", names::ALLOW_NODE_REPLACEMENT))
+            .and(annotate)
     } else {
         annotate
     }
 }
 
-fn edit(pool: &Pool, taint: &Taint) -> String {
-    format!("Add {}", place(pool, taint))
-}
-
 /// What to add to the manifest, and where.
 fn place(pool: &Pool, taint: &Taint) -> String {
-    let value =
-        if taint.value.is_empty() { String::new() } else { format!(", value: {:?}", taint.value.as_str()) };
+    let value = if taint.value.is_empty() {
+        String::new()
+    } else {
+        format!(", value: {:?}", taint.value.as_str())
+    };
     format!(
         "{{key: {}{value}, effect: {}}} to {}.startupTaints in the pool's manifest.",
         taint.key,

@@ -1,26 +1,33 @@
-use super::{Check, Context, Findings, Rule, remedy};
-use crate::api::Severity;
-use crate::api::text::{self, quote};
-use crate::snapshot::{BindingMode, Class, Object};
+use super::{Check, Context, Findings, Rule, Subject, remedy};
+use crate::api::{Driver, Remedy, Severity, ShellCommand, text};
+use crate::snapshot::{BindingMode, Class, Kind, Object};
 
 pub const RULE: Rule = Rule {
     name: "ImmediateBinding",
-    object: "StorageClass",
+    subject: Subject::Object(Kind::Class),
     severity: "warning",
     symptom: "A pod is Pending with a volume node affinity conflict from its first start.",
-    cause: "The class makes a volume as soon as it is claimed, in a zone chosen without regard to where the \
-        pod can run.",
-    remedy: "Re-create the class with `volumeBindingMode: WaitForFirstConsumer`, or limit it to one zone.",
+    cause: "The class makes a volume as soon as it is claimed, in a zone chosen without regard to \
+            where the pod can run.",
+    remedy: "Re-create the class with `volumeBindingMode: WaitForFirstConsumer`, or limit it to \
+             one zone.",
     needs: &[],
     check: Check::Class(check),
 };
 
-fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
+fn check(
+    cx: &Context<'_>,
+    class: &Object<Class>,
+    driver: &'static Driver,
+    findings: &mut Findings,
+) {
     if class.binding_mode != BindingMode::Immediate {
         return;
     }
     let listed = class.zones();
-    let zones = listed.as_ref().unwrap_or(&cx.fleet.zones);
+    let zones = listed
+        .as_ref()
+        .unwrap_or(&cx.fleet.installation(driver).zones);
     let among = match zones.len() {
         0 if listed.is_none() => "any zone".to_owned(),
         0 | 1 => {
@@ -29,19 +36,54 @@ fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
         }
         _ => format!("any of {}", text::list(zones)),
     };
+    let message = format!(
+        "Class {} makes a volume at once, in {among}, before it is known where the pod can run.",
+        class.name()
+    );
+    let remedy = Remedy::new("Set volumeBindingMode: WaitForFirstConsumer in its manifest.")
+        .say("The field is immutable; this re-creates the class and touches no volume")
+        .run(recreate(class));
+    findings.report(&class.meta, Severity::Warning, message, remedy);
+}
+
+fn recreate(class: &Object<Class>) -> ShellCommand {
     let mut patch = serde_json::json!({"volumeBindingMode": BindingMode::WaitForFirstConsumer});
-    // Whoever creates a class with a list becomes its author, so a managed list is left for the webhook to make.
+    // Whoever creates a class with a list becomes its author, so a managed list is left for the
+    // webhook to make.
     if class.managed().is_some() {
         patch["allowedTopologies"] = serde_json::Value::Null;
     }
-    findings.report(
-        &class.meta,
-        Severity::Warning,
-        format!("Class {} makes a volume at once, in {among}, before it is known where the pod can run.", class.name()),
-        format!(
-            "Set volumeBindingMode: WaitForFirstConsumer in its manifest. The field is immutable; this re-creates the \
-             class and touches no volume: {} --dry-run=client -o yaml | kubectl replace --force -f -",
-            remedy::merge_patch(&format!("storageclass {}", quote(class.name())), &patch)
-        ),
-    );
+    remedy::patch_class(class, &patch)
+        .words("--dry-run=client -o yaml")
+        .pipe(ShellCommand::new("kubectl replace --force -f -"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    #[test]
+    fn a_class_that_names_no_mode_is_immediate() {
+        RULE.fires(
+            &[class("c").with(json!({"volumeBindingMode": null}))],
+            "c",
+            Warning,
+        );
+    }
+
+    #[test]
+    fn a_list_of_one_zone_leaves_no_choice() {
+        RULE.is_quiet(&[class("c").with(immediate()).with(topology(ZONE, &[A]))]);
+    }
+
+    #[test]
+    fn a_zone_parameter_leaves_no_choice() {
+        RULE.is_quiet(&[in_tree("c", json!({"zone": A})).with(immediate())]);
+    }
+
+    #[test]
+    fn a_cluster_in_one_zone_leaves_no_choice() {
+        RULE.is_quiet(&[class("c").with(immediate()), node_class("default", &[A])]);
+    }
 }

@@ -1,121 +1,198 @@
-use super::{Check, Context, Findings, Rule};
-use crate::api::text::{self, quote};
-use crate::api::{Severity, names};
-use crate::snapshot::{Class, Object};
+use super::{Check, Context, Findings, Rule, Subject};
+use crate::api::{Driver, Remedy, Severity, ShellCommand, Str, names, text};
+use crate::snapshot::{Class, Kind, Object};
 
 pub const RULE: Rule = Rule {
     name: "InvalidClassParameter",
-    object: "StorageClass",
+    subject: Subject::Object(Kind::Class),
     severity: "error; warning for an unknown key",
     symptom: "Claims stay Pending with `InvalidArgument`, or volumes are made without encryption.",
-    cause: "The driver checks a class's parameters only when it makes a volume, and takes any `encrypted` \
-        but `\"true\"` for false.",
-    remedy: "Correct the parameter in the manifest. Parameters are immutable, so the class must be \
-        re-created.",
+    cause: "The driver checks a class's parameters only when it makes a volume, and takes any \
+            `encrypted` but `\"true\"` for false.",
+    remedy: "Correct the parameter in the manifest. Parameters are immutable, so the class must \
+             be re-created.",
     needs: &[],
     check: Check::Class(check),
 };
 
-const NUMBERS: [&str; 4] = ["iops", "iopspergb", "throughput", "volumeinitializationrate"];
-const OTHERS: [&str; 13] = [
-    "kmskeyid",
-    "allowautoiopspergbincrease",
-    "allowautoiopsincreaseonmodify",
-    "blockexpress",
-    "blocksize",
-    "inodesize",
-    "bytesperinode",
-    "numberofinodes",
-    "ext4bigalloc",
-    "ext4clustersize",
-    "ext4encryptionsupport",
-    "blockattachuntilinitialized",
-    "encrypted",
-];
-const TYPES: [&str; 10] = ["", "gp2", "gp3", "io1", "io2", "sc1", "st1", "standard", "sbp1", "sbg1"];
-const FILESYSTEMS: [&str; 6] = ["", "ext2", "ext3", "ext4", "xfs", "ntfs"];
+struct ParameterFault {
+    severity: Severity,
+    what: String,
+    edit: String,
+}
 
-/// What is wrong with a parameter, and the edit that mends it.
-type Fault = (Severity, String, String);
-
-fn check(_: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
-    let faults: Vec<_> = class.all_parameters().filter_map(|(key, value)| fault(class, key, value)).collect();
-    if let Some(severity) = faults.iter().map(|fault| fault.0).min() {
-        findings.report(
-            &class.meta,
-            severity,
-            format!("In class {}, {}.", class.name(), text::join(faults.iter().map(|fault| &fault.1), "; ")),
-            format!(
-                "In its manifest, {}. Parameters are immutable, so apply it again after: kubectl delete storageclass {}",
-                text::join(faults.iter().map(|fault| &fault.2), " and "),
-                quote(class.name())
-            ),
-        );
+fn error(what: String, edit: String) -> ParameterFault {
+    ParameterFault {
+        severity: Severity::Error,
+        what,
+        edit,
     }
 }
 
-fn fault(class: &Class, key: &str, value: &str) -> Option<Fault> {
-    let error = |what: String, edit: String| Some((Severity::Error, what, edit));
-    let remove = || format!("remove {key}");
+fn check(_: &Context<'_>, class: &Object<Class>, driver: &'static Driver, findings: &mut Findings) {
+    let fault = |(key, value): (&Str, &Str)| {
+        conflict(class, key)
+            .or_else(|| wrong_value(class, driver, key, value))
+            .or_else(|| unknown_key(driver, key))
+    };
+    let faults: Vec<ParameterFault> = class.all_parameters().filter_map(fault).collect();
+    let Some(severity) = faults.iter().map(|fault| fault.severity).min() else {
+        return;
+    };
+    let whats = text::join(faults.iter().map(|fault| &fault.what), "; ");
+    let edits = text::join(faults.iter().map(|fault| &fault.edit), " and ");
+    let remedy = Remedy::new(format!("In its manifest, {edits}."))
+        .say("Parameters are immutable, so apply it again after")
+        .run(ShellCommand::new("kubectl delete storageclass").arg(class.name()));
+    findings.report(
+        &class.meta,
+        severity,
+        format!("In class {}, {whats}.", class.name()),
+        remedy,
+    );
+}
+
+fn conflict(class: &Class, key: &str) -> Option<ParameterFault> {
     let has = |key: &str| class.parameter(key).is_some();
-    let lower = key.to_ascii_lowercase();
-    match lower.as_str() {
+    let other = match key.to_ascii_lowercase().as_str() {
         "zone" | "zones" if class.is_csi() => {
-            error(format!("the driver refuses parameter {key}"), format!("move {key} to allowedTopologies"))
+            return Some(error(
+                format!("the driver refuses parameter {key}"),
+                format!("move {key} to allowedTopologies"),
+            ));
         }
-        "zone" if has("zones") => error(format!("{key} conflicts with zones"), remove()),
-        "zone" | "zones" if !class.topology.is_empty() => {
-            error(format!("{key} conflicts with allowedTopologies"), remove())
-        }
-        "fstype" if class.is_csi() && has(names::CSI_FSTYPE) => {
-            error(format!("{key} conflicts with {}", names::CSI_FSTYPE), remove())
-        }
-        "iopspergb" if has("iops") => error(format!("{key} conflicts with iops"), remove()),
-        "encrypted"
-            if value != "true"
-                && !means_false(value)
-                && class.parameter("kmsKeyId").is_none_or(crate::api::Str::is_empty) =>
-        {
-            error(
+        "zone" if has("zones") => "zones",
+        "zone" | "zones" if !class.topology.is_empty() => "allowedTopologies",
+        "fstype" if class.is_csi() && has(names::CSI_FSTYPE) => names::CSI_FSTYPE,
+        "iopspergb" if has("iops") => "iops",
+        _ => return None,
+    };
+    Some(error(
+        format!("{key} conflicts with {other}"),
+        format!("remove {key}"),
+    ))
+}
+
+fn wrong_value(class: &Class, driver: &Driver, key: &str, value: &str) -> Option<ParameterFault> {
+    let (accepted, name) = (&driver.parameters, key.to_ascii_lowercase());
+    let has_kms_key = class.parameter("kmsKeyId").is_some_and(|id| !id.is_empty());
+    let is_file_system = name == "fstype" || key == names::CSI_FSTYPE;
+    let (what, better) =
+        if name == "encrypted" && value != "true" && !means_false(value) && !has_kms_key {
+            (
                 format!("{key} is {value:?}, so volumes are not encrypted"),
-                format!("set {key} to \"true\""),
+                "\"true\"",
             )
-        }
-        "type" if !TYPES.contains(&value) => {
-            error(format!("{value:?} is no EBS volume type"), format!("set {key} to a type such as gp3"))
-        }
-        name if name == "fstype" || key == names::CSI_FSTYPE => {
-            (!FILESYSTEMS.contains(&value.to_ascii_lowercase().as_str())).then(|| {
-                (
-                    Severity::Error,
-                    format!("the driver cannot format {value:?}"),
-                    format!("set {key} to ext4 or xfs"),
-                )
-            })
-        }
-        name if NUMBERS.contains(&name) && value.parse::<i32>().is_err() => {
-            error(format!("{key} is {value:?}, not a whole number"), format!("set {key} to a whole number"))
-        }
-        "zone" | "zones" | "type" => None,
-        name if NUMBERS.contains(&name)
-            || OTHERS.contains(&name)
-            || key.starts_with(names::TAG_PARAMETER_PREFIX) =>
+        } else if name == "type" && !accepted.volume_types.contains(&value) {
+            (
+                format!("{value:?} is no {} volume type", driver.title),
+                "a type such as gp3",
+            )
+        } else if is_file_system
+            && !accepted
+                .file_systems
+                .contains(&value.to_ascii_lowercase().as_str())
         {
-            None
-        }
-        _ => match key.strip_prefix(names::CSI_PARAMETER_PREFIX) {
-            Some(name) if name.ends_with("-secret-name") || name.ends_with("-secret-namespace") => None,
-            Some(_) => error(format!("the provisioner refuses parameter {key}"), remove()),
-            // A newer driver may know it.
-            None => Some((
-                Severity::Warning,
-                format!("parameter {key} is unknown, and the driver refuses those"),
-                remove(),
-            )),
-        },
+            (format!("the driver cannot format {value:?}"), "ext4 or xfs")
+        } else if accepted.whole_numbers.contains(&name.as_str()) && value.parse::<i32>().is_err() {
+            (
+                format!("{key} is {value:?}, not a whole number"),
+                "a whole number",
+            )
+        } else {
+            return None;
+        };
+    Some(error(what, format!("set {key} to {better}")))
+}
+
+fn unknown_key(driver: &Driver, key: &str) -> Option<ParameterFault> {
+    let (accepted, name) = (&driver.parameters, key.to_ascii_lowercase());
+    let lists = [
+        &["zone", "zones", "type", "fstype"],
+        accepted.whole_numbers,
+        accepted.others,
+    ];
+    if lists.iter().any(|list| list.contains(&name.as_str()))
+        || key == names::CSI_FSTYPE
+        || key.starts_with(accepted.tag_prefix)
+    {
+        return None;
+    }
+    let cited = text::cite(key);
+    let edit = format!("remove {cited}");
+    match key.strip_prefix(names::CSI_PARAMETER_PREFIX) {
+        Some(name) if name.ends_with("-secret-name") || name.ends_with("-secret-namespace") => None,
+        Some(_) => Some(error(
+            format!("the provisioner refuses parameter {cited}"),
+            edit,
+        )),
+        // A newer driver may know it.
+        None => Some(ParameterFault {
+            severity: Severity::Warning,
+            what: format!("parameter {cited} is unknown, and the driver refuses those"),
+            edit,
+        }),
     }
 }
 
 fn means_false(value: &str) -> bool {
-    ["", "false", "f", "0", "no", "off"].iter().any(|word| value.eq_ignore_ascii_case(word))
+    ["", "false", "f", "0", "no", "off"]
+        .iter()
+        .any(|word| value.eq_ignore_ascii_case(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    fn with(parameters: &Value) -> [Value; 1] {
+        [class("c").with(json!({"parameters": parameters}))]
+    }
+
+    #[test]
+    fn what_the_driver_refuses_or_misreads_is_an_error() {
+        for parameters in [
+            json!({"zone": A}),
+            json!({"encrypted": "True"}),
+            json!({"iops": "3000", "iopsPerGB": "5"}),
+            json!({"throughput": "125Mi"}),
+            json!({"type": "GP3"}),
+            json!({"fsType": "xfs", "csi.storage.k8s.io/fstype": "xfs"}),
+            json!({"csi.storage.k8s.io/fsType": "xfs"}),
+        ] {
+            RULE.fires(&with(&parameters), "c", Error);
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_a_warning() {
+        RULE.fires(&with(&json!({"encrypt": "true"})), "c", Warning);
+    }
+
+    #[test]
+    fn zone_beside_zones_is_an_error() {
+        RULE.fires(&[in_tree("c", json!({"zone": A, "zones": B}))], "c", Error);
+    }
+
+    #[test]
+    fn keys_match_in_any_letter_case() {
+        RULE.is_quiet(&with(&json!({
+        "Type": "gp3",
+        "IOPS": "3000",
+        "fsType": "xfs",
+        "encrypted": "False",
+        "tagSpecification_1": "a=b",
+        })));
+    }
+
+    #[test]
+    fn a_kms_key_encrypts_whatever_encrypted_says() {
+        RULE.is_quiet(&with(&json!({"encrypted": "True", "kmsKeyId": "key"})));
+    }
+
+    #[test]
+    fn an_in_tree_class_may_name_zones() {
+        RULE.is_quiet(&[in_tree("c", json!({"zones": A}))]);
+    }
 }

@@ -1,38 +1,53 @@
-use super::{Check, Context, Findings, Rule};
-use crate::api::{Severity, names};
+use super::{Check, Context, Findings, Rule, Subject};
+use crate::api::{Remedy, Severity, names};
 use crate::capacity::{Horizon, Need};
-use crate::snapshot::Kind;
+use crate::snapshot::{Kind, NodeIndex};
 
 pub const RULE: Rule = Rule {
     name: "LocalVolumeCannotScale",
-    object: "PersistentVolumeClaim",
+    subject: Subject::Object(Kind::Claim),
     severity: "warning",
-    symptom: "A pod is Pending with `didn't find available persistent volumes to bind`, and no node is added.",
-    cause: "Local volumes appear only after their node does, and autoscalers add no node until a volume \
-        exists.",
-    remedy: "Add a node with local disks by hand, and keep spare ones, or use a provisioner that makes local \
-        volumes on demand.",
-    needs: &[Kind::Class, Kind::Node, Kind::Volume, Kind::Claim, Kind::Pod],
+    symptom: "A pod is Pending with `didn't find available persistent volumes to bind`, and no \
+              node is added.",
+    cause: "Local volumes appear only after their node does, and autoscalers add no node until a \
+            volume exists.",
+    remedy: "Add a node with local disks by hand, and keep spare ones, or use a provisioner that \
+             makes local volumes on demand.",
+    needs: &[
+        Kind::Class,
+        Kind::Node,
+        Kind::Volume,
+        Kind::Claim,
+        Kind::Pod,
+    ],
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    let nodes = 0..cx.fleet.snapshot.nodes.len();
-    for usage in
-        cx.model.usages().iter().filter(|usage| usage.waiting_pod().is_some() && !usage.owner.ignored)
-    {
+    let nodes = &cx.fleet.snapshot.nodes;
+    for usage in cx.model.waiting_usages() {
         for need in &usage.demand.needs {
-            let Need::Unbound { claim, class: Some(class), offers } = need else { continue };
+            let Need::Unbound {
+                claim,
+                class: Some(class),
+                offers,
+            } = need
+            else {
+                continue;
+            };
             if class.provisioner != names::NO_PROVISIONER {
                 continue;
             }
             let anywhere = usage.demand.only(|_| false);
-            let has_offer = |position| {
-                let node = cx.fleet.node(position, Horizon::Lasting);
-                offers.iter().any(|volume| node.has_affinity(&volume.topology))
+            let has_offer = |index: NodeIndex| {
+                let node = cx.fleet.node(index, Horizon::Lasting);
+                offers
+                    .iter()
+                    .any(|volume| node.has_affinity(&volume.topology))
                     && anywhere.fits(cx.fleet, node, Horizon::Lasting)
             };
-            if !offers.is_empty() && (nodes.clone().any(has_offer) || findings.skip_if(cx.doubt(Kind::Node)))
+            if !offers.is_empty()
+                && (nodes.indexes().any(has_offer) || findings.skip_if(cx.doubt(Kind::Node)))
             {
                 continue;
             }
@@ -40,17 +55,65 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 &claim.meta,
                 Severity::Warning,
                 format!(
-                    "Pod {} waits for a volume of class {}, which has no provisioner and no free volume that fits. No \
-                     autoscaler adds a node for that.",
+                    "Pod {} waits for a volume of class {}, which has no provisioner and no free \
+                     volume that fits. No autoscaler adds a node for that.",
                     usage.owner.key,
                     class.name()
                 ),
-                format!(
-                    "Raise the minimum size of the group with local disks by one, so that a new node offers a \
-                     PersistentVolume of class {}; or create such a volume on a node that has a spare disk.",
+                Remedy::new(format!(
+                    "Raise the minimum size of the group with local disks by one, so that a new \
+                     node offers a PersistentVolume of class {}; or create such a volume on a \
+                     node that has a spare disk.",
                     class.name()
-                ),
+                )),
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    fn local() -> Value {
+        class("local").with(json!({"provisioner": "kubernetes.io/no-provisioner"}))
+    }
+
+    fn waiting(more: &[Value]) -> Vec<Value> {
+        [&[local(), new_claim("c", "local"), pod("p", &["c"])], more].concat()
+    }
+
+    fn free_disk(size: &str, node: &str) -> Value {
+        let free = json!({"csi": null, "claimRef": null, "storageClassName": "local"});
+        volume("disk", A)
+            .with(pinned_to("kubernetes.io/hostname", node))
+            .with(spec(json!({"capacity": {"storage": size}})))
+            .with(json!({"spec": free, "status": {"phase": "Available"}}))
+    }
+
+    #[test]
+    fn a_pod_without_a_free_volume_is_a_warning() {
+        RULE.fires(&waiting(&[]), "c", Warning);
+    }
+
+    #[test]
+    fn a_volume_that_is_too_small_does_not_help() {
+        RULE.fires(&waiting(&[free_disk("500Mi", "n1")]), "c", Warning);
+    }
+
+    #[test]
+    fn a_volume_whose_node_is_gone_does_not_help() {
+        RULE.fires(&waiting(&[free_disk("2Gi", "gone")]), "c", Warning);
+    }
+
+    #[test]
+    fn a_free_volume_that_fits_serves_it() {
+        RULE.is_quiet(&waiting(&[free_disk("2Gi", "n1")]));
+    }
+
+    #[test]
+    fn a_claim_without_a_pod_waits_for_nothing() {
+        RULE.is_quiet(&[local(), new_claim("c", "local")]);
     }
 }

@@ -1,22 +1,69 @@
-//! One file a rule: snapshot to violations.
+//! One file a rule: snapshot to findings.
 //!
-//! To add a rule, write its file and name it in the list below. `docs/rules.md` is generated from the files.
+//! To add a rule, write its file and name it in the list below. `docs/rules.md` is generated from
+//! the files.
 
+mod affected;
+mod context;
 mod engine;
+mod finding;
 mod remedy;
+#[cfg(test)]
+mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use engine::{Context, Finding, GoneSince, Report, evaluate, judge_class, judge_pool, problems};
+pub use context::{Context, GoneSince};
+pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
+pub use finding::{Finding, Report};
 
-use crate::api::{PolicySpec, text};
+use crate::api::{Driver, PolicySpec, text};
 use crate::snapshot::{Class, Kind, Object, Pool};
-use engine::Findings;
+use finding::Findings;
+
+/// Declares each rule's module, and puts its `RULE` in [`RULES`].
+macro_rules! rules {
+    ($($module:ident,)*) => {
+        $(mod $module;)*
+        pub const RULES: &[Rule] = &[$($module::RULE),*];
+    };
+}
+
+rules! {
+    in_tree_storage_class,
+    invalid_class_parameter,
+    driver_missing,
+    immediate_binding,
+    topology_missing,
+    topology_without_capacity,
+    topology_key_unsupported,
+    several_default_classes,
+    startup_taint_missing,
+    startup_taint_misplaced,
+    driver_cannot_run,
+    startup_taint_stuck,
+    attach_limit_unknown,
+    attach_limit_near,
+    attach_limit_exceeded,
+    stale_attachment,
+    in_tree_volume,
+    volume_stranded,
+    multi_zone_node_group,
+    scale_from_zero_label_missing,
+    no_default_class,
+    selected_node_gone,
+    claim_cannot_provision,
+    local_volume_cannot_scale,
+    rolling_update_shares_volume,
+    pod_blocked_by_attach_limit,
+    spread_unsatisfiable,
+}
+
+pub const VOLUME_STRANDED: &str = volume_stranded::RULE.name;
 
 pub struct Rule {
     pub name: &'static str,
-    /// The kind of object that it reports.
-    pub object: &'static str,
+    pub subject: Subject,
     /// For the rule reference: its severities in words, what a person sees, why, and what to do.
     pub severity: &'static str,
     pub symptom: &'static str,
@@ -27,87 +74,63 @@ pub struct Rule {
     check: Check,
 }
 
-/// Class and pool rules judge one object at a time, so the webhook can run them on an object not yet stored.
+/// What a rule reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Object(Kind),
+    /// A Karpenter pool of either kind.
+    Pool,
+    /// A node group, which is no object.
+    NodeGroup,
+}
+
+impl Subject {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Object(kind) => kind.name(),
+            Self::Pool => "NodePool, Provisioner",
+            Self::NodeGroup => "NodeGroup",
+        }
+    }
+}
+
+/// Class and pool rules judge one object at a time, so the webhook can run them on an object not
+/// yet stored. Each is given the object's driver, and is not run on an object that has none in the
+/// table.
 enum Check {
-    /// Run on EBS classes only.
-    Class(fn(&Context<'_>, &Object<Class>, &mut Findings)),
-    /// Run on AWS pools only.
-    Pool(fn(&Context<'_>, &Object<Pool>, &mut Findings)),
+    Class(fn(&Context<'_>, &Object<Class>, &'static Driver, &mut Findings)),
+    Pool(fn(&Context<'_>, &Object<Pool>, &'static Driver, &mut Findings)),
     Cluster(fn(&Context<'_>, &mut Findings)),
 }
 
 /// What it takes to tell who uses a volume and where they fit.
-const FIT: &[Kind] =
-    &[Kind::Class, Kind::Node, Kind::Volume, Kind::Claim, Kind::Pod, Kind::StatefulSet, Kind::Deployment];
+const FIT: &[Kind] = &[
+    Kind::Class,
+    Kind::Node,
+    Kind::Volume,
+    Kind::Claim,
+    Kind::Pod,
+    Kind::StatefulSet,
+    Kind::Deployment,
+];
 /// What it takes to count a node's attachment slots.
-const SLOTS: &[Kind] =
-    &[Kind::Class, Kind::Node, Kind::CsiNode, Kind::Volume, Kind::Claim, Kind::Pod, Kind::Attachment];
-
-pub const NODE_GROUP: &str = "NodeGroup";
-pub const VOLUME_STRANDED: &str = volume_stranded::RULE.name;
-const POOL: &str = "NodePool, Provisioner";
-
-mod attach_limit_exceeded;
-mod attach_limit_near;
-mod attach_limit_unknown;
-mod claim_cannot_provision;
-mod driver_cannot_run;
-mod driver_missing;
-mod immediate_binding;
-mod in_tree_storage_class;
-mod in_tree_volume;
-mod invalid_class_parameter;
-mod local_volume_cannot_scale;
-mod multi_zone_node_group;
-mod no_default_class;
-mod pod_blocked_by_attach_limit;
-mod rolling_update_shares_volume;
-mod scale_from_zero_label_missing;
-mod selected_node_gone;
-mod several_default_classes;
-mod spread_unsatisfiable;
-mod stale_attachment;
-mod startup_taint_misplaced;
-mod startup_taint_missing;
-mod startup_taint_stuck;
-mod topology_key_unsupported;
-mod topology_missing;
-mod topology_without_capacity;
-mod volume_stranded;
-
-pub const RULES: &[Rule] = &[
-    in_tree_storage_class::RULE,
-    invalid_class_parameter::RULE,
-    driver_missing::RULE,
-    immediate_binding::RULE,
-    topology_missing::RULE,
-    topology_without_capacity::RULE,
-    topology_key_unsupported::RULE,
-    several_default_classes::RULE,
-    startup_taint_missing::RULE,
-    startup_taint_misplaced::RULE,
-    driver_cannot_run::RULE,
-    startup_taint_stuck::RULE,
-    attach_limit_unknown::RULE,
-    attach_limit_near::RULE,
-    attach_limit_exceeded::RULE,
-    stale_attachment::RULE,
-    in_tree_volume::RULE,
-    volume_stranded::RULE,
-    multi_zone_node_group::RULE,
-    scale_from_zero_label_missing::RULE,
-    no_default_class::RULE,
-    selected_node_gone::RULE,
-    claim_cannot_provision::RULE,
-    local_volume_cannot_scale::RULE,
-    rolling_update_shares_volume::RULE,
-    pod_blocked_by_attach_limit::RULE,
-    spread_unsatisfiable::RULE,
+const SLOTS: &[Kind] = &[
+    Kind::Class,
+    Kind::Node,
+    Kind::CsiNode,
+    Kind::Volume,
+    Kind::Claim,
+    Kind::Pod,
+    Kind::Attachment,
 ];
 
 /// Names the entries of the policy's `rules` that are no rule, if it has any.
 pub fn unknown_rules(policy: &PolicySpec) -> Option<String> {
-    let unknown: Vec<_> =
-        policy.rules.keys().filter(|name| RULES.iter().all(|rule| rule.name != *name)).collect();
-    (!unknown.is_empty()).then(|| format!("spec.rules names no known rule: {}", text::list(unknown)))
+    let unknown: Vec<_> = policy
+        .rules
+        .keys()
+        .filter(|name| RULES.iter().all(|rule| rule.name != *name))
+        .collect();
+    (!unknown.is_empty())
+        .then(|| format!("spec.rules names no known rule: {}", text::list(unknown)))
 }

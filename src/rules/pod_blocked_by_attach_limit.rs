@@ -1,75 +1,149 @@
-use super::{Check, Context, Findings, Rule, SLOTS};
-use crate::api::Severity;
-use crate::api::text::{self, quote};
-use crate::capacity::{Horizon, Source, Usage};
+use super::{Check, Context, Findings, Rule, SLOTS, Subject, remedy};
+use crate::api::{Remedy, Severity, ShellCommand, Str, text};
+use crate::capacity::{Demand, Horizon, Misfit, Source, Usage};
+use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
     name: "PodBlockedByAttachLimit",
-    object: "Pod",
+    subject: Subject::Object(Kind::Pod),
     severity: "error",
     symptom: "A pod is Pending with `exceed max volume count`, and no node is added.",
-    cause: "Every node that otherwise fits has no attachment slot left, and the autoscaler does not see \
-        that.",
-    remedy: "Add a node by hand. For a lasting cure, give Karpenter pools the startup taint, or upgrade \
-        cluster-autoscaler.",
+    cause: "Every node that otherwise fits has no attachment slot left, and the autoscaler does \
+            not see that.",
+    remedy: "Add a node by hand. For a lasting cure, give Karpenter pools the startup taint, or \
+             upgrade cluster-autoscaler.",
     needs: SLOTS,
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    let nodes = &cx.fleet.snapshot.nodes;
-    for usage in cx.model.usages().iter().filter(|usage| usage.demand.has_ebs()) {
-        let Some(pod) = usage.waiting_pod().filter(|pod| cx.is_old(&pod.meta)) else { continue };
-        let fitting = (0..nodes.len())
-            .filter(|&at| usage.demand.fits(cx.fleet, cx.fleet.node(at, Horizon::Now), Horizon::Now));
-        // `None` at the first node that has room.
-        let full: Option<Vec<_>> =
-            fitting.map(|at| cx.model.slots().lack(&cx.model, &usage.demand, at).map(|_| at)).collect();
-        let word = pod.awaiting_node().and_then(|unscheduled| unscheduled.message.as_deref());
-        let message = match full.filter(|full| !full.is_empty()) {
-            Some(mut full) => {
-                full.sort_by_key(|&at| nodes[at].name());
-                let use_of = |&at: &usize| {
-                    format!(
-                        "{} ({} of {})",
-                        nodes[at].name(),
-                        cx.model.slots().used(at),
-                        cx.fleet.limit(at).unwrap_or_default()
-                    )
-                };
-                format!(
-                    "Pod {} is Pending, and every node that fits it is out of attachment slots: {}.",
-                    pod.meta.key,
-                    text::list(full.iter().map(use_of))
-                )
-            }
-            None if word.is_some_and(|word| word.contains("exceed max volume count")) => {
-                format!(
-                    "Pod {} is Pending, and the scheduler says that nodes exceed max volume count.",
-                    pod.meta.key
-                )
+    for usage in cx
+        .model
+        .waiting_usages()
+        .filter(|usage| usage.demand.has_disk())
+    {
+        let Some(pod) = usage.pod.filter(|pod| cx.is_old(&pod.meta)) else {
+            continue;
+        };
+        let scheduler_says = pod
+            .awaiting_node()
+            .and_then(|unscheduled| unscheduled.message.as_deref());
+        let cause = match full_nodes(cx, &usage.demand) {
+            Some(full) => format!("every node that fits it is out of attachment slots: {full}"),
+            None if scheduler_says
+                .is_some_and(|message| message.contains("exceed max volume count")) =>
+            {
+                "the scheduler says that nodes exceed max volume count".to_owned()
             }
             None => continue,
         };
-        findings.report(&pod.meta, Severity::Error, message, remedy(cx, usage));
+        let message = format!("Pod {} is Pending, and {cause}.", pod.meta.key);
+        findings.report(&pod.meta, Severity::Error, message, add_node(cx, usage));
     }
 }
 
-fn remedy<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> String {
+/// Lists the nodes that fit, if there are some and none has a slot to spare.
+fn full_nodes<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<String> {
+    let mut full: Vec<(&Str, usize, usize)> = Vec::new();
+    for (index, node) in cx.fleet.snapshot.nodes.indexed() {
+        if demand.fits(cx.fleet, cx.fleet.node(index, Horizon::Now), Horizon::Now) {
+            let Misfit::AttachLimit { used, limit, .. } =
+                cx.model.slots().lack(&cx.model, demand, index)?
+            else {
+                return None;
+            };
+            full.push((node.name(), used, limit));
+        }
+    }
+    full.sort();
+    let described = full
+        .iter()
+        .map(|(name, used, limit)| format!("{name} ({used} of {limit})"));
+    (!full.is_empty()).then(|| text::list(described))
+}
+
+fn add_node<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Remedy {
     let reach = cx.model.reach(&usage.demand);
-    let Some((group, zones)) = reach.groups.iter().min_by_key(|(group, _)| group.is_unaimed()) else {
-        return "Add a node that the pod fits, or move a pod with a volume off a full node.".to_owned();
+    let Some((group, zones)) = reach
+        .groups
+        .iter()
+        .min_by_key(|(group, _)| group.cannot_choose_zone())
+    else {
+        return Remedy::new(
+            "Add a node that the pod fits, or move a pod with a volume off a full node.",
+        );
     };
     let (name, size, zones) = (&group.name, group.size() + 1, text::list(zones));
     match group.source {
-        Source::Karpenter => format!(
-            "Pool {name} can launch a node in {zones}. See what holds it back, such as its limits: kubectl describe pod {}",
-            super::remedy::target(&usage.owner.key)
+        Source::Karpenter => Remedy::new(format!("Pool {name} can launch a node in {zones}."))
+            .say("See what holds it back, such as its limits")
+            .run(remedy::on_object("kubectl describe pod", &usage.owner.key)),
+        Source::Aws => Remedy::new(format!("Add a node in {zones}")).run(
+            ShellCommand::new("aws autoscaling set-desired-capacity --auto-scaling-group-name")
+                .arg(name)
+                .words("--desired-capacity")
+                .arg(size.to_string()),
         ),
-        Source::Aws => format!(
-            "Add a node in {zones}: aws autoscaling set-desired-capacity --auto-scaling-group-name {} --desired-capacity {size}",
-            quote(name)
-        ),
-        _ => format!("Add a node in {zones}: raise the size of group {name} to {size}."),
+        _ => Remedy::new(format!(
+            "Add a node in {zones}: raise the size of group {name} to {size}."
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    /// The only node has two volumes under this limit, and a pod with a new claim is Pending.
+    fn pending(limit: usize, patch: Value) -> Vec<Value> {
+        [
+            loaded(2, limit),
+            vec![new_claim("c", "gp3"), pod("p", &["c"]).with(patch)],
+        ]
+        .concat()
+    }
+
+    #[test]
+    fn a_pod_whose_nodes_are_all_full_is_an_error() {
+        RULE.fires(&pending(2, json!({})), "p", Error);
+    }
+
+    #[test]
+    fn the_schedulers_word_counts_over_our_own_count() {
+        let said = json!({"type": "PodScheduled", "message": "1 node(s) exceed max volume count."});
+        RULE.fires(
+            &pending(3, json!({"status": {"conditions": [said]}})),
+            "p",
+            Error,
+        );
+    }
+
+    #[test]
+    fn a_free_slot_serves_it() {
+        RULE.is_quiet(&pending(3, json!({})));
+    }
+
+    #[test]
+    fn a_new_pod_gets_grace() {
+        RULE.is_quiet(&pending(2, young()));
+    }
+
+    #[test]
+    fn a_pod_that_fits_no_node_is_not_blocked_by_slots() {
+        RULE.is_quiet(&pending(2, spec(wants_gpu())));
+    }
+
+    #[test]
+    fn a_volume_that_is_attached_already_needs_no_slot() {
+        RULE.is_quiet(&pending(2, spec(mounts(&["c0"]))));
+    }
+
+    #[test]
+    fn a_gated_pod_waits_on_purpose() {
+        RULE.is_quiet(&pending(
+            2,
+            spec(json!({"schedulingGates": [{"name": "queue"}]})),
+        ));
     }
 }

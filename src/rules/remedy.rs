@@ -1,4 +1,4 @@
-//! The parts that several remedies share. A remedy's command comes last, so that it can be pasted whole.
+//! The parts that several remedies share.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,42 +7,78 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::api::text::{self, quote};
-use crate::api::{Str, Zones, names};
-use crate::capacity::{Demand, Horizon, Host, Misfit, Need, Source, Usage};
-use crate::snapshot::{Class, Key, Object, Topology};
+use crate::api::{Driver, Remedy, ShellCommand, Str, Zone, Zones, names, text};
+use crate::capacity::{Demand, Horizon, Host, Misfit, NodeGroup, Slot, Source, Usage};
+use crate::snapshot::{Class, Key, NodeIndex, Object, Topology};
 
-pub const INSTALL_DRIVER: &str =
-    "aws eks create-addon --addon-name aws-ebs-csi-driver --cluster-name CLUSTER";
-
-/// `-n NAMESPACE NAME`
-pub fn target(key: &Key) -> String {
-    format!("-n {} {}", quote(&key.namespace), quote(&key.name))
+pub fn install(driver: &Driver) -> Remedy {
+    let command = ShellCommand::new("aws eks create-addon --addon-name")
+        .words(driver.add_on)
+        .words("--cluster-name CLUSTER");
+    Remedy::new(format!("Install the {} CSI driver.", driver.title))
+        .say("On EKS, with your cluster's name")
+        .run(command)
 }
 
-pub fn merge_patch(target: &str, patch: &Value) -> String {
-    format!("kubectl patch {target} --type merge -p {}", quote(&patch.to_string()))
+/// `WORDS -n NAMESPACE NAME`
+pub fn on_object(words: &'static str, key: &Key) -> ShellCommand {
+    ShellCommand::new(words)
+        .words("-n")
+        .arg(&key.namespace)
+        .arg(&key.name)
 }
 
-pub fn set_topology(class: &Object<Class>, topology: &Topology) -> String {
-    merge_patch(&format!("storageclass {}", quote(class.name())), &json!({"allowedTopologies": topology}))
+/// Completes a `kubectl patch`.
+pub fn merging(patch_command: ShellCommand, patch: &Value) -> ShellCommand {
+    patch_command
+        .words("--type merge -p")
+        .arg(patch.to_string())
 }
 
-/// The arguments that select the driver's pod on a node.
-pub fn driver_pod(cx: &Context<'_>, node: &str) -> String {
-    let driver =
-        cx.fleet.snapshot.drivers().map(|(daemon_set, _)| daemon_set).min_by_key(|driver| &driver.meta.key);
-    let labels = driver
-        .map(|driver| text::join(driver.pod_labels.iter().map(|(key, value)| format!("{key}={value}")), ","));
-    format!(
-        "pod -n {} -l {} --field-selector {}",
-        quote(driver.map_or("kube-system", |driver| driver.namespace())),
-        quote(labels.as_deref().filter(|labels| !labels.is_empty()).unwrap_or("app=ebs-csi-node")),
-        quote(&format!("spec.nodeName={node}"))
+pub fn patch_class(class: &Object<Class>, patch: &Value) -> ShellCommand {
+    merging(
+        ShellCommand::new("kubectl patch storageclass").arg(class.name()),
+        patch,
     )
 }
 
-/// How to get a node for a workload in one of `zones`.
+pub fn set_topology(class: &Object<Class>, topology: &Topology) -> ShellCommand {
+    patch_class(class, &json!({"allowedTopologies": topology}))
+}
+
+/// Aims a `kubectl` command at the driver's pod on a node. `None` if the driver runs in no pod.
+pub fn on_driver_pod(
+    cx: &Context<'_>,
+    words: &'static str,
+    driver: &'static Driver,
+    node: &str,
+) -> Option<ShellCommand> {
+    let usual_selector = driver.daemon_set.as_ref()?.selector;
+    let found = cx
+        .fleet
+        .snapshot
+        .plugins(driver)
+        .map(|(daemon_set, _)| daemon_set)
+        .min_by_key(|daemon_set| &daemon_set.meta.key);
+    let labels = found
+        .iter()
+        .flat_map(|daemon_set| daemon_set.pod_labels.iter());
+    let selector = text::join(labels.map(|(key, value)| format!("{key}={value}")), ",");
+    let command = ShellCommand::new(words)
+        .words("-n")
+        .arg(found.map_or("kube-system", |daemon_set| daemon_set.namespace()))
+        .words("-l")
+        .arg(if selector.is_empty() {
+            usual_selector
+        } else {
+            &selector
+        })
+        .words("--field-selector")
+        .arg(format!("spec.nodeName={node}"));
+    Some(command)
+}
+
+/// How to get a node for a workload in one of `zones`, as a sentence.
 pub fn add_capacity<'a>(cx: &Context<'a>, demand: &Demand<'a>, zones: &Zones) -> String {
     let anywhere = demand.only(|_| false);
     let in_zones = || {
@@ -50,10 +86,15 @@ pub fn add_capacity<'a>(cx: &Context<'a>, demand: &Demand<'a>, zones: &Zones) ->
             .groups
             .iter()
             .filter(|group| !group.is_foreign)
-            .filter_map(|group| Some((group, group.zones.intersection(zones).next()?)))
+            .filter_map(|group| {
+                Some((group, group.zones.iter().find(|zone| zones.contains(zone))?))
+            })
     };
-    let objection =
-        |group, zone| anywhere.misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting).next();
+    let objection = |group: &'a NodeGroup, zone: &'a Zone| {
+        anywhere
+            .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
+            .next()
+    };
     // No new group can meet a requirement that names another zone, or a node.
     let unmeetable = in_zones().find_map(|(group, zone)| match objection(group, zone)? {
         Misfit::Label(wanted)
@@ -64,77 +105,128 @@ pub fn add_capacity<'a>(cx: &Context<'a>, demand: &Demand<'a>, zones: &Zones) ->
         _ => None,
     });
     if let Some(wanted) = unmeetable {
-        return format!("Take {wanted} out of the workload's node selector or affinity");
+        return format!("Take {wanted} out of the workload's node selector or affinity.");
     }
     if let Some((group, _)) =
         in_zones().find(|(group, zone)| group.halted.is_some() && objection(group, zone).is_none())
     {
-        return format!("Let group {} launch nodes again: {}", group.name, group.halted.unwrap_or_default());
+        return format!(
+            "Let group {} launch nodes again: {}.",
+            group.name,
+            group.halted.unwrap_or_default()
+        );
     }
     let (zones, elsewhere) = (text::list(zones), cx.model.reach(&anywhere));
-    match elsewhere.groups.iter().map(|(group, _)| group).find(|group| !group.is_foreign) {
+    match elsewhere
+        .groups
+        .iter()
+        .map(|(group, _)| group)
+        .find(|group| !group.is_foreign)
+    {
         Some(pool) if pool.source == Source::Karpenter => {
             format!(
-                "Allow {zones} in the {} requirement of pool {}, with a subnet there in its node class",
+                "Allow {zones} in the {} requirement of pool {}, with a subnet there in its node \
+                 class.",
                 names::ZONE,
                 pool.name
             )
         }
         Some(group) => format!(
-            "Add a node group in {zones} with the labels and taints of {} (size zero will do)",
+            "Add a node group in {zones} with the labels and taints of {} (size zero will do).",
             group.name
         ),
         None => format!(
-            "Add a node group in {zones} that the workload's node selector, affinity and tolerations accept"
+            "Add a node group in {zones} that the workload's node selector, affinity and \
+             tolerations accept."
         ),
     }
 }
 
-/// For each node position and number of slots to free, a command that moves enough pods off the node.
-pub fn free_slots(cx: &Context<'_>, excess: &BTreeMap<usize, usize>) -> BTreeMap<usize, String> {
-    let mut on_node: HashMap<usize, Vec<&Usage>> = HashMap::default();
-    for usage in cx.model.usages().iter().filter(|_| !excess.is_empty()) {
-        if let Some(position) =
-            usage.node.filter(|position| excess.contains_key(position) && usage.demand.has_ebs())
-        {
-            on_node.entry(position).or_default().push(usage);
-        }
-    }
-    let command = |(&position, &slots): (&usize, &usize)| {
-        let mut usages = on_node.remove(&position).unwrap_or_default();
-        // Pods that never started go first, then the newest.
-        usages.sort_by_key(|usage| {
-            (!usage.pod.is_some_and(|pod| pod.is_pending), Reverse(usage.owner.created()), &usage.owner.key)
-        });
-        let mut command = vec![format!("kubectl cordon {}", quote(cx.fleet.snapshot.nodes[position].name()))];
-        // A slot is free only once the last pod that shares its volume has gone.
-        let volumes = |usage: &Usage<'_>| -> Vec<Str> {
-            let id = |need: &Need<'_>| match need {
-                Need::Inline(id) => Some((*id).clone()),
-                _ => need.claim().map(|claim| claim.meta.key.to_string().into()),
-            };
-            usage.demand.needs.iter().filter(|need| need.is_ebs()).filter_map(id).collect()
-        };
-        let mut users: HashMap<Str, usize> = HashMap::default();
-        for volume in usages.iter().flat_map(|usage| volumes(usage)) {
-            *users.entry(volume).or_default() += 1;
-        }
-        usages.sort_by_key(|usage| volumes(usage).iter().all(|volume| users[volume] > 1));
-        let mut leaving: BTreeMap<&Str, Vec<_>> = BTreeMap::new();
-        let mut freed = 0;
-        for usage in usages {
-            if freed < slots {
-                for volume in volumes(usage) {
-                    freed +=
-                        usize::from(*users.entry(volume).and_modify(|count| *count -= 1).or_default() == 0);
-                }
-                leaving.entry(&usage.owner.key.namespace).or_default().push(quote(&usage.owner.key.name));
+/// Commands that move pods off a node until enough of a driver's slots are free there.
+pub struct SlotFreer<'a, 'c> {
+    cx: &'c Context<'a>,
+    on_node: HashMap<NodeIndex, Vec<&'c Usage<'a>>>,
+}
+
+impl<'a, 'c> SlotFreer<'a, 'c> {
+    pub fn new(cx: &'c Context<'a>) -> Self {
+        let mut on_node: HashMap<NodeIndex, Vec<&Usage>> = HashMap::default();
+        for usage in cx.model.usages() {
+            if let Some(index) = usage.node {
+                on_node.entry(index).or_default().push(usage);
             }
         }
-        command.extend(leaving.iter().map(|(namespace, pods)| {
-            format!("kubectl delete pod -n {} {}", quote(namespace), pods.join(" "))
-        }));
-        (position, command.join(" && "))
-    };
-    excess.iter().map(command).collect()
+        Self { cx, on_node }
+    }
+
+    pub fn command(&self, index: NodeIndex, driver: &'static Driver, slots: usize) -> ShellCommand {
+        let mut by_namespace: BTreeMap<&Str, Vec<&Str>> = BTreeMap::new();
+        for pod in self.pods_to_move(index, driver, slots) {
+            by_namespace
+                .entry(&pod.namespace)
+                .or_default()
+                .push(&pod.name);
+        }
+        let cordon =
+            ShellCommand::new("kubectl cordon").arg(self.cx.fleet.snapshot.nodes[index].name());
+        by_namespace
+            .into_iter()
+            .fold(cordon, |command, (namespace, pods)| {
+                command.and(
+                    ShellCommand::new("kubectl delete pod -n")
+                        .arg(namespace)
+                        .args(pods),
+                )
+            })
+    }
+
+    fn pods_to_move(
+        &self,
+        index: NodeIndex,
+        driver: &'static Driver,
+        slots: usize,
+    ) -> Vec<&'a Key> {
+        let slots_of = |usage: &Usage<'a>| -> Vec<Slot<'a>> {
+            let all = self.cx.model.slots_of(&usage.demand).into_iter();
+            all.filter_map(|(own, slot)| (own == driver).then_some(slot))
+                .collect()
+        };
+        let on_node = self.on_node.get(&index).into_iter().flatten();
+        let mut pods: Vec<_> = on_node
+            .map(|&usage| (usage, slots_of(usage)))
+            .filter(|(_, taken)| !taken.is_empty())
+            .collect();
+        // A slot is free only once the last pod that shares its volume has gone.
+        let mut users: HashMap<Slot<'a>, usize> = HashMap::default();
+        for slot in pods.iter().flat_map(|(_, taken)| taken) {
+            *users.entry(*slot).or_default() += 1;
+        }
+        // Pods that free a slot by themselves go first; among them those that never started, then
+        // the newest.
+        pods.sort_by_key(|(usage, taken)| {
+            let only_shares = taken.iter().all(|slot| users[slot] > 1);
+            let has_started = !usage.pod.is_some_and(|pod| pod.is_pending);
+            (
+                only_shares,
+                has_started,
+                Reverse(usage.owner.created()),
+                &usage.owner.key,
+            )
+        });
+        let (mut leaving, mut freed) = (Vec::new(), 0);
+        for (usage, taken) in pods {
+            if freed >= slots {
+                break;
+            }
+            for slot in taken {
+                let remaining = users
+                    .entry(slot)
+                    .and_modify(|count| *count -= 1)
+                    .or_default();
+                freed += usize::from(*remaining == 0);
+            }
+            leaving.push(&usage.owner.key);
+        }
+        leaving
+    }
 }

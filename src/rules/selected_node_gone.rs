@@ -1,10 +1,10 @@
-use super::{Check, Context, Findings, Rule, remedy};
-use crate::api::{Severity, names};
+use super::{Check, Context, Findings, Rule, Subject, remedy};
+use crate::api::{Severity, names, text};
 use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
     name: "SelectedNodeGone",
-    object: "PersistentVolumeClaim",
+    subject: Subject::Object(Kind::Claim),
     severity: "error",
     symptom: "A pod with a new claim is Pending on every node, new ones too.",
     cause: "The scheduler tied the claim to a node, which was deleted before the volume was made.",
@@ -14,19 +14,64 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for claim in cx.workloads.claims.iter().filter(|claim| !claim.meta.deleting) {
-        let Some(node) = claim.unbound.as_ref().and_then(|wish| wish.selected_node.as_ref()) else {
+    for claim in cx
+        .workloads
+        .claims
+        .iter()
+        .filter(|claim| !claim.meta.deleting)
+    {
+        let Some(node) = claim
+            .unbound
+            .as_ref()
+            .and_then(|unbound| unbound.selected_node.as_ref())
+        else {
             continue;
         };
-        let is_ebs = cx.model.class_of(claim).is_some_and(|class| class.is_ebs());
-        if is_ebs && cx.fleet.snapshot.nodes.named(node).is_none() && !findings.skip_if(cx.doubt(Kind::Node))
+        let is_disk = cx
+            .model
+            .class_of(claim)
+            .is_some_and(|class| class.makes_disks());
+        if is_disk
+            && cx.fleet.snapshot.nodes.named(node).is_none()
+            && !findings.skip_if(cx.doubt(Kind::Node))
         {
             findings.report(
                 &claim.meta,
                 Severity::Error,
-                format!("Claim {} is unbound and tied to node {node}, which is gone.", claim.meta.key),
-                format!("kubectl annotate pvc {} {}-", remedy::target(&claim.meta.key), names::SELECTED_NODE),
+                format!(
+                    "Claim {} is unbound and tied to node {}, which is gone.",
+                    claim.meta.key,
+                    text::cite(node)
+                ),
+                remedy::on_object("kubectl annotate pvc", &claim.meta.key)
+                    .arg(format!("{}-", names::SELECTED_NODE))
+                    .into(),
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    fn tied_to(node: &str) -> Value {
+        annotations(json!({"volume.kubernetes.io/selected-node": node}))
+    }
+
+    #[test]
+    fn a_claim_tied_to_a_deleted_node_is_an_error() {
+        RULE.fires(&[new_claim("c", "gp3").with(tied_to("gone"))], "c", Error);
+    }
+
+    #[test]
+    fn a_claim_may_be_tied_to_a_node_that_exists() {
+        RULE.is_quiet(&[new_claim("c", "gp3").with(tied_to("n1"))]);
+    }
+
+    #[test]
+    fn the_annotation_means_nothing_on_a_bound_claim() {
+        RULE.is_quiet(&[volume("c", A), claim("c").with(tied_to("gone"))]);
     }
 }

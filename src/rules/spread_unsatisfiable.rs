@@ -1,70 +1,167 @@
-use super::{Check, Context, Findings, Rule};
-use crate::api::{Severity, Zones, names, text};
-use crate::capacity::{Horizon, Host, Misfit, Spreading};
-use crate::snapshot::Kind;
+use super::{Check, Context, Findings, Rule, Subject, remedy};
+use crate::api::{Remedy, Severity, Zones, names, text};
+use crate::capacity::{Demand, Horizon, Host, Misfit, Spreading};
+use crate::snapshot::{Kind, Object, Pod};
 
 pub const RULE: Rule = Rule {
     name: "SpreadUnsatisfiable",
-    object: "Pod",
+    subject: Subject::Object(Kind::Pod),
     severity: "error",
-    symptom: "A pod is Pending with `didn't match pod topology spread constraints`, and the autoscaler logs \
-        nothing of use.",
-    cause: "A hard spread constraint names a label that no node has, or the volume ties the pod to a domain \
-        that already has too many of its like.",
+    symptom: "A pod is Pending with `didn't match pod topology spread constraints`, and the \
+              autoscaler logs nothing of use.",
+    cause: "A hard spread constraint names a label that no node has, or the volume ties the pod \
+            to a domain that already has too many of its like.",
     remedy: "Correct the constraint's `topologyKey`, or make it `ScheduleAnyway`.",
-    needs: &[Kind::Class, Kind::Node, Kind::Volume, Kind::Claim, Kind::Pod],
+    needs: &[
+        Kind::Class,
+        Kind::Node,
+        Kind::Volume,
+        Kind::Claim,
+        Kind::Pod,
+    ],
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for usage in cx.model.usages().iter().filter(|usage| usage.demand.has_ebs()) {
-        let Some(pod) = usage.waiting_pod().filter(|pod| cx.is_old(&pod.meta)) else { continue };
-        if pod.awaiting_node().is_none_or(|unscheduled| unscheduled.spread.is_empty()) {
-            continue;
-        }
-        let (reach, spreading) = (cx.model.reach(&usage.demand), Spreading::new(&cx.model, pod));
-        let groups = reach
-            .groups
-            .iter()
-            .flat_map(|(group, zones)| zones.iter().map(|zone| Host::Group { group, zone }));
-        let nodes =
-            (0..cx.fleet.snapshot.nodes.len()).map(|position| cx.fleet.node(position, Horizon::Lasting));
-        let hosts = groups.chain(nodes.filter(|&node| usage.demand.fits(cx.fleet, node, Horizon::Lasting)));
-        // `None` at the first host that meets every constraint.
-        let Some(misfits) =
-            hosts.map(|host| Some((host.zone(), spreading.misfit(host)?))).collect::<Option<Vec<_>>>()
-        else {
+    for usage in cx
+        .model
+        .waiting_usages()
+        .filter(|usage| usage.demand.has_disk())
+    {
+        let Some(pod) = usage.pod.filter(|pod| cx.is_old(&pod.meta)) else {
             continue;
         };
-        let faults = misfits.iter().filter_map(|(_, misfit)| match misfit {
+        if pod
+            .awaiting_node()
+            .is_none_or(|unscheduled| unscheduled.spread.is_empty())
+        {
+            continue;
+        }
+        let Some((zones, misfits)) = misfits_everywhere(cx, pod, &usage.demand) else {
+            continue;
+        };
+        let faults = misfits.iter().filter_map(|misfit| match misfit {
             Misfit::SpreadSkew(key) => Some((false, *key)),
             Misfit::SpreadKey(key) => Some((true, *key)),
             _ => None,
         });
         // With no host at all, the volume is at fault and not the constraint.
-        let Some((lacks_label, key)) = faults.min() else { continue };
-        if findings.skip_if(cx.groups_in_doubt()) {
+        let Some((lacks_label, key)) = faults.min() else {
             continue;
+        };
+        if findings.skip_if(cx.groups_in_doubt()) {
+            return;
         }
-        let zones: Zones = misfits.iter().filter_map(|(zone, _)| zone.cloned()).collect();
+        let (key, zones) = (text::cite(key), text::list(zones));
         let (why, edit) = if lacks_label {
             (
                 "has that label",
-                format!("correct topologyKey {key} to a label that nodes have, such as {}", names::ZONE),
+                format!(
+                    "correct topologyKey {key} to a label that nodes have, such as {}",
+                    names::ZONE
+                ),
             )
         } else {
             (
                 "would keep the skew within maxSkew",
                 format!(
-                    "set whenUnsatisfiable to ScheduleAnyway, or raise maxSkew, on the constraint over {key}"
+                    "set whenUnsatisfiable to ScheduleAnyway, or raise maxSkew, on the constraint \
+                     over {key}"
                 ),
             )
         };
-        findings.report(
-            &pod.meta,
-            Severity::Error,
-            format!("Pod {} must spread over {key}, but no node or group in {}, where its volume can be, {why}.", pod.meta.key, text::list(zones)),
-            format!("In the pod's template, {edit}. A pod's constraints are immutable, so then: kubectl delete pod {}", super::remedy::target(&pod.meta.key)),
+        let message = format!(
+            "Pod {} must spread over {key}, but no node or group in {zones}, where its volume can \
+             be, {why}.",
+            pod.meta.key
         );
+        let remedy = Remedy::new(format!("In the pod's template, {edit}."))
+            .say("A pod's constraints are immutable, so then")
+            .run(remedy::on_object("kubectl delete pod", &pod.meta.key));
+        findings.report(&pod.meta, Severity::Error, message, remedy);
+    }
+}
+
+/// If every host that the pod otherwise fits breaks one of its constraints: their zones, and how
+/// each does.
+fn misfits_everywhere<'a>(
+    cx: &Context<'a>,
+    pod: &'a Object<Pod>,
+    demand: &Demand<'a>,
+) -> Option<(Zones, Vec<Misfit<'a>>)> {
+    let (reach, spreading) = (cx.model.reach(demand), Spreading::new(&cx.model, pod));
+    let groups = reach
+        .groups
+        .iter()
+        .flat_map(|(group, zones)| zones.iter().map(|zone| Host::Group { group, zone }));
+    let nodes = cx
+        .fleet
+        .snapshot
+        .nodes
+        .indexes()
+        .map(|index| cx.fleet.node(index, Horizon::Lasting));
+    let (mut zones, mut misfits) = (Zones::new(), Vec::new());
+    for host in groups.chain(nodes.filter(|&node| demand.fits(cx.fleet, node, Horizon::Lasting))) {
+        misfits.push(spreading.misfit(host)?);
+        zones.extend(host.zone().cloned());
+    }
+    Some((zones, misfits))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    fn app() -> Value {
+        labels(json!({"app": "db"}))
+    }
+
+    fn spreading(key: &str, when: &str, more: &[Value]) -> Vec<Value> {
+        let constraint = json!({
+            "maxSkew": 1,
+            "topologyKey": key,
+            "whenUnsatisfiable": when,
+            "labelSelector": {"matchLabels": {"app": "db"}},
+        });
+        let constraints = spec(json!({"topologySpreadConstraints": [constraint]}));
+        let pod = pod("p", &["c"]).with(app()).with(constraints);
+        [&[volume("c", A), claim("c"), pod], more].concat()
+    }
+
+    /// Zone a has a pod of the same app, and zone b has an empty node.
+    fn crowded() -> [Value; 2] {
+        [pod("other", &[]).with(app()).with(on("n1")), node("n2", B)]
+    }
+
+    #[test]
+    fn a_key_that_no_node_has_is_an_error() {
+        for key in ["zones", "topology.ebs.csi.aws.com/zones"] {
+            RULE.fires(&spreading(key, "DoNotSchedule", &[]), "p", Error);
+        }
+    }
+
+    #[test]
+    fn a_volume_in_a_crowded_zone_is_an_error() {
+        RULE.fires(&spreading(ZONE, "DoNotSchedule", &crowded()), "p", Error);
+    }
+
+    #[test]
+    fn a_soft_constraint_blocks_nothing() {
+        RULE.is_quiet(&spreading("zones", "ScheduleAnyway", &[]));
+    }
+
+    #[test]
+    fn a_zone_without_nodes_is_no_domain() {
+        RULE.is_quiet(&spreading(ZONE, "DoNotSchedule", &crowded()[..1]));
+    }
+
+    #[test]
+    fn a_new_node_is_a_new_domain() {
+        RULE.is_quiet(&spreading(
+            "kubernetes.io/hostname",
+            "DoNotSchedule",
+            &crowded(),
+        ));
     }
 }

@@ -1,48 +1,83 @@
-use super::{Check, Context, Findings, Rule, remedy};
-use crate::api::{Severity, names, text};
+use std::collections::BTreeSet;
+
+use super::{Check, Context, Findings, Rule, Subject, remedy};
+use crate::api::{Driver, Remedy, Severity, Str, names, text};
 use crate::snapshot::{BindingMode, Class, Kind, Object, Topology};
 
 pub const RULE: Rule = Rule {
     name: "TopologyKeyUnsupported",
-    object: "StorageClass",
+    subject: Subject::Object(Kind::Class),
     severity: "error",
     symptom: "Provisioning fails with `not in requisite`, and is retried for good.",
-    cause: "A CSI class restricts its topology by a key that the driver does not report. Only in-tree \
-        classes have their keys translated.",
+    cause: "A CSI class restricts its topology by a key that the driver does not report. Only \
+            in-tree classes have their keys translated.",
     remedy: "Use the zone key that the driver reports.",
     needs: &[Kind::CsiNode],
     check: Check::Class(check),
 };
 
-fn check(cx: &Context<'_>, class: &Object<Class>, findings: &mut Findings) {
-    let fleet = cx.fleet;
+fn check(
+    cx: &Context<'_>,
+    class: &Object<Class>,
+    driver: &'static Driver,
+    findings: &mut Findings,
+) {
+    let installation = cx.fleet.installation(driver);
+    let zone_key = installation.topology_key();
     let is_reported = |key: &str| match key {
-        names::ZONE => fleet.topology_key() == names::ZONE,
+        names::ZONE => zone_key == names::ZONE,
         // The driver understands a zone id in a request, but no node reports one.
         names::ZONE_ID if class.binding_mode == BindingMode::Immediate => true,
-        _ if fleet.registered > 0 => fleet.reported_keys.contains_key(key),
-        _ => key == names::OS || key == names::EBS_ZONE || names::OUTPOST_KEYS.contains(&key),
+        _ if installation.registered > 0 => installation.reported_keys.contains_key(key),
+        _ => key == names::OS || key == driver.zone_key || driver.outpost_keys.contains(&key),
     };
-    let keys: std::collections::BTreeSet<_> =
-        class.topology.expressions().map(|e| &e.key).filter(|key| !is_reported(key)).collect();
+    let used = class
+        .topology
+        .expressions()
+        .map(|expression| &expression.key);
+    let keys: BTreeSet<&Str> = used.filter(|key| !is_reported(key)).collect();
     if !class.is_csi() || keys.is_empty() {
         return;
     }
-    let zones = class.zones().unwrap_or_else(|| fleet.zones.clone());
-    let mended =
-        if zones.is_empty() { Topology::default() } else { Topology::of(fleet.topology_key(), &zones) };
-    findings.report(
-        &class.meta,
-        Severity::Error,
-        format!(
-            "Class {} restricts its topology by {}, which the driver does not report.",
-            class.name(),
-            text::list(keys)
-        ),
-        format!(
-            "Use {}, here and in its manifest: {}",
-            fleet.topology_key(),
-            remedy::set_topology(class, &mended)
-        ),
+    let zones = class.zones().unwrap_or_else(|| installation.zones.clone());
+    let mended = if zones.is_empty() {
+        Topology::default()
+    } else {
+        Topology::of(zone_key, &zones)
+    };
+    let message = format!(
+        "Class {} restricts its topology by {}, which the driver does not report.",
+        class.name(),
+        text::list(keys)
     );
+    let remedy = Remedy::new(format!("Use {zone_key}, here and in its manifest"))
+        .run(remedy::set_topology(class, &mended));
+    findings.report(&class.meta, Severity::Error, message, remedy);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    #[test]
+    fn the_beta_key_is_an_error() {
+        RULE.fires(&[class("c").with(topology(BETA_ZONE, &[A]))], "c", Error);
+    }
+
+    #[test]
+    fn the_standard_key_is_an_error_with_an_old_driver() {
+        let old = spec(json!({"drivers": [{"name": DRIVER, "topologyKeys": [EBS_ZONE]}]}));
+        RULE.fires(&[csi_node("n1", 25).with(old)], "gp3", Error);
+    }
+
+    #[test]
+    fn the_drivers_own_key_is_supported() {
+        RULE.is_quiet(&[class("c").with(topology(EBS_ZONE, &[A]))]);
+    }
+
+    #[test]
+    fn an_in_tree_class_has_its_keys_translated() {
+        RULE.is_quiet(&[in_tree("c", json!({})).with(topology(BETA_ZONE, &[A]))]);
+    }
 }

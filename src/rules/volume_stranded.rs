@@ -1,55 +1,67 @@
-use super::{Check, Context, FIT, Findings, Rule, remedy};
-use crate::api::text::{self, quote};
-use crate::api::{Severity, Zones};
+use super::{Check, Context, FIT, Findings, Rule, Subject, remedy};
+use crate::api::{Remedy, Severity, ShellCommand, Zones, text};
 use crate::capacity::{Demand, Horizon, Host, Need, Usage};
 use crate::snapshot::{Kind, Object, Volume};
 
 pub const RULE: Rule = Rule {
     name: "VolumeStranded",
-    object: "PersistentVolume",
-    severity: "error; while not every node group is known, warning with a Pending pod and skipped without",
-    symptom: "A pod is Pending with a volume node affinity conflict and no node comes, or a StatefulSet at \
-        zero cannot come back.",
-    cause: "No node, and no node that a group could launch, fits both the bound volume and its workload. A \
-        claim that nothing uses is judged by its zone alone.",
-    remedy: "Add a fitting node group in the volume's zone, or restore a snapshot of the volume in another \
-        zone.",
+    subject: Subject::Object(Kind::Volume),
+    severity: "error; while not every node group is known, warning with a Pending pod and skipped \
+               without",
+    symptom: "A pod is Pending with a volume node affinity conflict and no node comes, or a \
+              StatefulSet at zero cannot come back.",
+    cause: "No node, and no node that a group could launch, fits both the bound volume and its \
+            workload. A claim that nothing uses is judged by its zone alone.",
+    remedy: "Add a fitting node group in the volume's zone, or restore a snapshot of the volume \
+             in another zone.",
     needs: FIT,
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     let doubt = cx.groups_in_doubt();
-    for usage in cx.model.usages().iter().filter(|usage| !usage.owner.ignored && !cx.model.is_placed(usage)) {
-        let bound = usage.demand.only(|need| need.ebs_volume().is_some());
+    for usage in cx
+        .model
+        .usages()
+        .iter()
+        .filter(|usage| !usage.owner.ignored && !cx.model.is_placed(usage))
+    {
+        let bound = usage.demand.only(|need| need.bound_disk().is_some());
         if bound.needs.is_empty() || !cx.model.reach(&bound).is_empty() {
             continue;
         }
         let severity = match &doubt {
             None => Severity::Error,
-            Some(_) if usage.waiting_pod().is_some() && !cx.fleet.groups.is_empty() => Severity::Warning,
+            Some(_) if usage.waiting_pod().is_some() && !cx.fleet.groups.is_empty() => {
+                Severity::Warning
+            }
             Some(doubt) => {
                 findings.skip(doubt.clone());
                 continue;
             }
         };
         let alone = |volume: &Object<Volume>| {
-            bound.only(|need| need.ebs_volume().is_some_and(|own| own.name() == volume.name()))
+            bound.only(|need| {
+                need.bound_disk()
+                    .is_some_and(|own| own.name() == volume.name())
+            })
         };
         let volumes = || {
             bound
                 .needs
                 .iter()
                 .filter(|need| !need.claim().is_some_and(|claim| claim.meta.ignored))
-                .filter_map(Need::ebs_volume)
+                .filter_map(Need::bound_disk)
         };
         // Each may fit by itself, in zones that differ.
         let is_split = bound
             .needs
             .iter()
-            .filter_map(Need::ebs_volume)
+            .filter_map(Need::bound_disk)
             .all(|volume| !cx.model.reach(&alone(volume)).is_empty());
-        for volume in volumes().filter(|volume| is_split || cx.model.reach(&alone(volume)).is_empty()) {
+        for volume in
+            volumes().filter(|volume| is_split || cx.model.reach(&alone(volume)).is_empty())
+        {
             let (mut message, remedy) = if is_split {
                 split(usage, &bound, volume)
             } else {
@@ -67,22 +79,29 @@ fn zones(volume: &Volume) -> Zones {
     volume.topology.zones().unwrap_or_default()
 }
 
-fn snapshot(volume: &Volume) -> String {
-    format!("aws ec2 create-snapshot --volume-id {}", quote(volume.ebs_id().map_or("", |id| id)))
+fn snapshot(volume: &Volume) -> ShellCommand {
+    ShellCommand::new("aws ec2 create-snapshot --volume-id")
+        .args(volume.disk.iter().map(|disk| &disk.id))
 }
 
-fn split(usage: &Usage<'_>, bound: &Demand<'_>, volume: &Object<Volume>) -> (String, String) {
+fn split(usage: &Usage<'_>, bound: &Demand<'_>, volume: &Object<Volume>) -> (String, Remedy) {
     let places = bound
         .needs
         .iter()
-        .filter_map(Need::ebs_volume)
-        .map(|v| format!("{} in {}", v.name(), text::list(zones(v))));
+        .filter_map(Need::bound_disk)
+        .map(|each| format!("{} in {}", each.name(), text::list(zones(each))));
     (
-        format!("{} needs volumes that no one node can reach: {}.", usage.describe(), text::list(places)),
         format!(
-            "Restore a snapshot of this volume in the zone of the others, and bind the claim to that. First: {}",
-            snapshot(volume)
+            "{} needs volumes that no one node can reach: {}.",
+            usage.describe(),
+            text::list(places)
         ),
+        Remedy::new(
+            "Restore a snapshot of this volume in the zone of the others, and bind the claim to \
+             that.",
+        )
+        .say("First")
+        .run(snapshot(volume)),
     )
 }
 
@@ -91,23 +110,32 @@ fn stranded<'a>(
     usage: &Usage<'a>,
     demand: &Demand<'a>,
     volume: &Object<Volume>,
-) -> (String, String) {
+) -> (String, Remedy) {
     let zones = zones(volume);
     let objections = cx.fleet.groups.iter().filter_map(|group| {
         let zone = group.zones.intersection(&zones).next()?;
-        let misfit = demand.misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting).next();
+        let misfit = demand
+            .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
+            .next();
         Some(format!(
             "{}: {}",
             group.name,
-            misfit.map(|misfit| misfit.to_string()).or(group.halted.map(str::to_owned))?
+            misfit
+                .map(|misfit| misfit.to_string())
+                .or(group.halted.map(str::to_owned))?
         ))
     });
     let objections = text::join(objections.take(3), "; ");
-    let place = if zones.is_empty() { "a place".to_owned() } else { text::list(&zones) };
+    let place = if zones.is_empty() {
+        "a place".to_owned()
+    } else {
+        text::list(&zones)
+    };
     let workload = usage.describe();
     let message = match (objections.is_empty(), usage.kind) {
         (true, Kind::Claim) => format!(
-            "Volume {} is in {place}, where no node group can launch a node. No workload uses {workload} now.",
+            "Volume {} is in {place}, where no node group can launch a node. No workload uses \
+             {workload} now.",
             volume.name()
         ),
         (true, _) => format!(
@@ -119,10 +147,139 @@ fn stranded<'a>(
             volume.name()
         ),
     };
-    let remedy = format!(
-        "{}. Or restore a snapshot in a served zone, starting with: {}",
-        remedy::add_capacity(cx, demand, &zones),
-        snapshot(volume)
-    );
+    let remedy = Remedy::new(remedy::add_capacity(cx, demand, &zones))
+        .say("Or restore a snapshot in a served zone, starting with")
+        .run(snapshot(volume));
     (message, remedy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    const PARKED: &str = "pv-data-db-7";
+
+    /// A StatefulSet's volume whose pod is gone.
+    fn parked(zone: &str, more: &[Value]) -> Vec<Value> {
+        [
+            &[
+                stateful_set("db"),
+                volume("data-db-7", zone),
+                claim("data-db-7"),
+            ],
+            more,
+        ]
+        .concat()
+    }
+
+    fn needs_gpu_with_a_pool_in(zone: &str) -> Vec<Value> {
+        let requirements = [
+            requirement("accelerator", "Exists", &[]),
+            requirement(EBS_ZONE, "In", &[zone]),
+        ];
+        let pool = pool("gpu").with(template(json!({"requirements": requirements})));
+        parked(B, &[stateful_set("db").with(template(wants_gpu())), pool])
+    }
+
+    fn limited(limits: &Value) -> Vec<Value> {
+        parked(B, &[pool("general").with(spec(json!({"limits": limits})))])
+    }
+
+    #[test]
+    fn a_zone_without_a_group_strands_a_stateful_sets_volume() {
+        let message = RULE.fires(&parked(C, &[]), PARKED, Error).message;
+        assert!(message.contains("StatefulSet default/db"), "{message}");
+    }
+
+    #[test]
+    fn a_group_must_fit_the_workload_too() {
+        RULE.fires(&needs_gpu_with_a_pool_in(A), PARKED, Error);
+    }
+
+    #[test]
+    fn a_group_that_fits_the_workload_serves_it() {
+        RULE.is_quiet(&needs_gpu_with_a_pool_in(B));
+    }
+
+    #[test]
+    fn a_pool_that_is_limited_to_zero_serves_nothing() {
+        let remedy = RULE
+            .fires(&limited(&json!({"cpu": 0})), PARKED, Error)
+            .remedy;
+        assert!(remedy.starts_with("Let group general launch"), "{remedy}");
+    }
+
+    #[test]
+    fn a_limit_of_no_gpus_halts_no_pool() {
+        RULE.is_quiet(&limited(&json!({"nvidia.com/gpu": 0})));
+    }
+
+    #[test]
+    fn a_selector_for_another_zone_is_to_be_taken_out() {
+        let elsewhere = stateful_set("db").with(template(json!({"nodeSelector": {ZONE: A}})));
+        let remedy = RULE.fires(&parked(B, &[elsewhere]), PARKED, Error).remedy;
+        assert!(
+            remedy.starts_with(&format!("Take {ZONE}={A} out")),
+            "{remedy}"
+        );
+    }
+
+    #[test]
+    fn a_fargate_node_serves_no_volume() {
+        let fargate = labels(json!({"eks.amazonaws.com/compute-type": "fargate"}));
+        RULE.fires(
+            &parked(C, &[node("fargate", C).with(fargate)]),
+            PARKED,
+            Error,
+        );
+    }
+
+    #[test]
+    fn a_zone_label_ties_a_volume_as_affinity_does() {
+        let labelled = in_tree_volume("c", C)
+            .with(spec(json!({"nodeAffinity": null})))
+            .with(labels(json!({BETA_ZONE: C})));
+        RULE.fires(&[labelled, claim("c")], "pv-c", Error);
+    }
+
+    #[test]
+    fn a_node_that_is_only_drained_still_serves_its_zone() {
+        let taint = json!({"key": "node.kubernetes.io/not-ready", "effect": "NoExecute"});
+        let draining = spec(json!({"unschedulable": true, "taints": [taint]}));
+        RULE.is_quiet(&parked(C, &[node("n2", C).with(draining)]));
+    }
+
+    #[test]
+    fn it_is_not_judged_while_a_group_is_unknown() {
+        RULE.is_skipped(&parked(C, &[unknown_pool()]));
+    }
+
+    #[test]
+    fn a_pending_pod_makes_it_a_warning_even_then() {
+        RULE.fires(
+            &parked(C, &[unknown_pool(), pod("db-7", &["data-db-7"])]),
+            PARKED,
+            Warning,
+        );
+    }
+
+    #[test]
+    fn a_pods_volumes_in_two_zones_strand_each_other() {
+        let report = report_of(&base_with(&[
+            volume("a", A),
+            claim("a"),
+            volume("b", B),
+            claim("b"),
+            pod("p", &["a", "b"]),
+        ]));
+        let found = report
+            .findings
+            .iter()
+            .map(|finding| (finding.rule, &*finding.object.name));
+        assert_eq!(
+            found.collect::<Vec<_>>(),
+            [(RULE.name, "pv-a"), (RULE.name, "pv-b")]
+        );
+    }
 }

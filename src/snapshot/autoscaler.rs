@@ -1,11 +1,12 @@
-//! cluster-autoscaler: its Deployment, its status ConfigMap, and the Auto Scaling groups that it scales.
+//! cluster-autoscaler: its Deployment, its status ConfigMap, and the Auto Scaling groups that it
+//! scales.
 
 use serde::Deserialize;
 
 use super::object::{Wire, WireMeta};
 use super::program::ProgramSpec;
-use super::{Facts, Meta, Version};
-use crate::api::{Labels, Str, Taint, Zones, names};
+use super::{Facts, Meta};
+use crate::api::{Labels, Str, Taint, Version, Zones, names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Autoscaler {
@@ -15,8 +16,9 @@ pub struct Autoscaler {
 impl Facts for Autoscaler {
     type Wire = Wire<ProgramSpec>;
 
-    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
-        // The name is the project's manifests' and chart's, for an image that was copied under another.
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        // The name is the project's manifests' and chart's, for an image that was copied under
+        // another.
         let is_autoscaler = |name: &str| {
             let name = name.trim_end_matches("-amd64").trim_end_matches("-arm64");
             name.ends_with("cluster-autoscaler")
@@ -28,7 +30,12 @@ impl Facts for Autoscaler {
             .iter()
             .find(|c| is_autoscaler(c.image().0) || is_autoscaler(&c.name));
         let running = program.filter(|_| spec.replicas != Some(0));
-        (metadata.meta(), running.map(|program| Self { version: program.version() }))
+        (
+            metadata.meta(),
+            running.map(|program| Self {
+                version: program.version(),
+            }),
+        )
     }
 }
 
@@ -70,9 +77,12 @@ struct Data {
 impl Facts for AutoscalerStatus {
     type Wire = WireConfigMap;
 
-    fn cut(WireConfigMap { metadata, data }: WireConfigMap) -> (Meta, Option<Self>) {
+    fn from_wire(WireConfigMap { metadata, data }: WireConfigMap) -> (Meta, Option<Self>) {
         let status = (metadata.name == names::AUTOSCALER_STATUS).then(|| Self {
-            groups: data.status.as_str().and_then(|text| from_yaml(text).or_else(|| from_text(text))),
+            groups: data
+                .status
+                .as_str()
+                .and_then(|text| from_yaml(text).or_else(|| from_text(text))),
         });
         (metadata.meta(), status)
     }
@@ -87,7 +97,9 @@ fn from_yaml(text: &str) -> Option<Vec<StatusGroup>> {
         node_groups: Option<Vec<StatusGroup>>,
     }
     let status: Status = serde_saphyr::from_str(text).ok()?;
-    status.node_groups.or_else(|| (status.autoscaler_status? == "Running").then(Vec::new))
+    status
+        .node_groups
+        .or_else(|| (status.autoscaler_status? == "Running").then(Vec::new))
 }
 
 /// The form up to 1.29: a `Name:` line, then a `Health:` line with the sizes.
@@ -96,14 +108,24 @@ fn from_text(text: &str) -> Option<Vec<StatusGroup>> {
         return text.contains("Cluster-wide:").then(Vec::new);
     };
     let group = |block: &str| {
-        let number =
-            |name: &str| block.split_once(name)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        let number = |name: &str| {
+            block
+                .split_once(name)?
+                .1
+                .split(|c: char| !c.is_ascii_digit())
+                .next()?
+                .parse()
+                .ok()
+        };
         let health = Sizes {
             cloud_provider_target: number("cloudProviderTarget=")?,
             min_size: number("minSize=")?,
             max_size: number("maxSize=")?,
         };
-        Some(StatusGroup { name: block.lines().next()?.trim().into(), health })
+        Some(StatusGroup {
+            name: block.lines().next()?.trim().into(),
+            health,
+        })
     };
     groups.split(" Name:").skip(1).map(group).collect()
 }

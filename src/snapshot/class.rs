@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::object::MutableMeta;
 use super::{Facts, Meta};
-use crate::api::{Labels, Requirement, Str, Timestamp, Zone, Zones, names};
+use crate::api::{Driver, Labels, Requirement, Str, Timestamp, Zone, Zones, names};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BindingMode {
@@ -34,9 +34,13 @@ impl From<Vec<WireTerm>> for Topology {
 }
 
 impl Topology {
-    /// One term with one expression: the only shape that every Karpenter version and Terraform read whole.
+    /// One term with one expression: the only shape that every Karpenter version and Terraform read
+    /// whole.
     pub fn of<'a>(key: &str, zones: impl IntoIterator<Item = &'a Zone>) -> Self {
-        Self(vec![vec![Requirement::one_of(key, zones.into_iter().map(|zone| zone.0.clone()))]])
+        Self(vec![vec![Requirement::one_of(
+            key,
+            zones.into_iter().map(|zone| zone.0.clone()),
+        )]])
     }
 
     pub fn is_empty(&self) -> bool {
@@ -64,9 +68,16 @@ impl Serialize for Topology {
         struct Term<'a> {
             match_label_expressions: Vec<Expression<'a>>,
         }
-        serializer.collect_seq(self.0.iter().map(|term| Term {
-            match_label_expressions:
-                term.iter().map(|e| Expression { key: &e.key, values: &e.values }).collect(),
+        serializer.collect_seq(self.0.iter().map(|term| {
+            Term {
+                match_label_expressions: term
+                    .iter()
+                    .map(|e| Expression {
+                        key: &e.key,
+                        values: &e.values,
+                    })
+                    .collect(),
+            }
         }))
     }
 }
@@ -75,15 +86,20 @@ impl Serialize for Topology {
 pub fn zones_of<'a>(terms: impl IntoIterator<Item = &'a [Requirement]>) -> Option<Zones> {
     let mut all: Option<Zones> = None;
     for term in terms {
-        let on_zone = || term.iter().filter(|e| names::ZONE_KEYS.contains(&e.key.as_str()));
+        let on_zone = || term.iter().filter(|e| names::is_zone_key(&e.key));
         let listed = on_zone().find(|e| e.operator == crate::api::Operator::In)?;
-        let allowed = listed.values.iter().filter(|zone| on_zone().all(|e| e.accepts(Some(zone))));
-        all.get_or_insert_default().extend(allowed.cloned().map(Zone));
+        let allowed = listed
+            .values
+            .iter()
+            .filter(|zone| on_zone().all(|e| e.accepts(Some(zone))));
+        all.get_or_insert_default()
+            .extend(allowed.cloned().map(Zone));
     }
     all
 }
 
-/// The value of the `managed-topology` marker: the memory behind a zone list that volumeguard keeps.
+/// The value of the `managed-topology` marker: the memory behind a zone list that volumeguard
+/// keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ManagedTopology {
@@ -97,11 +113,19 @@ pub struct ManagedTopology {
 
 impl ManagedTopology {
     pub fn new(key: &str, zones: Zones) -> Self {
-        Self { key: key.into(), zones, missing_since: BTreeMap::new() }
+        Self {
+            key: key.into(),
+            zones,
+            missing_since: BTreeMap::new(),
+        }
     }
 
     pub fn render(&self) -> Topology {
-        if self.zones.is_empty() { Topology::default() } else { Topology::of(&self.key, &self.zones) }
+        if self.zones.is_empty() {
+            Topology::default()
+        } else {
+            Topology::of(&self.key, &self.zones)
+        }
     }
 
     pub fn to_marker(&self) -> Str {
@@ -115,7 +139,8 @@ pub struct Class {
     pub parameters: Option<BTreeMap<Str, Str>>,
     pub binding_mode: BindingMode,
     pub topology: Topology,
-    /// Whether `allowedTopologies` is in some manager's fields or in last-applied, or is pinned by annotation.
+    /// Whether `allowedTopologies` is in some manager's fields or in last-applied, or is pinned by
+    /// annotation.
     pub topology_has_owner: bool,
     pub labels: Labels,
     /// Only those that a snapshot keeps. `None` when the object has no such map.
@@ -125,20 +150,28 @@ pub struct Class {
 }
 
 impl Class {
+    /// The driver that makes its volumes, directly or through CSI migration, if that is one of
+    /// ours.
+    pub fn driver(&self) -> Option<&'static Driver> {
+        Driver::named(&self.provisioner).or_else(|| Driver::replacing(&self.provisioner))
+    }
+
+    pub fn makes_disks(&self) -> bool {
+        self.driver().is_some()
+    }
+
     pub fn is_in_tree(&self) -> bool {
-        self.provisioner == names::IN_TREE
+        Driver::replacing(&self.provisioner).is_some()
     }
 
     pub fn is_csi(&self) -> bool {
-        self.provisioner == names::DRIVER
-    }
-
-    pub fn is_ebs(&self) -> bool {
-        self.is_in_tree() || self.is_csi()
+        Driver::named(&self.provisioner).is_some()
     }
 
     pub fn is_default(&self) -> bool {
-        names::DEFAULT_CLASS.iter().any(|key| self.annotation(key).is_some_and(|value| value == "true"))
+        names::DEFAULT_CLASS
+            .iter()
+            .any(|key| self.annotation(key).is_some_and(|value| value == "true"))
     }
 
     pub fn annotation(&self, key: &str) -> Option<&Str> {
@@ -151,15 +184,23 @@ impl Class {
 
     /// Looks a parameter up as the driver does, in any letter case.
     pub fn parameter(&self, key: &str) -> Option<&Str> {
-        self.all_parameters().find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+        self.all_parameters()
+            .find(|(own, _)| own.eq_ignore_ascii_case(key))
+            .map(|(_, value)| value)
     }
 
-    /// The zones in the `zone` and `zones` parameters of an in-tree class, in order, without repeats.
+    /// The zones in the `zone` and `zones` parameters of an in-tree class, in order, without
+    /// repeats.
     pub fn parameter_zones(&self) -> Option<Vec<Zone>> {
-        let text =
-            self.parameter("zones").or_else(|| self.parameter("zone")).filter(|_| self.is_in_tree())?;
-        let zones: indexmap::IndexSet<_> =
-            text.split(',').map(str::trim).filter(|zone| !zone.is_empty()).collect();
+        let text = self
+            .parameter("zones")
+            .or_else(|| self.parameter("zone"))
+            .filter(|_| self.is_in_tree())?;
+        let zones: indexmap::IndexSet<_> = text
+            .split(',')
+            .map(str::trim)
+            .filter(|zone| !zone.is_empty())
+            .collect();
         Some(zones.into_iter().map(Zone::new).collect())
     }
 
@@ -171,14 +212,15 @@ impl Class {
     }
 
     pub fn marker(&self) -> Option<ManagedTopology> {
-        let marker: ManagedTopology = serde_json::from_str(self.annotation(names::MANAGED_TOPOLOGY)?).ok()?;
-        names::ZONE_KEYS.contains(&marker.key.as_str()).then_some(marker)
+        let marker: ManagedTopology =
+            serde_json::from_str(self.annotation(names::MANAGED_TOPOLOGY)?).ok()?;
+        names::is_zone_key(&marker.key).then_some(marker)
     }
 
     /// The marker, if the zone list is still volumeguard's to keep.
     pub fn managed(&self) -> Option<ManagedTopology> {
-        // A list that differs from its marker was written while the webhook was down. If the API server
-        // tracks the object's fields and no manager owns the list, no author wrote it.
+        // A list that differs from its marker was written while the webhook was down. If the API
+        // server tracks the object's fields and no manager owns the list, no author wrote it.
         let unwritten = !self.managers.is_empty() && self.topology.expressions().count() == 1;
         self.marker().filter(|marker| {
             !self.topology_has_owner
@@ -208,10 +250,11 @@ struct LastApplied {
 impl Facts for Class {
     type Wire = WireClass;
 
-    fn cut(wire: WireClass) -> (Meta, Option<Self>) {
+    fn from_wire(wire: WireClass) -> (Meta, Option<Self>) {
         let metadata = wire.metadata;
-        let applied =
-            metadata.annotation(names::LAST_APPLIED).and_then(|json| serde_json::from_str(json).ok());
+        let applied = metadata
+            .annotation(names::LAST_APPLIED)
+            .and_then(|json| serde_json::from_str(json).ok());
         let class = Self {
             provisioner: wire.provisioner,
             parameters: wire.parameters,
@@ -219,8 +262,13 @@ impl Facts for Class {
             topology: wire.allowed_topologies,
             topology_has_owner: applied
                 .is_some_and(|applied: LastApplied| applied.allowed_topologies.is_some())
-                || metadata.managed_fields.iter().any(|entry| entry.fields.allowed_topologies.is_some())
-                || metadata.annotation(names::PIN_ZONES).is_some_and(|value| value == "true"),
+                || metadata
+                    .managed_fields
+                    .iter()
+                    .any(|entry| entry.fields.allowed_topologies.is_some())
+                || metadata
+                    .annotation(names::PIN_ZONES)
+                    .is_some_and(|value| value == "true"),
             labels: metadata.labels.clone(),
             annotations: metadata.kept_annotations(),
             managers: metadata.managers(),

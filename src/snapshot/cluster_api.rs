@@ -49,16 +49,28 @@ struct MachineSpec {
 impl Facts for MachineGroup {
     type Wire = Wire<MachineGroupSpec>;
 
-    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
         let annotation = |key| metadata.annotations.0.get(key).map_or("", Str::as_str);
         let is_synced = |key: &str| {
             let domain = key.split('/').next().unwrap_or_default();
-            names::CAPI_SYNCED_DOMAINS.iter().any(|synced| domain.ends_with(synced))
+            names::CAPI_SYNCED_DOMAINS
+                .iter()
+                .any(|synced| domain.ends_with(synced))
         };
-        let synced = spec.template.metadata.labels.iter().filter(|(key, _)| is_synced(key)).cloned();
-        let declared =
-            annotation(names::CAPI_LABELS).split(',').filter_map(|pair| pair.trim().split_once('='));
-        let zones = spec.failure_domains.into_iter().chain(spec.template.spec.failure_domain);
+        let synced = spec
+            .template
+            .metadata
+            .labels
+            .iter()
+            .filter(|(key, _)| is_synced(key))
+            .cloned();
+        let declared = annotation(names::CAPI_LABELS)
+            .split(',')
+            .filter_map(|pair| pair.trim().split_once('='));
+        let zones = spec
+            .failure_domains
+            .into_iter()
+            .chain(spec.template.spec.failure_domain);
         let group = Self {
             cluster: spec.cluster_name,
             zones: zones.filter(|zone| !zone.0.is_empty()).collect(),
@@ -67,8 +79,13 @@ impl Facts for MachineGroup {
                 .parse()
                 .ok()
                 .zip(annotation(names::CAPI_MAX_SIZE).parse().ok()),
-            labels: synced.chain(declared.map(|(key, value)| (key.into(), value.into()))).collect(),
-            taints: annotation(names::CAPI_TAINTS).split(',').filter_map(Taint::parse).collect(),
+            labels: synced
+                .chain(declared.map(|(key, value)| (key.into(), value.into())))
+                .collect(),
+            taints: annotation(names::CAPI_TAINTS)
+                .split(',')
+                .filter_map(Taint::parse)
+                .collect(),
         };
         (metadata.meta(), Some(group))
     }

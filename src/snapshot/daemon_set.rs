@@ -1,74 +1,115 @@
-//! The DaemonSets that a new node needs before it can lose the startup taint: the EBS driver and the network.
+//! The DaemonSets that a new node may need before it can lose a startup taint: a driver, the
+//! network, and any that may be there to remove another startup taint.
 
 use super::object::Wire;
 use super::pod::PodSpec;
 use super::program::{Program, ProgramSpec};
-use super::{Facts, Meta, Placement, Version};
-use crate::api::{Labels, Requirement, names};
+use super::{Facts, Meta, Placement};
+use crate::api::{Driver, Labels, Requirement, Version, names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DaemonSet {
     pub placement: Placement,
     /// The labels that select its pods.
     pub pod_labels: Labels,
-    /// `None` for kube-proxy or a network plugin.
-    pub driver: Option<Driver>,
+    pub plugin: Option<Plugin>,
+    /// It is kube-proxy or a network plugin.
+    pub is_network: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Driver {
+/// The container that is a driver's node plugin.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plugin {
+    pub driver: &'static Driver,
     pub version: Option<Version>,
     /// Why it is known not to remove the startup taint.
     pub keeps_taint: Option<String>,
 }
 
 impl DaemonSet {
-    pub fn driver_on_every_linux_node() -> Self {
+    pub fn on_every_linux_node(driver: &'static Driver) -> Self {
         let selector = vec![Requirement::one_of(names::OS, ["linux".into()])];
         Self {
-            placement: Placement { selector, ..Placement::tolerating_all() },
+            placement: Placement {
+                selector,
+                ..Placement::tolerating_all()
+            },
             pod_labels: Labels::default(),
-            driver: Some(Driver::default()),
+            plugin: Some(Plugin {
+                driver,
+                version: None,
+                keeps_taint: None,
+            }),
+            is_network: false,
         }
     }
 }
 
-impl Driver {
-    fn of(plugin: &Program) -> Self {
-        let version = plugin.version();
-        let keeps_taint = match version {
-            Some(version) if version < Version(1, 19, 0) => {
-                Some(format!("version {version} is older than 1.19"))
-            }
-            _ if plugin.sets("DISABLE_TAINT_WATCHER") => Some("DISABLE_TAINT_WATCHER is set".to_owned()),
-            _ if !plugin.sets("CSI_NODE_NAME") && !plugin.has_unseen_variables() => {
-                Some("CSI_NODE_NAME is not set".to_owned())
-            }
-            _ => None,
-        };
-        Self { version, keeps_taint }
+impl Plugin {
+    fn of(container: &Program) -> Option<Self> {
+        let driver = Driver::all().find(|driver| {
+            driver
+                .daemon_set
+                .as_ref()
+                .is_some_and(|known| known.container == container.name)
+        })?;
+        let version = container.version();
+        let keeps_taint = driver
+            .startup_taint
+            .as_ref()
+            .and_then(|taint| match version {
+                Some(version) if version < taint.removed_since => Some(format!(
+                    "version {version} is older than {}",
+                    taint.removed_since.without_patch()
+                )),
+                _ if container.sets(taint.disabled_by_variable) => {
+                    Some(format!("{} is set", taint.disabled_by_variable))
+                }
+                _ if !container.sets(taint.needs_variable) && !container.has_unseen_variables() => {
+                    Some(format!("{} is not set", taint.needs_variable))
+                }
+                _ => None,
+            });
+        Some(Self {
+            driver,
+            version,
+            keeps_taint,
+        })
     }
 }
 
 fn is_network(name: &str, pod: &PodSpec<Program>) -> bool {
     let is_known = |name: &str| names::NETWORK_PROGRAMS.contains(&name);
-    let is_cni_folder = |path: &str| names::CNI_FOLDERS.iter().any(|folder| path.starts_with(folder));
+    let is_cni_folder = |path: &str| {
+        names::CNI_FOLDERS
+            .iter()
+            .any(|folder| path.starts_with(folder))
+    };
     is_known(name)
-        || pod.containers.iter().any(|container| is_known(&container.name) || is_known(container.image().0))
+        || pod
+            .containers
+            .iter()
+            .any(|container| is_known(&container.name) || is_known(container.image().0))
         || (pod.host_network && pod.host_paths().any(is_cni_folder))
 }
 
 impl Facts for DaemonSet {
     type Wire = Wire<ProgramSpec>;
 
-    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
         let mut pod = spec.template.spec;
-        let plugin = pod.containers.iter().find(|container| container.name == names::DRIVER_CONTAINER);
-        let driver = plugin.map(Driver::of);
-        let daemon_set = (driver.is_some() || is_network(&metadata.name, &pod)).then(|| Self {
-            placement: pod.take_placement(),
+        let plugin = pod.containers.iter().find_map(Plugin::of);
+        let is_network = plugin.is_none() && is_network(&metadata.name, &pod);
+        let placement = pod.take_placement();
+        let names_a_taint = placement
+            .tolerations
+            .iter()
+            .any(|toleration| !toleration.key.is_empty());
+        let daemon_set = (plugin.is_some() || is_network || names_a_taint).then(|| Self {
+            placement,
             pod_labels: spec.selector.match_labels.into_iter().collect(),
-            driver,
+            plugin,
+            is_network,
         });
         (metadata.meta(), daemon_set)
     }

@@ -28,7 +28,7 @@ pub enum Kind {
     Deployment,
 }
 
-pub struct Served {
+pub struct ApiNames {
     pub group: &'static str,
     /// Newest first.
     pub versions: &'static [&'static str],
@@ -41,26 +41,44 @@ const KARPENTER: &str = "karpenter.sh";
 const CLUSTER_API: &str = "cluster.x-k8s.io";
 
 impl Kind {
-    pub fn served(self) -> Served {
+    pub fn api_names(self) -> ApiNames {
         const V1: &[&str] = &["v1"];
         const KARPENTER_V1: &[&str] = &["v1", "v1beta1"];
         const CAPI_V1: &[&str] = &["v1", "v1beta2", "v1beta1"];
         let (group, versions, name, plural): (_, &[&str], _, _) = match self {
-            Self::Policy => (names::GROUP, &["v1alpha1"], "VolumePolicy", "volumepolicies"),
+            Self::Policy => (
+                names::GROUP,
+                &["v1alpha1"],
+                "VolumePolicy",
+                "volumepolicies",
+            ),
             Self::Class => (STORAGE, V1, "StorageClass", "storageclasses"),
             Self::NodePool => (KARPENTER, KARPENTER_V1, "NodePool", "nodepools"),
             Self::Provisioner => (KARPENTER, &["v1alpha5"], "Provisioner", "provisioners"),
-            Self::NodeClass => (names::AWS_NODE_CLASS_GROUP, KARPENTER_V1, "EC2NodeClass", "ec2nodeclasses"),
-            Self::NodeTemplate => {
-                (names::AWS_NODE_CLASS_GROUP, &["v1alpha1"], "AWSNodeTemplate", "awsnodetemplates")
-            }
+            Self::NodeClass => (
+                names::AWS_NODE_CLASS_GROUP,
+                KARPENTER_V1,
+                "EC2NodeClass",
+                "ec2nodeclasses",
+            ),
+            Self::NodeTemplate => (
+                names::AWS_NODE_CLASS_GROUP,
+                &["v1alpha1"],
+                "AWSNodeTemplate",
+                "awsnodetemplates",
+            ),
             Self::NodeClaim => (KARPENTER, KARPENTER_V1, "NodeClaim", "nodeclaims"),
             Self::Machine => (KARPENTER, &["v1alpha5"], "Machine", "machines"),
             Self::Node => ("", V1, "Node", "nodes"),
             Self::CsiNode => (STORAGE, V1, "CSINode", "csinodes"),
             Self::DaemonSet => ("apps", V1, "DaemonSet", "daemonsets"),
             Self::AutoscalerStatus => ("", V1, "ConfigMap", "configmaps"),
-            Self::MachineDeployment => (CLUSTER_API, CAPI_V1, "MachineDeployment", "machinedeployments"),
+            Self::MachineDeployment => (
+                CLUSTER_API,
+                CAPI_V1,
+                "MachineDeployment",
+                "machinedeployments",
+            ),
             Self::MachinePool => (CLUSTER_API, CAPI_V1, "MachinePool", "machinepools"),
             Self::Volume => ("", V1, "PersistentVolume", "persistentvolumes"),
             Self::Claim => ("", V1, "PersistentVolumeClaim", "persistentvolumeclaims"),
@@ -69,26 +87,31 @@ impl Kind {
             Self::StatefulSet => ("apps", V1, "StatefulSet", "statefulsets"),
             Self::Deployment | Self::Autoscaler => ("apps", V1, "Deployment", "deployments"),
         };
-        Served { group, versions, name, plural }
+        ApiNames {
+            group,
+            versions,
+            name,
+            plural,
+        }
     }
 
     pub fn name(self) -> &'static str {
-        self.served().name
+        self.api_names().name
     }
 
     /// Whether a CRD provides the kind, so that a cluster may lack it.
     pub fn is_custom(self) -> bool {
-        !matches!(self.served().group, "" | "apps" | STORAGE)
+        !matches!(self.api_names().group, "" | "apps" | STORAGE)
     }
 
     pub fn is_namespaced(self) -> bool {
-        matches!(self.served().group, "apps" | CLUSTER_API)
+        matches!(self.api_names().group, "apps" | CLUSTER_API)
             || matches!(self, Self::AutoscalerStatus | Self::Claim | Self::Pod)
     }
 
     /// Whether a manifest is of this kind, at any version: files may come from older clusters.
     pub fn is(self, api_version: &str, kind: &str) -> bool {
-        let served = self.served();
+        let served = self.api_names();
         served.name == kind && {
             let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
             group == served.group || (group, served.group) == ("extensions", "apps")

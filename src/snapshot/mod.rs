@@ -1,7 +1,9 @@
 //! The few facts kept of each object, indexed.
 //!
-//! Raw JSON stops here: each kind's file says which fields are read, and cuts an object down as it arrives.
+//! Raw JSON stops here: each kind's file says which fields are read, and makes facts of them as an
+//! object arrives.
 
+mod attachment;
 mod autoscaler;
 mod class;
 mod cluster_api;
@@ -9,6 +11,7 @@ mod daemon_set;
 mod karpenter;
 mod kind;
 mod node;
+mod node_index;
 mod object;
 mod placement;
 mod pod;
@@ -16,29 +19,34 @@ mod policy;
 mod program;
 mod quantity;
 mod table;
+#[cfg(test)]
+mod tests;
 mod volume;
 mod workload;
 
+pub use attachment::Attachment;
 pub use autoscaler::{Autoscaler, AutoscalerStatus, ScalingGroup, StatusGroup};
 pub use class::{BindingMode, Class, ManagedTopology, Topology};
 pub use cluster_api::MachineGroup;
-pub use daemon_set::{DaemonSet, Driver};
+pub use daemon_set::{DaemonSet, Plugin};
 pub use karpenter::{LaunchSpec, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind};
 pub use kind::Kind;
 pub use node::{CsiNode, Node};
+pub use node_index::{ByNode, NodeIndex};
 pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, read};
-pub use placement::{Placement, Spread, Term};
+pub use placement::{NodeSelectorTerm, Placement, Spread};
 pub use pod::{Mount, Pod};
 pub use policy::Policy;
-pub use program::Version;
 pub use quantity::Resources;
 pub use table::{AnyTable, State, Table};
-pub use volume::{Attachment, Claim, Volume, VolumeSource, VolumeTopology};
+pub use volume::{Claim, Disk, Volume, VolumeTopology};
+
+use crate::api::Driver;
 pub use workload::{Deployment, StatefulSet};
 
 /// The half that every replica keeps. It alone feeds `mutate`.
 #[derive(Clone, Default)]
-pub struct Capacity {
+pub struct Infrastructure {
     pub policies: Table<Policy>,
     pub classes: Table<Class>,
     pub node_pools: Table<Pool>,
@@ -86,22 +94,30 @@ pub trait Half: Send + 'static {
     fn table_mut(&mut self, kind: Kind) -> Option<&mut dyn AnyTable>;
 
     fn tables(&self) -> impl Iterator<Item = (Kind, &dyn AnyTable)> {
-        Self::KINDS.iter().filter_map(|&kind| Some((kind, self.table(kind)?)))
+        Self::KINDS
+            .iter()
+            .filter_map(|&kind| Some((kind, self.table(kind)?)))
     }
 
     /// Whether the API server has answered for every kind, even with a refusal.
     fn is_synced(&self) -> bool {
-        self.tables().all(|(_, table)| !matches!(table.state(), State::Unsynced))
+        self.tables()
+            .all(|(_, table)| !matches!(table.state(), State::Unsynced))
     }
 
-    /// Whether every kind is read or refused. An outage or an overload leaves what we have out of date.
+    /// Whether every kind is read or refused. An outage or an overload leaves what we have out of
+    /// date.
     fn is_current(&self) -> bool {
-        self.tables().all(|(_, table)| !matches!(table.state(), State::Unsynced | State::Unavailable(_)))
+        self.tables()
+            .all(|(_, table)| !matches!(table.state(), State::Unsynced | State::Unavailable(_)))
     }
 
     /// What could not be read, one sentence each.
     fn problems(&self) -> Vec<String> {
-        let mut problems: Vec<_> = self.tables().filter_map(|(kind, table)| table.problem(kind)).collect();
+        let mut problems: Vec<_> = self
+            .tables()
+            .filter_map(|(kind, table)| table.problem(kind))
+            .collect();
         problems.sort();
         problems.dedup();
         problems
@@ -130,7 +146,7 @@ macro_rules! half {
     };
 }
 
-half!(Capacity {
+half!(Infrastructure {
     Policy => policies,
     Class => classes,
     NodePool => node_pools,
@@ -157,7 +173,7 @@ half!(Workloads {
     Deployment => deployments,
 });
 
-impl Capacity {
+impl Infrastructure {
     pub fn policy(&self) -> Option<&Object<Policy>> {
         self.policies.named(crate::api::names::POLICY_NAME)
     }
@@ -180,34 +196,47 @@ impl Capacity {
         }
     }
 
-    /// The EBS driver's DaemonSets.
-    pub fn drivers(&self) -> impl Iterator<Item = (&Object<DaemonSet>, &Driver)> {
-        self.daemon_sets.iter().filter_map(|daemon_set| Some((daemon_set, daemon_set.driver.as_ref()?)))
+    /// The DaemonSets that run a driver's node plugin.
+    pub fn plugins(
+        &self,
+        driver: &'static Driver,
+    ) -> impl Iterator<Item = (&Object<DaemonSet>, &Plugin)> {
+        let all = self
+            .daemon_sets
+            .iter()
+            .filter_map(|daemon_set| Some((daemon_set, daemon_set.plugin.as_ref()?)));
+        all.filter(move |(_, plugin)| plugin.driver == driver)
     }
 
-    pub fn has_driver(&self) -> bool {
-        self.drivers().next().is_some()
+    pub fn has_plugin(&self, driver: &'static Driver) -> bool {
+        self.plugins(driver).next().is_some()
     }
 }
 
 /// Both halves, as a command reads them at one time.
 #[derive(Default)]
 pub struct Snapshot {
-    pub capacity: Capacity,
+    pub infrastructure: Infrastructure,
     pub workloads: Workloads,
 }
 
 impl Snapshot {
     pub fn kinds() -> impl Iterator<Item = Kind> {
-        Capacity::KINDS.iter().chain(Workloads::KINDS).copied()
+        Infrastructure::KINDS
+            .iter()
+            .chain(Workloads::KINDS)
+            .copied()
     }
 
     pub fn table_mut(&mut self, kind: Kind) -> Option<&mut dyn AnyTable> {
-        self.capacity.table_mut(kind).or_else(|| self.workloads.table_mut(kind))
+        self.infrastructure
+            .table_mut(kind)
+            .or_else(|| self.workloads.table_mut(kind))
     }
 
-    /// Adds an object from a manifest to each table that keeps facts of its kind. Other kinds are passed over.
-    /// Returns where an object of the same name and other facts stood, if this one replaced it.
+    /// Adds an object from a manifest to each table that keeps facts of its kind. Other kinds are
+    /// passed over. Returns where an object of the same name and other facts stood, if this one
+    /// replaced it.
     pub fn add(
         &mut self,
         api_version: &str,
@@ -226,18 +255,25 @@ impl Snapshot {
         Ok(replaced)
     }
 
-    /// Declares that no more manifests come. A kind that they hold none of counts as empty, except where
-    /// that would be a guess.
+    /// Declares that no more manifests come. A kind that they hold none of counts as empty, except
+    /// where that would be a guess.
     pub fn close(&mut self) {
         for kind in Self::kinds() {
             if let Some(table) = self.table_mut(kind) {
                 table.set_state(State::Known);
             }
         }
-        let has_driver = self.capacity.has_driver();
-        let Capacity { nodes, csi_nodes, daemon_sets, node_claims, machines, .. } = &mut self.capacity;
-        let driver_seen =
-            nodes.iter().any(|node| node.has_run_driver) || csi_nodes.iter().any(|csi| csi.driver.is_some());
+        let has_driver = Driver::all().any(|driver| self.infrastructure.has_plugin(driver));
+        let Infrastructure {
+            nodes,
+            csi_nodes,
+            daemon_sets,
+            node_claims,
+            machines,
+            ..
+        } = &mut self.infrastructure;
+        let driver_seen = nodes.iter().any(|node| !node.noted_drivers.is_empty())
+            || csi_nodes.iter().any(|csi| !csi.registrations.is_empty());
         if !has_driver && (nodes.is_empty() || driver_seen) {
             daemon_sets.set_state(State::Omitted);
         }
@@ -248,7 +284,10 @@ impl Snapshot {
             nodes.set_state(State::Omitted);
         }
         // A repository has no NodeClaims, which says nothing of how many nodes its pools run.
-        for claims in [node_claims, machines].into_iter().filter(|claims| claims.is_empty()) {
+        for claims in [node_claims, machines]
+            .into_iter()
+            .filter(|claims| claims.is_empty())
+        {
             claims.set_state(State::Omitted);
         }
     }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::object::Wire;
 use super::quantity::Quantity;
 use super::{Facts, Meta, Resources, Shared};
-use crate::api::{Labels, Str, Taint, Zone, names};
+use crate::api::{Driver, Labels, Str, Taint, Zone, names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -17,8 +17,8 @@ pub struct Node {
     pub cluster_api: Option<Shared<MachineOwner>>,
     /// `None` when the node reports nothing.
     pub allocatable: Option<(Resources, usize)>,
-    /// Whether the kubelet noted the EBS driver on the node itself.
-    pub has_run_driver: bool,
+    /// The drivers that the kubelet has noted on the node itself.
+    pub noted_drivers: Shared<Vec<&'static Driver>>,
 }
 
 /// What Cluster API says of a node's owner.
@@ -33,7 +33,9 @@ pub struct MachineOwner {
 impl Node {
     /// Fargate, Auto Mode and hybrid nodes never run the EBS driver.
     pub fn is_foreign(&self) -> bool {
-        self.labels.get(names::COMPUTE_TYPE).is_some_and(|kind| kind != "ec2")
+        self.labels
+            .get(names::COMPUTE_TYPE)
+            .is_some_and(|kind| kind != "ec2")
     }
 }
 
@@ -62,11 +64,19 @@ struct Allocatable {
 impl Facts for Node {
     type Wire = Wire<NodeSpec, NodeStatus>;
 
-    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
         let annotation = |key| metadata.annotations.0.get(key).cloned().unwrap_or_default();
         let owner = annotation(names::CAPI_OWNER_NAME);
         let group = match owner.rsplit_once('-') {
-            Some((deployment, _)) if annotation(names::CAPI_OWNER_KIND) == "MachineSet" => deployment.into(),
+            Some((deployment, _)) if annotation(names::CAPI_OWNER_KIND) == "MachineSet" => {
+                deployment.into()
+            }
             _ => owner,
         };
         let owner = MachineOwner {
@@ -74,20 +84,34 @@ impl Facts for Node {
             namespace: annotation(names::CAPI_NAMESPACE),
             group,
         };
+        let node_ids = annotation(names::CSI_NODE_IDS);
         let node = Self {
-            zone: names::ZONE_KEYS.iter().find_map(|key| metadata.labels.get(key)).cloned().map(Zone),
+            zone: names::zone_keys()
+                .find_map(|key| metadata.labels.get(key))
+                .cloned()
+                .map(Zone),
             labels: metadata.labels.clone(),
             taints: spec.taints.into(),
             cordoned: spec.unschedulable,
-            instance_id: spec.provider_id.rsplit('/').next().unwrap_or_default().into(),
-            cluster_api: (!owner.cluster.is_empty() || !owner.group.is_empty()).then(|| owner.into()),
+            instance_id: spec
+                .provider_id
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .into(),
+            cluster_api: (!owner.cluster.is_empty() || !owner.group.is_empty())
+                .then(|| owner.into()),
             allocatable: status.allocatable.map(|offer| {
                 (
                     Resources::new(offer.cpu, offer.memory),
                     usize::try_from(offer.pods.scaled(1.0)).unwrap_or(usize::MAX),
                 )
             }),
-            has_run_driver: annotation(names::CSI_NODE_IDS).contains(names::DRIVER),
+            noted_drivers: Shared::new(
+                Driver::all()
+                    .filter(|driver| node_ids.contains(driver.name))
+                    .collect(),
+            ),
         };
         (metadata.meta(), Some(node))
     }
@@ -95,14 +119,23 @@ impl Facts for Node {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CsiNode {
-    /// The EBS driver's entry.
-    pub driver: Option<Shared<Registration>>,
-    /// Whether the scheduler translates in-tree volumes for this node.
-    pub migrated: bool,
+    pub registrations: Shared<Vec<Registration>>,
+    /// The drivers whose in-tree volumes the scheduler translates for this node.
+    pub migrated: Shared<Vec<&'static Driver>>,
 }
 
+impl CsiNode {
+    pub fn registration(&self, driver: &Driver) -> Option<&Registration> {
+        self.registrations
+            .iter()
+            .find(|registration| registration.driver == driver)
+    }
+}
+
+/// A driver's entry.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Registration {
+    pub driver: &'static Driver,
     pub topology_keys: Vec<Str>,
     pub limit: Option<usize>,
 }
@@ -129,17 +162,23 @@ struct Count {
 impl Facts for CsiNode {
     type Wire = Wire<CsiNodeSpec>;
 
-    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
-        let driver = spec.drivers.into_iter().find(|driver| driver.name == names::DRIVER).map(|driver| {
-            Registration {
-                topology_keys: driver.topology_keys.unwrap_or_default(),
-                limit: driver.allocatable.count,
-            }
-            .into()
-        });
-        let plugins = metadata.annotations.0.get(names::MIGRATED_PLUGINS);
-        let migrated =
-            plugins.is_some_and(|plugins| plugins.split(',').any(|plugin| plugin == names::IN_TREE));
-        (metadata.meta(), Some(Self { driver, migrated }))
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let registration = |entry: WireDriver| {
+            Some(Registration {
+                driver: Driver::named(&entry.name)?,
+                topology_keys: entry.topology_keys.unwrap_or_default(),
+                limit: entry.allocatable.count,
+            })
+        };
+        let plugins = metadata
+            .annotations
+            .0
+            .get(names::MIGRATED_PLUGINS)
+            .map_or("", Str::as_str);
+        let csi_node = Self {
+            registrations: Shared::new(spec.drivers.into_iter().filter_map(registration).collect()),
+            migrated: Shared::new(plugins.split(',').filter_map(Driver::replacing).collect()),
+        };
+        (metadata.meta(), Some(csi_node))
     }
 }

@@ -46,7 +46,13 @@ pub struct Meta {
 
 impl Meta {
     pub fn named(name: Str) -> Self {
-        Self { key: Key { namespace: Str::default(), name }, ..Self::default() }
+        Self {
+            key: Key {
+                namespace: Str::default(),
+                name,
+            },
+            ..Self::default()
+        }
     }
 
     pub fn created(&self) -> Timestamp {
@@ -55,7 +61,11 @@ impl Meta {
 
     pub fn reference(&self, kind: &'static str) -> ObjectRef {
         let Key { namespace, name } = self.key.clone();
-        ObjectRef { kind: Str::new_static(kind), namespace, name }
+        ObjectRef {
+            kind: Str::new_static(kind),
+            namespace,
+            name,
+        }
     }
 }
 
@@ -88,8 +98,8 @@ pub trait Facts: Sized + PartialEq {
     /// The fields that are read.
     type Wire: DeserializeOwned;
 
-    /// Cuts an object down. `None` drops one that is of no interest, such as a finished pod.
-    fn cut(wire: Self::Wire) -> (Meta, Option<Self>);
+    /// `None` drops one that is of no interest, such as a finished pod.
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>);
 }
 
 #[derive(Debug)]
@@ -108,23 +118,39 @@ impl fmt::Display for ReadError {
 
 pub fn read<T: Facts>(json: &[u8]) -> Result<(Meta, Option<T>), ReadError> {
     // Checking the encoding once is faster than checking each string.
-    if let Some(wire) = std::str::from_utf8(json).ok().and_then(|text| serde_json::from_str(text).ok()) {
-        return Ok(T::cut(wire));
+    if let Some(wire) = std::str::from_utf8(json)
+        .ok()
+        .and_then(|text| serde_json::from_str(text).ok())
+    {
+        return Ok(T::from_wire(wire));
     }
-    // The slow way takes a null for an absent field, as Kubernetes does, and names the field at fault.
-    let mut value: Value = serde_json::from_slice(json)
-        .map_err(|error| ReadError { path: vec![], message: error.to_string() })?;
+    // The slow way takes a null for an absent field, as Kubernetes does, and names the field at
+    // fault.
+    let mut value: Value = serde_json::from_slice(json).map_err(|error| ReadError {
+        path: vec![],
+        message: error.to_string(),
+    })?;
     drop_nulls(&mut value);
-    serde_path_to_error::deserialize(value).map(T::cut).map_err(|error| {
-        let path =
-            error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).to_owned()).collect();
-        let mut message = error.into_inner().to_string().replace("expected usize", "expected a whole number");
-        if message.ends_with("expected a string") && !message.contains("map") && !message.contains("sequence")
-        {
-            message.push_str("; put the value in quotes");
-        }
-        ReadError { path, message }
-    })
+    serde_path_to_error::deserialize(value)
+        .map(T::from_wire)
+        .map_err(|error| {
+            let path = error
+                .path()
+                .iter()
+                .map(|step| step.to_string().trim_matches(['[', ']']).to_owned())
+                .collect();
+            let mut message = error
+                .into_inner()
+                .to_string()
+                .replace("expected usize", "expected a whole number");
+            if message.ends_with("expected a string")
+                && !message.contains("map")
+                && !message.contains("sequence")
+            {
+                message.push_str("; put the value in quotes");
+            }
+            ReadError { path, message }
+        })
 }
 
 fn drop_nulls(value: &mut Value) {
@@ -159,19 +185,39 @@ pub struct WireMeta<Annotations: Default = KeptAnnotations, Managed: Default = I
     pub generation: i64,
     creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<IgnoredAny>,
+    owner_references: Vec<OwnerReference>,
     pub labels: Labels,
     pub annotations: Annotations,
     pub managed_fields: Managed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct OwnerReference {
+    pub kind: Str,
+    pub name: Str,
+    controller: bool,
 }
 
 /// The metadata of a kind that the webhook changes: all annotations, and who manages the fields.
 pub type MutableMeta = WireMeta<Option<Labels>, Vec<ManagedFields>>;
 
 impl<A: Default, M: Default> WireMeta<A, M> {
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
     pub fn meta(&self) -> Meta {
-        let name = if self.name.is_empty() { &self.generate_name } else { &self.name };
+        let name = if self.name.is_empty() {
+            &self.generate_name
+        } else {
+            &self.name
+        };
         Meta {
-            key: Key { namespace: self.namespace.clone(), name: name.clone() },
+            key: Key {
+                namespace: self.namespace.clone(),
+                name: name.clone(),
+            },
             uid: self.uid.0,
             created: self.creation_timestamp.map_or(0, Timestamp::as_second),
             origin: None,
@@ -189,11 +235,19 @@ impl MutableMeta {
     /// The annotations that a snapshot keeps, or `None` when the object has no such map.
     pub fn kept_annotations(&self) -> Option<Labels> {
         let all = self.annotations.as_ref()?;
-        Some(all.iter().filter(|(key, _)| names::is_kept_annotation(key)).cloned().collect())
+        Some(
+            all.iter()
+                .filter(|(key, _)| names::is_kept_annotation(key))
+                .cloned()
+                .collect(),
+        )
     }
 
     pub fn managers(&self) -> Vec<Str> {
-        self.managed_fields.iter().map(|entry| entry.manager.clone()).collect()
+        self.managed_fields
+            .iter()
+            .map(|entry| entry.manager.clone())
+            .collect()
     }
 }
 
@@ -232,7 +286,10 @@ impl<'de> Deserialize<'de> for KeptAnnotations {
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("a map of strings")
             }
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<KeptAnnotations, A::Error> {
+            fn visit_map<A: de::MapAccess<'de>>(
+                self,
+                mut map: A,
+            ) -> Result<KeptAnnotations, A::Error> {
                 let mut kept = Vec::new();
                 while let Some(key) = map.next_key::<Str>()? {
                     if names::is_kept_annotation(&key) {

@@ -8,7 +8,7 @@ use crate::api::{Labels, Requirement, Selector, Str, Toleration};
 /// A node selector term. All of it must hold, and an empty one matches nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-pub struct Term {
+pub struct NodeSelectorTerm {
     #[serde(rename = "matchExpressions")]
     pub labels: Vec<Requirement>,
     /// Requirements on the node's name.
@@ -20,7 +20,7 @@ pub struct Term {
 #[serde(default)]
 pub struct NodeSelector {
     #[serde(rename = "nodeSelectorTerms")]
-    pub terms: Vec<Term>,
+    pub terms: Vec<NodeSelectorTerm>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ pub struct Placement {
     /// `nodeSelector`.
     pub selector: Vec<Requirement>,
     /// Required node affinity: one term must hold.
-    pub affinity: Option<Vec<Term>>,
+    pub affinity: Option<Vec<NodeSelectorTerm>>,
     pub tolerations: Vec<Toleration>,
     /// The node that a template names outright.
     pub pinned: Option<Str>,
@@ -56,7 +56,10 @@ struct Required<T> {
 impl Placement {
     /// The placement of a pod that any node would take.
     pub fn tolerating_all() -> Self {
-        Self { tolerations: vec![Toleration::of_everything()], ..Self::default() }
+        Self {
+            tolerations: vec![Toleration::of_everything()],
+            ..Self::default()
+        }
     }
 
     pub fn new(
@@ -66,10 +69,18 @@ impl Placement {
         pinned: Option<Str>,
     ) -> Self {
         Self {
-            selector: selector.iter().map(|(key, value)| Requirement::one_of(key, [value.clone()])).collect(),
+            selector: selector
+                .iter()
+                .map(|(key, value)| Requirement::one_of(key, [value.clone()]))
+                .collect(),
             has_pod_affinity: [&affinity.to_pods, &affinity.against_pods]
                 .iter()
-                .any(|rules| rules.required.as_ref().is_some_and(|terms| !terms.is_empty())),
+                .any(|rules| {
+                    rules
+                        .required
+                        .as_ref()
+                        .is_some_and(|terms| !terms.is_empty())
+                }),
             affinity: affinity.to_nodes.required.map(|selector| selector.terms),
             tolerations,
             pinned,

@@ -17,7 +17,13 @@ pub struct Policy {
 impl Facts for Policy {
     type Wire = Wire<PolicySpec, Value>;
 
-    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
         // Status is output only: one that does not parse is written anew.
         let status = serde_json::from_value(status).unwrap_or_default();
         let meta = metadata.meta();

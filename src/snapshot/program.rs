@@ -1,21 +1,10 @@
 //! Which program a workload runs, and in which version.
 
-use std::fmt;
-
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::pod::Template;
-use crate::api::{Selector, Str};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32, pub u32);
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.0, self.1, self.2)
-    }
-}
+use crate::api::{Selector, Str, Version};
 
 /// A container, as far as what it runs goes.
 #[derive(Default, Deserialize)]
@@ -46,9 +35,17 @@ impl Program {
     /// Reads a tag such as `v1.45.0-eksbuild.2`.
     pub fn version(&self) -> Option<Version> {
         let tag = self.image().1;
-        let mut numbers =
-            tag.trim_start_matches('v').split(['-', '+', '_']).next()?.split('.').map(str::parse);
-        Some(Version(numbers.next()?.ok()?, numbers.next()?.ok()?, numbers.next().unwrap_or(Ok(0)).ok()?))
+        let mut numbers = tag
+            .trim_start_matches('v')
+            .split(['-', '+', '_'])
+            .next()?
+            .split('.')
+            .map(str::parse);
+        Some(Version(
+            numbers.next()?.ok()?,
+            numbers.next()?.ok()?,
+            numbers.next().unwrap_or(Ok(0)).ok()?,
+        ))
     }
 
     /// Whether it may get variables that its spec does not show.
@@ -58,7 +55,8 @@ impl Program {
 
     pub fn sets(&self, name: &str) -> bool {
         self.env.iter().any(|var| {
-            var.name == name && (var.value_from.is_some() || !(var.value.is_null() || var.value == ""))
+            var.name == name
+                && (var.value_from.is_some() || !(var.value.is_null() || var.value == ""))
         })
     }
 }

@@ -15,21 +15,40 @@ impl Quantity {
         let (base, power): (f64, i32) = match &text[digits.len()..] {
             "" => (1.0, 0),
             suffix => {
-                let (letter, base) =
-                    suffix.strip_suffix('i').map_or((suffix, 1000.0), |letter| (letter, 1024.0));
-                let letters =
-                    ["n", "u", "m", "", if suffix == "Ki" { "K" } else { "k" }, "M", "G", "T", "P", "E"];
-                (base, i32::try_from(letters.iter().position(|known| *known == letter)?).ok()? - 3)
+                let (letter, base) = suffix
+                    .strip_suffix('i')
+                    .map_or((suffix, 1000.0), |letter| (letter, 1024.0));
+                let letters = [
+                    "n",
+                    "u",
+                    "m",
+                    "",
+                    if suffix == "Ki" { "K" } else { "k" },
+                    "M",
+                    "G",
+                    "T",
+                    "P",
+                    "E",
+                ];
+                (
+                    base,
+                    i32::try_from(letters.iter().position(|known| *known == letter)?).ok()? - 3,
+                )
             }
         };
-        Some(Self(digits.parse::<f64>().ok()? * base.powi(power))).filter(|quantity| quantity.0.is_finite())
+        Some(Self(digits.parse::<f64>().ok()? * base.powi(power)))
+            .filter(|quantity| quantity.0.is_finite())
     }
 
     pub fn is_zero(self) -> bool {
         self.0 <= 0.0
     }
 
-    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "the cast saturates"
+    )]
     pub fn scaled(self, factor: f64) -> u64 {
         (self.0 * factor).round() as u64
     }
@@ -44,7 +63,8 @@ impl<'de> Deserialize<'de> for Quantity {
                 f.write_str("a quantity such as 500m or 1Gi")
             }
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Quantity, E> {
-                Quantity::parse(text).ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
+                Quantity::parse(text)
+                    .ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
             }
             fn visit_f64<E: de::Error>(self, number: f64) -> Result<Quantity, E> {
                 Ok(Quantity(number))
@@ -80,11 +100,17 @@ impl From<WireResources> for Resources {
 
 impl Resources {
     pub fn new(cpu: Quantity, memory: Quantity) -> Self {
-        Self { milli_cpu: cpu.scaled(1000.0), memory: memory.scaled(1.0) }
+        Self {
+            milli_cpu: cpu.scaled(1000.0),
+            memory: memory.scaled(1.0),
+        }
     }
 
     pub fn combine(self, other: Self, how: fn(u64, u64) -> u64) -> Self {
-        Self { milli_cpu: how(self.milli_cpu, other.milli_cpu), memory: how(self.memory, other.memory) }
+        Self {
+            milli_cpu: how(self.milli_cpu, other.milli_cpu),
+            memory: how(self.memory, other.memory),
+        }
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -94,10 +120,19 @@ impl Resources {
 
 #[test]
 fn quantities_read_in_every_notation() {
-    for (text, millis) in
-        [("500m", 500), ("2", 2000), ("0.1", 100), ("1Ki", 1_024_000), ("1k", 1_000_000), ("1e3", 1_000_000)]
-    {
-        assert_eq!(Quantity::parse(text).map(|quantity| quantity.scaled(1000.0)), Some(millis), "{text}");
+    for (text, millis) in [
+        ("500m", 500),
+        ("2", 2000),
+        ("0.1", 100),
+        ("1Ki", 1_024_000),
+        ("1k", 1_000_000),
+        ("1e3", 1_000_000),
+    ] {
+        assert_eq!(
+            Quantity::parse(text).map(|quantity| quantity.scaled(1000.0)),
+            Some(millis),
+            "{text}"
+        );
     }
     for text in ["", "Gi", "1GB", "inf", "1e999"] {
         assert_eq!(Quantity::parse(text), None, "{text}");

@@ -49,7 +49,7 @@ impl<T> Equivalent<Row<T>> for Lookup<'_> {
     }
 }
 
-/// Rows are in no set order. A row's position is stable while the table is borrowed.
+/// Rows are in no set order. A row's number is stable while the table is borrowed.
 #[derive(Clone)]
 pub struct Table<T> {
     rows: IndexSet<Row<T>, foldhash::fast::RandomState>,
@@ -85,7 +85,11 @@ impl<T> Table<T> {
         self.rows.is_empty()
     }
 
-    pub fn position(&self, namespace: &str, name: &str) -> Option<usize> {
+    pub(super) fn row(&self, row: usize) -> &Object<T> {
+        &self.rows[row].0
+    }
+
+    pub(super) fn row_of(&self, namespace: &str, name: &str) -> Option<usize> {
         self.rows.get_index_of(&Lookup(namespace, name))
     }
 
@@ -103,20 +107,12 @@ impl<T> Table<T> {
         matches!(self.state, State::Known | State::Absent) && self.unreadable.is_empty()
     }
 
-    /// Stores an object, and returns the one that it replaces.
+    /// Stores an object, and returns its row and the object that it replaces.
     pub fn insert(&mut self, object: Object<T>) -> (usize, Option<Object<T>>) {
-        let (position, old) = self.rows.replace_full(Row(object));
+        let (row, old) = self.rows.replace_full(Row(object));
         self.listed.resize(self.rows.len(), true);
-        self.listed[position] = true;
-        (position, old.map(|row| row.0))
-    }
-}
-
-impl<T> std::ops::Index<usize> for Table<T> {
-    type Output = Object<T>;
-
-    fn index(&self, position: usize) -> &Object<T> {
-        &self.rows[position].0
+        self.listed[row] = true;
+        (row, old.map(|row| row.0))
     }
 }
 
@@ -155,7 +151,7 @@ impl<T: Facts> AnyTable for Table<T> {
     }
 
     fn problem(&self, kind: Kind) -> Option<String> {
-        let served = kind.served();
+        let served = kind.api_names();
         match &self.state {
             State::Unsynced => Some(format!("{} are not read yet", served.plural)),
             State::Unavailable(cause) | State::Failed(cause) => {
@@ -163,8 +159,15 @@ impl<T: Facts> AnyTable for Table<T> {
             }
             State::Known | State::Absent | State::Omitted => {
                 let (key, (cause, _)) = self.unreadable.first_key_value()?;
-                let more = if self.unreadable.len() > 1 { " and others" } else { "" };
-                Some(format!("cannot understand {} {key}{more}: {cause}", served.name))
+                let more = if self.unreadable.len() > 1 {
+                    " and others"
+                } else {
+                    ""
+                };
+                Some(format!(
+                    "cannot understand {} {key}{more}: {cause}",
+                    served.name
+                ))
             }
         }
     }
@@ -173,13 +176,14 @@ impl<T: Facts> AnyTable for Table<T> {
         match read(json) {
             Ok((meta, Some(facts))) => {
                 let was_unreadable = self.unreadable.remove(key).is_some();
-                let (position, old) = self.insert(Object { meta, facts });
-                was_unreadable || old.as_ref() != Some(&self[position])
+                let (row, old) = self.insert(Object { meta, facts });
+                was_unreadable || old.as_ref() != Some(self.row(row))
             }
             Ok((_, None)) => self.remove(key),
             Err(error) => {
                 self.remove(key);
-                self.unreadable.insert(key.clone(), (error.to_string(), true));
+                self.unreadable
+                    .insert(key.clone(), (error.to_string(), true));
                 true
             }
         }
@@ -204,14 +208,18 @@ impl<T: Facts> AnyTable for Table<T> {
             meta.key.namespace = namespace.into();
         }
         meta.origin = origin;
-        let (position, old) = self.insert(Object { meta, facts });
-        Ok(old.filter(|old| old.facts != self[position].facts).and_then(|old| old.meta.origin))
+        let (row, old) = self.insert(Object { meta, facts });
+        Ok(old
+            .filter(|old| old.facts != self.row(row).facts)
+            .and_then(|old| old.meta.origin))
     }
 
     fn remove(&mut self, key: &Key) -> bool {
-        let removed = self.rows.swap_remove_full(&Lookup(&key.namespace, &key.name));
-        if let Some((position, _)) = removed {
-            self.listed.swap_remove(position);
+        let removed = self
+            .rows
+            .swap_remove_full(&Lookup(&key.namespace, &key.name));
+        if let Some((row, _)) = removed {
+            self.listed.swap_remove(row);
         }
         self.unreadable.remove(key).is_some() || removed.is_some()
     }
@@ -237,8 +245,14 @@ mod tests {
     use crate::snapshot::Node;
 
     fn apply(table: &mut Table<Node>, name: &str, rest: &str) -> bool {
-        let key = Key { name: name.into(), ..Key::default() };
-        table.apply(&key, format!(r#"{{"metadata":{{"name":"{name}"}}{rest}}}"#).as_bytes())
+        let key = Key {
+            name: name.into(),
+            ..Key::default()
+        };
+        table.apply(
+            &key,
+            format!(r#"{{"metadata":{{"name":"{name}"}}{rest}}}"#).as_bytes(),
+        )
     }
 
     #[test]
@@ -248,11 +262,17 @@ mod tests {
             assert!(apply(&mut table, name, ""));
         }
         table.begin_list();
-        assert!(!apply(&mut table, "c", r#","status":{"images":[]}"#), "no kept fact changed");
+        assert!(
+            !apply(&mut table, "c", r#","status":{"images":[]}"#),
+            "no kept fact changed"
+        );
         assert!(apply(&mut table, "d", ""));
         assert_eq!(table.len(), 4);
         table.end_list();
-        assert_eq!(table.iter().map(Object::name).collect::<Vec<_>>(), ["c", "d"]);
+        assert_eq!(
+            table.iter().map(Object::name).collect::<Vec<_>>(),
+            ["c", "d"]
+        );
     }
 
     #[test]
@@ -261,7 +281,12 @@ mod tests {
         table.set_state(State::Known);
         apply(&mut table, "a", r#","spec":{"taints":7}"#);
         assert!(!table.is_whole());
-        assert!(table.problem(Kind::Node).unwrap().contains("Node a: spec.taints"));
+        assert!(
+            table
+                .problem(Kind::Node)
+                .unwrap()
+                .contains("Node a: spec.taints")
+        );
         table.begin_list();
         assert!(!table.is_whole(), "nor does a relist hide it");
         apply(&mut table, "a", r#","spec":{"taints":null}"#);

@@ -1,4 +1,4 @@
-//! PersistentVolumes, claims and attachments.
+//! PersistentVolumes and their claims.
 
 use serde::Deserialize;
 
@@ -6,20 +6,21 @@ use super::class::zones_of;
 use super::object::Wire;
 use super::placement::NodeSelector;
 use super::quantity::Quantity;
-use super::{Facts, Key, Meta, Shared, Term};
-use crate::api::{Labels, Requirement, Selector, Str, Zones, names};
+use super::{Facts, Key, Meta, NodeSelectorTerm, Shared};
+use crate::api::{Driver, Labels, Requirement, Selector, Str, Zones, drivers, names};
 
+/// The storage behind a volume of one of our drivers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum VolumeSource {
-    /// By volume id.
-    Csi(Str),
-    InTree(Str),
-    Other,
+pub struct Disk {
+    pub driver: &'static Driver,
+    pub id: Str,
+    pub is_in_tree: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Volume {
-    pub source: VolumeSource,
+    /// `None` for any other kind of volume.
+    pub disk: Option<Disk>,
     pub class: Shared<Str>,
     pub topology: Shared<VolumeTopology>,
     pub modes: AccessModes,
@@ -36,25 +37,19 @@ pub struct Offer {
 }
 
 impl Volume {
-    /// The EBS volume id, if it is one.
-    pub fn ebs_id(&self) -> Option<&Str> {
-        match &self.source {
-            VolumeSource::Csi(id) | VolumeSource::InTree(id) => Some(id),
-            VolumeSource::Other => None,
-        }
-    }
-
     /// Whether an unbound claim could bind this volume, wherever its pod runs.
     pub fn suits(&self, key: &Key, claim: &Claim) -> bool {
-        let (Some(offer), Some(wish)) = (&self.offer, &claim.unbound) else { return false };
-        offer.size >= wish.size
-            && offer.is_block == wish.is_block
+        let (Some(offer), Some(unbound)) = (&self.offer, &claim.unbound) else {
+            return false;
+        };
+        offer.size >= unbound.size
+            && offer.is_block == unbound.is_block
             && match &offer.reserved_for {
                 Some(owner) => owner == key,
                 None => {
                     claim.class.as_ref() == Some(&self.class)
                         && self.modes.0 & claim.modes.0 == claim.modes.0
-                        && wish.selector.matches(&offer.labels)
+                        && unbound.selector.matches(&offer.labels)
                 }
             }
     }
@@ -64,47 +59,89 @@ impl Volume {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct VolumeTopology {
     /// `None` allows any node.
-    pub affinity: Option<Vec<Term>>,
-    /// The affinity of an in-tree volume after CSI translation, for nodes that say they are migrated.
-    pub translated: Option<Vec<Term>>,
+    pub affinity: Option<Vec<NodeSelectorTerm>>,
+    /// The affinity of an in-tree volume after CSI translation, for nodes that say they are
+    /// migrated to its driver.
+    pub translated: Option<(&'static Driver, Vec<NodeSelectorTerm>)>,
     /// The volume's zone and region labels, which the VolumeZone plugin holds against the node's.
     pub labels: Vec<Requirement>,
 }
 
 impl VolumeTopology {
-    fn new(affinity: Option<Vec<Term>>, labels: &Labels, in_tree: bool) -> Self {
-        let label = |key: &str| Some(Requirement::one_of(key, labels.get(key)?.split("__").map(Str::from)));
-        let labels: Vec<_> = [names::ZONE, names::BETA_ZONE, names::REGION, names::BETA_REGION]
-            .into_iter()
-            .filter_map(label)
-            .collect();
-        let translated = in_tree.then(|| translate(affinity.clone().unwrap_or_default(), &labels));
-        Self { affinity, translated: translated.filter(|terms| !terms.is_empty()), labels }
+    fn new(
+        affinity: Option<Vec<NodeSelectorTerm>>,
+        labels: &Labels,
+        migrated_to: Option<&'static Driver>,
+    ) -> Self {
+        let label = |key: &str| {
+            Some(Requirement::one_of(
+                key,
+                labels.get(key)?.split("__").map(Str::from),
+            ))
+        };
+        let labels: Vec<_> = [
+            names::ZONE,
+            names::BETA_ZONE,
+            names::REGION,
+            names::BETA_REGION,
+        ]
+        .into_iter()
+        .filter_map(label)
+        .collect();
+        let translated = migrated_to.map(|driver| {
+            (
+                driver,
+                translate(affinity.clone().unwrap_or_default(), &labels, driver),
+            )
+        });
+        Self {
+            affinity,
+            translated: translated.filter(|(_, terms)| !terms.is_empty()),
+            labels,
+        }
     }
 
     pub fn zones(&self) -> Option<Zones> {
-        zones_of(self.affinity.iter().flatten().map(|term| term.labels.as_slice()))
-            .or_else(|| zones_of([self.labels.as_slice()]))
+        zones_of(
+            self.affinity
+                .iter()
+                .flatten()
+                .map(|term| term.labels.as_slice()),
+        )
+        .or_else(|| zones_of([self.labels.as_slice()]))
     }
 }
 
-/// Follows csi-translation-lib: one zone key becomes the driver's, and a zone label stands in for no affinity.
-fn translate(mut terms: Vec<Term>, labels: &[Requirement]) -> Vec<Term> {
+/// Follows csi-translation-lib: one zone key becomes the driver's, and a zone label stands in for
+/// no affinity.
+fn translate(
+    mut terms: Vec<NodeSelectorTerm>,
+    labels: &[Requirement],
+    driver: &Driver,
+) -> Vec<NodeSelectorTerm> {
     let keys = [names::ZONE, names::BETA_ZONE];
-    let used = keys.into_iter().find(|key| terms.iter().flat_map(|term| &term.labels).any(|e| e.key == *key));
-    let label = labels.iter().find(|label| keys.contains(&label.key.as_str()));
+    let used = keys.into_iter().find(|key| {
+        terms
+            .iter()
+            .flat_map(|term| &term.labels)
+            .any(|e| e.key == *key)
+    });
+    let label = labels
+        .iter()
+        .find(|label| keys.contains(&label.key.as_str()));
     let zone_key = used.or(label.map(|label| label.key.as_str()));
     for expression in terms.iter_mut().flat_map(|term| &mut term.labels) {
         if Some(expression.key.as_str()) == used {
-            expression.key = names::EBS_ZONE.into();
+            expression.key = driver.zone_key.into();
         } else if expression.key == names::BETA_REGION && zone_key == Some(names::BETA_ZONE) {
             expression.key = names::REGION.into();
         }
     }
     if let (None, Some(label)) = (used, label) {
-        terms.resize_with(terms.len().max(1), Term::default);
+        terms.resize_with(terms.len().max(1), NodeSelectorTerm::default);
         for term in &mut terms {
-            term.labels.push(Requirement::one_of(names::EBS_ZONE, label.values.clone()));
+            term.labels
+                .push(Requirement::one_of(driver.zone_key, label.values.clone()));
         }
     }
     terms
@@ -115,7 +152,12 @@ fn translate(mut terms: Vec<Term>, labels: &[Requirement]) -> Vec<Term> {
 pub struct AccessModes(u8);
 
 impl AccessModes {
-    const NAMES: [&str; 4] = ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany"];
+    const NAMES: [&str; 4] = [
+        "ReadWriteOnce",
+        "ReadWriteOncePod",
+        "ReadOnlyMany",
+        "ReadWriteMany",
+    ];
 
     pub fn is_single_pod(self) -> bool {
         self.0 & 0b0010 != 0
@@ -129,7 +171,12 @@ impl AccessModes {
 impl From<Vec<Str>> for AccessModes {
     fn from(modes: Vec<Str>) -> Self {
         let bit = |mode: &Str| Self::NAMES.iter().position(|name| mode == name);
-        Self(modes.iter().filter_map(bit).fold(0, |bits, bit| bits | 1 << bit))
+        Self(
+            modes
+                .iter()
+                .filter_map(bit)
+                .fold(0, |bits, bit| bits | 1 << bit),
+        )
     }
 }
 
@@ -161,7 +208,7 @@ struct Storage {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ClaimRef {
+struct WireClaimRef {
     namespace: Str,
     name: Str,
 }
@@ -181,7 +228,7 @@ pub struct VolumeSpec {
     access_modes: AccessModes,
     capacity: Storage,
     volume_mode: Str,
-    claim_ref: Option<ClaimRef>,
+    claim_ref: Option<WireClaimRef>,
 }
 
 #[derive(Default, Deserialize)]
@@ -193,29 +240,57 @@ pub struct Phase {
 impl Facts for Volume {
     type Wire = Wire<VolumeSpec, Phase>;
 
-    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
         let meta = metadata.meta();
-        let source = match (spec.csi, spec.aws_elastic_block_store) {
-            (Some(csi), _) if csi.driver == names::DRIVER => VolumeSource::Csi(csi.volume_handle),
-            (_, Some(in_tree)) => VolumeSource::InTree(in_tree.id()),
-            _ => VolumeSource::Other,
+        let disk = match (spec.csi, spec.aws_elastic_block_store) {
+            (_, Some(source)) => Some(Disk {
+                driver: drivers::AWS_ELASTIC_BLOCK_STORE,
+                id: source.id(),
+                is_in_tree: true,
+            }),
+            (Some(source), None) => Driver::named(&source.driver).map(|driver| Disk {
+                driver,
+                id: source.volume_handle,
+                is_in_tree: false,
+            }),
+            (None, None) => None,
         };
         let affinity = spec.node_affinity.required.map(|selector| selector.terms);
-        let topology =
-            VolumeTopology::new(affinity, &metadata.labels, matches!(source, VolumeSource::InTree(_)));
-        let is_free = !meta.deleting && matches!(status.phase.as_str(), "" | "Pending" | "Available");
+        let migrated_to = disk
+            .as_ref()
+            .filter(|disk| disk.is_in_tree)
+            .map(|disk| disk.driver);
+        let topology = VolumeTopology::new(affinity, &metadata.labels, migrated_to);
+        let is_free =
+            !meta.deleting && matches!(status.phase.as_str(), "" | "Pending" | "Available");
         let offer = is_free.then(|| {
             Box::new(Offer {
                 size: spec.capacity.storage,
                 labels: metadata.labels,
                 is_block: spec.volume_mode == "Block",
-                reserved_for: spec
-                    .claim_ref
-                    .map(|claim| Key { namespace: claim.namespace, name: claim.name }),
+                reserved_for: spec.claim_ref.map(|claim| Key {
+                    namespace: claim.namespace,
+                    name: claim.name,
+                }),
             })
         });
         let class = spec.storage_class_name.into();
-        (meta, Some(Self { source, class, topology: topology.into(), modes: spec.access_modes, offer }))
+        (
+            meta,
+            Some(Self {
+                disk,
+                class,
+                topology: topology.into(),
+                modes: spec.access_modes,
+                offer,
+            }),
+        )
     }
 }
 
@@ -226,11 +301,11 @@ pub struct Claim {
     /// Empty while the claim is unbound.
     pub volume: Str,
     pub modes: AccessModes,
-    pub unbound: Option<Box<Wish>>,
+    pub unbound: Option<Box<UnboundClaim>>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Wish {
+pub struct UnboundClaim {
     /// The node that the scheduler chose, for the provisioner to follow.
     pub selected_node: Option<Str>,
     /// The phase is Pending. A manifest without a status is not.
@@ -260,10 +335,16 @@ pub struct ClaimSpec {
 impl Facts for Claim {
     type Wire = Wire<ClaimSpec, Phase>;
 
-    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
         let annotation = |key| metadata.annotations.0.get(key).cloned();
         let unbound = spec.volume_name.is_empty().then(|| {
-            Box::new(Wish {
+            Box::new(UnboundClaim {
                 selected_node: annotation(names::SELECTED_NODE),
                 is_pending: status.phase == "Pending",
                 size: spec.resources.requests.storage,
@@ -271,61 +352,17 @@ impl Facts for Claim {
                 is_block: spec.volume_mode == "Block",
             })
         });
-        let class = annotation(names::BETA_CLAIM_CLASS).or(spec.storage_class_name).map(Shared::new);
-        (metadata.meta(), Some(Self { class, volume: spec.volume_name, modes: spec.access_modes, unbound }))
-    }
-}
-
-/// A VolumeAttachment of the EBS driver.
-#[derive(Debug, PartialEq)]
-pub struct Attachment {
-    pub node: Shared<Str>,
-    /// Empty for an inline volume.
-    pub volume: Str,
-    /// The attach failed because the instance has no slot left.
-    pub lacks_slot: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct AttachmentSpec {
-    attacher: Str,
-    node_name: Str,
-    source: AttachmentSource,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct AttachmentSource {
-    persistent_volume_name: Str,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct AttachmentStatus {
-    attached: bool,
-    attach_error: AttachError,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct AttachError {
-    message: String,
-}
-
-impl Facts for Attachment {
-    type Wire = Wire<AttachmentSpec, AttachmentStatus>;
-
-    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
-        // EC2's wording, the driver's, and gRPC's. `RequestLimitExceeded` is throttling, and no match.
-        const SIGNS: [&str; 4] =
-            ["attachmentlimitexceeded", "nonamesavailable", "resourceexhausted", "maximumnumberofvolumes"];
-        let error = status.attach_error.message.to_ascii_lowercase().replace(' ', "");
-        let attachment = (spec.attacher == names::DRIVER).then(|| Self {
-            node: spec.node_name.into(),
-            volume: spec.source.persistent_volume_name,
-            lacks_slot: !status.attached && SIGNS.iter().any(|sign| error.contains(sign)),
-        });
-        (metadata.meta(), attachment)
+        let class = annotation(names::BETA_CLAIM_CLASS)
+            .or(spec.storage_class_name)
+            .map(Shared::new);
+        (
+            metadata.meta(),
+            Some(Self {
+                class,
+                volume: spec.volume_name,
+                modes: spec.access_modes,
+                unbound,
+            }),
+        )
     }
 }

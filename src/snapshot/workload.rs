@@ -58,7 +58,11 @@ struct Strategy {
 impl Facts for StatefulSet {
     type Wire = Wire<WorkloadSpec>;
 
-    fn cut(Wire { metadata, mut spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(
+        Wire {
+            metadata, mut spec, ..
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
         let templates = spec.volume_claim_templates.into_iter();
         let set = Self {
             replicas: spec.replicas.unwrap_or(1),
@@ -71,14 +75,21 @@ impl Facts for StatefulSet {
                 })
                 .collect(),
         };
-        (metadata.meta(), Some(set).filter(|set| !set.mounts.is_empty() || !set.claim_templates.is_empty()))
+        (
+            metadata.meta(),
+            Some(set).filter(|set| !set.mounts.is_empty() || !set.claim_templates.is_empty()),
+        )
     }
 }
 
 impl Facts for Deployment {
     type Wire = Wire<WorkloadSpec>;
 
-    fn cut(Wire { metadata, mut spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(
+        Wire {
+            metadata, mut spec, ..
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
         let mounts = spec.template.spec.mounts(None);
         // A percentage is rounded up, so only zero prevents a surge.
         let surge = &spec.strategy.rolling_update["maxSurge"];
@@ -86,7 +97,10 @@ impl Facts for Deployment {
             replicas: spec.replicas.unwrap_or(1),
             placement: spec.template.spec.take_placement().into(),
             mounts,
-            surges: spec.strategy.name != "Recreate" && *surge != 0 && surge != "0%" && surge != "0",
+            surges: spec.strategy.name != "Recreate"
+                && *surge != 0
+                && surge != "0%"
+                && surge != "0",
         });
         (metadata.meta(), deployment)
     }

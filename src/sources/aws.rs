@@ -15,18 +15,24 @@ use tokio::sync::watch;
 use super::{Backoff, Store};
 use crate::api::{Aws, Effect, Str, Taint, Zone, names};
 use crate::capacity::Fleet;
-use crate::snapshot::{AwsGroups, Capacity, ScalingGroup, State};
+use crate::snapshot::{AwsGroups, Infrastructure, ScalingGroup, State};
 
 /// A managed group's labels seldom change, and each costs a call.
 const MANAGED_GROUP_POLLS: u32 = 10;
 
 /// Polls AWS while the policy asks for it. Runs until dropped.
-pub async fn poll(store: Arc<Store<Capacity>>, mut fleet: watch::Receiver<Arc<Fleet>>, interval: Duration) {
+pub async fn poll(
+    store: Arc<Store<Infrastructure>>,
+    mut fleet: watch::Receiver<Arc<Fleet>>,
+    interval: Duration,
+) {
     loop {
         let settings = fleet.borrow_and_update().policy.node_groups.aws.clone();
         let poll_for_ever = async {
             let Some(settings) = &settings else {
-                store.edit(|half| std::mem::take(&mut half.aws) != AwsGroups::default()).await;
+                store
+                    .edit(|half| std::mem::take(&mut half.aws) != AwsGroups::default())
+                    .await;
                 return std::future::pending().await;
             };
             let mut reader = Reader::new(settings, interval * MANAGED_GROUP_POLLS).await;
@@ -40,12 +46,18 @@ pub async fn poll(store: Arc<Store<Capacity>>, mut fleet: watch::Receiver<Arc<Fl
                     backoff.reset();
                     interval
                 };
-                store.edit(|half| std::mem::replace(&mut half.aws, listing) != half.aws).await;
+                store
+                    .edit(|half| std::mem::replace(&mut half.aws, listing) != half.aws)
+                    .await;
                 tokio::time::sleep(delay).await;
             }
         };
-        let is_changed =
-            async { fleet.wait_for(|fleet| fleet.policy.node_groups.aws != settings).await.is_ok() };
+        let is_changed = async {
+            fleet
+                .wait_for(|fleet| fleet.policy.node_groups.aws != settings)
+                .await
+                .is_ok()
+        };
         tokio::select! {
             () = poll_for_ever => {}
             is_changed = is_changed => if !is_changed { return },
@@ -68,7 +80,11 @@ impl Reader {
     pub async fn new(settings: &Aws, managed_lifetime: Duration) -> Self {
         let provider = tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring);
         let mut loader = aws_config::from_env()
-            .http_client(aws_smithy_http_client::Builder::new().tls_provider(provider).build_https())
+            .http_client(
+                aws_smithy_http_client::Builder::new()
+                    .tls_provider(provider)
+                    .build_https(),
+            )
             .retry_config(RetryConfig::standard().with_max_attempts(2))
             .timeout_config(
                 TimeoutConfig::builder()
@@ -96,19 +112,33 @@ impl Reader {
         let listed = self.list_groups(&mut groups).await;
         let described = self.add_managed_facts(&mut groups).await;
         if listed.is_err() {
-            self.last.retain(|old| groups.iter().all(|new| new.name != old.name));
+            self.last
+                .retain(|old| groups.iter().all(|new| new.name != old.name));
             groups.append(&mut self.last);
         }
         groups.sort_by(|a, b| a.name.cmp(&b.name));
         self.last.clone_from(&groups);
-        self.managed.retain(|name, _| groups.iter().any(|group| group.name == *name));
-        let state = listed.and(described).map_or_else(State::Failed, |()| State::Known);
-        AwsGroups { settings: Some(self.settings.clone()), state, groups }
+        self.managed
+            .retain(|name, _| groups.iter().any(|group| group.name == *name));
+        let state = listed
+            .and(described)
+            .map_or_else(State::Failed, |()| State::Known);
+        AwsGroups {
+            settings: Some(self.settings.clone()),
+            state,
+            groups,
+        }
     }
 
-    /// A cluster's groups carry one of several tags, and the API's filters can only be ANDed, so this reads all.
+    /// A cluster's groups carry one of several tags, and the API's filters can only be ANDed, so
+    /// this reads all.
     async fn list_groups(&self, groups: &mut Vec<ScalingGroup>) -> Result<(), String> {
-        let mut pages = self.scaling.describe_auto_scaling_groups().max_records(100).into_paginator().send();
+        let mut pages = self
+            .scaling
+            .describe_auto_scaling_groups()
+            .max_records(100)
+            .into_paginator()
+            .send();
         while let Some(page) = pages.next().await {
             let page = page.map_err(|error| describe("DescribeAutoScalingGroups", error))?;
             groups.extend(
@@ -123,9 +153,13 @@ impl Reader {
     async fn add_managed_facts(&mut self, groups: &mut [ScalingGroup]) -> Result<(), String> {
         let mut outcome = Ok(());
         for group in groups {
-            let Some(name) = &group.managed_group else { continue };
-            let is_fresh =
-                self.managed.get(&group.name).is_some_and(|(read, _)| read.elapsed() < self.managed_lifetime);
+            let Some(name) = &group.managed_group else {
+                continue;
+            };
+            let is_fresh = self
+                .managed
+                .get(&group.name)
+                .is_some_and(|(read, _)| read.elapsed() < self.managed_lifetime);
             if !is_fresh && outcome.is_ok() {
                 let request = self
                     .eks
@@ -134,10 +168,13 @@ impl Reader {
                     .nodegroup_name(name.as_str());
                 match request.send().await {
                     Ok(found) => {
-                        _ = self.managed.insert(group.name.clone(), (Instant::now(), found.nodegroup))
+                        _ = self
+                            .managed
+                            .insert(group.name.clone(), (Instant::now(), found.nodegroup))
                     }
                     Err(error) if error.code() == Some("ResourceNotFoundException") => {
-                        self.managed.insert(group.name.clone(), (Instant::now(), None));
+                        self.managed
+                            .insert(group.name.clone(), (Instant::now(), None));
                     }
                     Err(error) => outcome = Err(describe("DescribeNodegroup", error)),
                 }
@@ -156,22 +193,43 @@ fn describe(
     error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
 ) -> String {
     if let Some(code) = error.code() {
-        return format!("{call}: {code}: {}", error.message().unwrap_or("no message"));
+        return format!(
+            "{call}: {code}: {}",
+            error.message().unwrap_or("no message")
+        );
     }
     // As when STS refuses the credentials: the code is further down the chain.
-    let cause = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<ErrorMetadata>() {
-        Some(found) => {
-            format!("{}: {}", found.code().unwrap_or_default(), found.message().unwrap_or_default())
-        }
-        None => cause.to_string(),
-    };
-    format!("{call}: {}", crate::api::text::join(anyhow::Error::from(error).chain().map(cause), ": "))
+    let cause =
+        |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<ErrorMetadata>() {
+            Some(found) => {
+                format!(
+                    "{}: {}",
+                    found.code().unwrap_or_default(),
+                    found.message().unwrap_or_default()
+                )
+            }
+            None => cause.to_string(),
+        };
+    format!(
+        "{call}: {}",
+        crate::api::text::join(anyhow::Error::from(error).chain().map(cause), ": ")
+    )
 }
 
 fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
-    let tags =
-        || group.tags().iter().map(|tag| (tag.key().unwrap_or_default(), tag.value().unwrap_or_default()));
-    let tag = |wanted: &str| tags().find(|(key, _)| *key == wanted).map(|(_, value)| value);
+    let tags = || {
+        group.tags().iter().map(|tag| {
+            (
+                tag.key().unwrap_or_default(),
+                tag.value().unwrap_or_default(),
+            )
+        })
+    };
+    let tag = |wanted: &str| {
+        tags()
+            .find(|(key, _)| *key == wanted)
+            .map(|(_, value)| value)
+    };
     let prefixed = |prefix: &'static str| {
         tags().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
     };
@@ -179,18 +237,29 @@ fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
     // `k8s.io/cluster-autoscaler/enabled` alone is on other clusters' groups too.
     let is_ours = match tag(names::EKS_CLUSTER_TAG) {
         Some(owner) => owner == cluster,
-        None => has(names::CLUSTER_TAG_PREFIX, cluster) || has(names::AUTOSCALER_TAG_PREFIX, cluster),
+        None => {
+            has(names::CLUSTER_TAG_PREFIX, cluster) || has(names::AUTOSCALER_TAG_PREFIX, cluster)
+        }
     };
-    let size = |size: Option<i32>| size.and_then(|size| size.try_into().ok()).unwrap_or_default();
+    let size = |size: Option<i32>| {
+        size.and_then(|size| size.try_into().ok())
+            .unwrap_or_default()
+    };
     // A group has a status only while it is being deleted.
     (is_ours && group.status().is_none_or(str::is_empty)).then(|| ScalingGroup {
         name: group.auto_scaling_group_name().unwrap_or_default().into(),
         managed_group: tag(names::EKS_GROUP_TAG).map(Str::from),
-        zones: group.availability_zones().iter().map(|zone| Zone::new(zone)).collect(),
+        zones: group
+            .availability_zones()
+            .iter()
+            .map(|zone| Zone::new(zone))
+            .collect(),
         min_size: size(group.min_size()),
         max_size: size(group.max_size()),
         desired: size(group.desired_capacity()),
-        labels: prefixed(names::TEMPLATE_LABEL_TAG).map(|(key, value)| (key.into(), value.into())).collect(),
+        labels: prefixed(names::TEMPLATE_LABEL_TAG)
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
         // cluster-autoscaler, too, drops a taint whose value is not `value:Effect`.
         taints: prefixed(names::TEMPLATE_TAINT_TAG)
             .filter_map(|(key, value)| Taint::parse(&format!("{key}={value}")))
@@ -208,16 +277,34 @@ fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
 
 /// As in cluster-autoscaler, the managed group's labels win over tags, and its taints are added.
 fn merge(group: &mut ScalingGroup, managed: &Nodegroup) {
-    let is_windows = managed.ami_type().is_some_and(|ami| ami.as_str().starts_with("WINDOWS"));
-    let labels = managed.labels().into_iter().flatten().map(|(key, value)| (key.into(), value.into()));
+    let is_windows = managed
+        .ami_type()
+        .is_some_and(|ami| ami.as_str().starts_with("WINDOWS"));
+    let labels = managed
+        .labels()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key.into(), value.into()));
     let os = is_windows.then(|| (names::OS.into(), "windows".into()));
-    group.labels = group.labels.iter().cloned().chain(os).chain(labels).collect();
-    group.taints.extend(managed.taints().iter().filter_map(|taint| {
-        let effect = match taint.effect()? {
-            TaintEffect::NoExecute => Effect::NoExecute,
-            TaintEffect::NoSchedule => Effect::NoSchedule,
-            _ => Effect::PreferNoSchedule,
-        };
-        Some(Taint { key: taint.key()?.into(), value: taint.value().unwrap_or_default().into(), effect })
-    }));
+    group.labels = group
+        .labels
+        .iter()
+        .cloned()
+        .chain(os)
+        .chain(labels)
+        .collect();
+    group
+        .taints
+        .extend(managed.taints().iter().filter_map(|taint| {
+            let effect = match taint.effect()? {
+                TaintEffect::NoExecute => Effect::NoExecute,
+                TaintEffect::NoSchedule => Effect::NoSchedule,
+                _ => Effect::PreferNoSchedule,
+            };
+            Some(Taint {
+                key: taint.key()?.into(),
+                value: taint.value().unwrap_or_default().into(),
+                effect,
+            })
+        }));
 }

@@ -7,12 +7,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use backon::Retryable;
 use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::backoff::delays_up_to;
 use crate::api::Str;
 use crate::snapshot::{Key, Kind, Snapshot, State};
 
@@ -22,20 +24,26 @@ pub const PAGE_SIZE: u32 = 500;
 
 /// Finds the cluster as kubectl does, or from inside a pod.
 pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions {
+        context: context.map(str::to_owned),
+        ..KubeConfigOptions::default()
+    };
     let found = match kubeconfig {
         Some(path) => Kubeconfig::read_from(path),
         None => Kubeconfig::read(),
     };
     let mut config = match found {
-        Ok(file) => {
-            Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
-        }
-        Err(error) => {
-            Config::incluster().ok().filter(|_| kubeconfig.is_none() && context.is_none()).ok_or_else(
-                || anyhow::anyhow!("no cluster to talk to: {error}. Pass --kubeconfig, or files with -f"),
-            )?
-        }
+        Ok(file) => Config::from_custom_kubeconfig(file, &options)
+            .await
+            .context("cannot use the kubeconfig")?,
+        Err(error) => Config::incluster()
+            .ok()
+            .filter(|_| kubeconfig.is_none() && context.is_none())
+            .ok_or_else(|| {
+                anyhow::anyhow!(
+                    "no cluster to talk to: {error}. Pass --kubeconfig, or files with -f"
+                )
+            })?,
     };
     config.connect_timeout = Some(Duration::from_secs(5));
     // A hidden retry could land after its deadline, or after the lease has run out. Callers retry.
@@ -61,19 +69,22 @@ impl CallError {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
 
-    /// Whether the API server has judged the request, so that asking again would get the same answer. A timeout, an
-    /// overload, an expired token and a CRD that is just going all pass by themselves.
+    /// Whether the API server has judged the request, so that asking again would get the same
+    /// answer. A timeout, an overload, an expired token and a CRD that is just going all pass by
+    /// themselves.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, Self::Refused { code: code @ 400..500, .. } if ![401, 404, 408, 410, 429].contains(code))
+        let passing = [401, 404, 408, 410, 429];
+        matches!(self, Self::Refused { code: code @ 400..500, .. } if !passing.contains(code))
     }
 }
 
 impl From<kube::Error> for CallError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => {
-                Self::Refused { code: status.code, message: status.message.trim().to_owned() }
-            }
+            kube::Error::Api(status) => Self::Refused {
+                code: status.code,
+                message: status.message.trim().to_owned(),
+            },
             other => Self::Unreachable(anyhow::Error::from(other).root_cause().to_string()),
         }
     }
@@ -85,7 +96,8 @@ impl fmt::Display for CallError {
             Self::Refused { message, .. } => f.write_str(message),
             Self::TimedOut => f.write_str("the API server did not answer in time"),
             Self::Stalled => f.write_str(
-                "watches deliver no events, although lists are answered; a proxy may be holding them back",
+                "watches deliver no events, although lists are answered; a proxy may be holding \
+                 them back",
             ),
             Self::Unreachable(cause) => write!(f, "the API server cannot be reached: {cause}"),
         }
@@ -103,11 +115,13 @@ pub async fn call_within<T>(
     deadline: Duration,
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, CallError> {
-    Ok(tokio::time::timeout(deadline, request).await.map_err(|_| CallError::TimedOut)??)
+    Ok(tokio::time::timeout(deadline, request)
+        .await
+        .map_err(|_| CallError::TimedOut)??)
 }
 
-/// An object as the API server sent it. Reading one cannot fail on its content, so a single odd object never
-/// breaks a list or a watch.
+/// An object as the API server sent it. Reading one cannot fail on its content, so a single odd
+/// object never breaks a list or a watch.
 #[derive(Clone, Debug)]
 pub struct Raw {
     meta: Box<ObjectMeta>,
@@ -125,10 +139,16 @@ impl<'de> Deserialize<'de> for Raw {
             resource_version: Option<String>,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Identity { name, namespace, resource_version } =
-            super::files::field(json.get().as_bytes(), "metadata").unwrap_or_default();
+        let Identity {
+            name,
+            namespace,
+            resource_version,
+        } = crate::manifest::field(json.get().as_bytes(), "metadata").unwrap_or_default();
         Ok(Self {
-            meta: Box::new(ObjectMeta { resource_version, ..ObjectMeta::default() }),
+            meta: Box::new(ObjectMeta {
+                resource_version,
+                ..ObjectMeta::default()
+            }),
             key: Key { namespace, name },
             json,
         })
@@ -160,28 +180,37 @@ impl kube::Resource for Raw {
 }
 
 pub fn resource(kind: Kind, version: &str) -> ApiResource {
-    let served = kind.served();
+    let names = kind.api_names();
     ApiResource::from_gvk_with_plural(
-        &kube::api::GroupVersionKind::gvk(served.group, version, served.name),
-        served.plural,
+        &kube::api::GroupVersionKind::gvk(names.group, version, names.name),
+        names.plural,
     )
 }
 
 /// The API of a kind that has one version.
 pub fn api(client: &Client, kind: Kind) -> Api<Raw> {
-    Api::all_with(client.clone(), &resource(kind, kind.served().versions[0]))
+    Api::all_with(
+        client.clone(),
+        &resource(kind, kind.api_names().versions[0]),
+    )
 }
 
-/// The newest version that the cluster serves, or `None` without the CRD. Discovery is open to every user,
-/// whereas a list of a missing kind is refused as forbidden to a user who has no rule for it.
+/// The newest version that the cluster serves, or `None` without the CRD. Discovery is open to
+/// every user, whereas a list of a missing kind is refused as forbidden to a user who has no rule
+/// for it.
 pub async fn discover(client: &Client, kind: Kind) -> Result<Option<Api<Raw>>, CallError> {
     if !kind.is_custom() {
         return Ok(Some(api(client, kind)));
     }
-    for version in kind.served().versions {
+    for version in kind.api_names().versions {
         let resource = resource(kind, version);
         match call(client.list_api_group_resources(&resource.api_version)).await {
-            Ok(list) if list.resources.iter().any(|served| served.name == resource.plural) => {
+            Ok(list)
+                if list
+                    .resources
+                    .iter()
+                    .any(|served| served.name == resource.plural) =>
+            {
                 return Ok(Some(Api::all_with(client.clone(), &resource)));
             }
             Err(error) if !error.is(404) => return Err(error),
@@ -191,7 +220,8 @@ pub async fn discover(client: &Client, kind: Kind) -> Result<Option<Api<Raw>>, C
     Ok(None)
 }
 
-/// Lists the kinds once. One that cannot be read is marked as failed. `progress` hears of each object.
+/// Lists the kinds once. One that cannot be read is marked as failed. `progress` hears of each
+/// object.
 pub async fn read(
     client: &Client,
     kinds: impl Iterator<Item = Kind>,
@@ -220,19 +250,19 @@ async fn list(
     snapshot: &RefCell<Snapshot>,
     progress: &dyn Fn(),
 ) -> Result<State, CallError> {
-    let Some(api) = discover(client, kind).await? else { return Ok(State::Absent) };
-    let mut params =
-        ListParams { field_selector: kind.field_selector(), limit: Some(PAGE_SIZE), ..ListParams::default() };
-    let (mut backoff, mut retries) = (super::Backoff::up_to(Duration::from_secs(4)), 0..5);
+    let Some(api) = discover(client, kind).await? else {
+        return Ok(State::Absent);
+    };
+    let mut params = ListParams {
+        field_selector: kind.field_selector(),
+        limit: Some(PAGE_SIZE),
+        ..ListParams::default()
+    };
     loop {
-        let page = match call_within(PAGE_DEADLINE, api.list(&params)).await {
-            // A busy API server sheds load, and a new CRD's cache takes a moment to start.
-            Err(error) if error.is(429) && retries.next().is_some() => {
-                tokio::time::sleep(backoff.step()).await;
-                continue;
-            }
-            page => page?,
-        };
+        let next_page = || call_within(PAGE_DEADLINE, api.list(&params));
+        let delays = delays_up_to(Duration::from_secs(6)).with_max_times(6);
+        // A busy API server sheds load, and a new CRD's cache takes a moment to start.
+        let page = next_page.retry(delays).when(|error| error.is(429)).await?;
         if let Some(table) = snapshot.borrow_mut().table_mut(kind) {
             for object in &page.items {
                 table.apply(&object.key, object.json.get().as_bytes());

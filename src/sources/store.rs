@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
 
 use crate::capacity::Fleet;
-use crate::snapshot::Capacity;
+use crate::snapshot::Infrastructure;
 
 #[derive(Default)]
 pub struct Store<H> {
@@ -33,8 +33,9 @@ impl<H> Store<H> {
     }
 }
 
-/// Turns each change of capacity into a new [`Fleet`]. Readers take the latest and never wait for this.
-pub async fn publish_fleet(store: Arc<Store<Capacity>>, fleet: watch::Sender<Arc<Fleet>>) {
+/// Turns each change of the infrastructure into a new [`Fleet`]. Readers take the latest and never
+/// wait for this.
+pub async fn publish_fleet(store: Arc<Store<Infrastructure>>, fleet: watch::Sender<Arc<Fleet>>) {
     loop {
         store.changed().await;
         let started = Instant::now();
@@ -44,7 +45,9 @@ pub async fn publish_fleet(store: Arc<Store<Capacity>>, fleet: watch::Sender<Arc
             Err(error) => tracing::error!(%error, "cannot work out the node groups"),
         }
         // Under churn this takes at most a tenth of a core.
-        tokio::time::sleep((started.elapsed() * 9).clamp(Duration::from_millis(10), Duration::from_secs(1)))
-            .await;
+        tokio::time::sleep(
+            (started.elapsed() * 9).clamp(Duration::from_millis(10), Duration::from_secs(1)),
+        )
+        .await;
     }
 }

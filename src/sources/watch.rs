@@ -14,16 +14,20 @@ use super::cluster::{self, CallError, PAGE_DEADLINE, PAGE_SIZE, Raw};
 use super::{Backoff, Store};
 use crate::snapshot::{AnyTable, Half, Key, Kind, State};
 
-/// Watches are renewed this often, which also bounds how long a dead connection or a revoked right goes unseen.
+/// Watches are renewed this often, which also bounds how long a dead connection or a revoked right
+/// goes unseen.
 const WATCH_SECONDS: u32 = 60;
 
 /// Signals whenever a CRD comes, changes or goes. Runs until dropped.
 pub async fn crd_changes(client: Client, changed: watch::Sender<()>) {
     let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(client);
-    let mut events =
-        watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).default_backoff().boxed();
+    let mut events = watcher(api, watcher::Config::default().timeout(WATCH_SECONDS))
+        .default_backoff()
+        .boxed();
     while let Some(event) = events.next().await {
-        if let Ok(watcher::Event::Apply(_) | watcher::Event::Delete(_) | watcher::Event::InitDone) = event {
+        if let Ok(watcher::Event::Apply(_) | watcher::Event::Delete(_) | watcher::Event::InitDone) =
+            event
+        {
             changed.send_replace(());
         }
     }
@@ -33,7 +37,14 @@ pub async fn crd_changes(client: Client, changed: watch::Sender<()>) {
 pub async fn watch_all<H: Half>(client: Client, store: Arc<Store<H>>, crds: watch::Receiver<()>) {
     let mut tasks = tokio::task::JoinSet::new();
     for &kind in H::KINDS {
-        tasks.spawn(Follower { client: client.clone(), store: store.clone(), kind }.run(crds.clone()));
+        tasks.spawn(
+            Follower {
+                client: client.clone(),
+                store: store.clone(),
+                kind,
+            }
+            .run(crds.clone()),
+        );
     }
     tasks.join_all().await;
 }
@@ -61,11 +72,14 @@ struct History {
 }
 
 impl History {
-    /// A starting API server refuses or sheds load for a moment, so only a second error counts as its answer.
+    /// A starting API server refuses or sheds load for a moment, so only a second error counts as
+    /// its answer.
     fn state_after(&mut self, error: CallError) -> State {
         let state = match (&self.last_error, &error) {
             (None, _) | (_, CallError::Unreachable(_)) => State::Unsynced,
-            (Some(last), _) if last.is_lasting() && error.is_lasting() => State::Failed(error.to_string()),
+            (Some(last), _) if last.is_lasting() && error.is_lasting() => {
+                State::Failed(error.to_string())
+            }
             (Some(_), _) => State::Unavailable(error.to_string()),
         };
         self.last_error = Some(error);
@@ -75,12 +89,16 @@ impl History {
 
 impl<H: Half> Follower<H> {
     async fn edit(&self, edit: impl FnOnce(&mut dyn AnyTable) -> bool) {
-        self.store.edit(|half| half.table_mut(self.kind).is_some_and(edit)).await;
+        self.store
+            .edit(|half| half.table_mut(self.kind).is_some_and(edit))
+            .await;
     }
 
     async fn run(self, mut crds: watch::Receiver<()>) {
-        let (mut retry, mut recheck) =
-            (Backoff::up_to(Duration::from_secs(5)), Backoff::up_to(Duration::from_secs(30)));
+        let (mut retry, mut recheck) = (
+            Backoff::up_to(Duration::from_secs(5)),
+            Backoff::up_to(Duration::from_secs(30)),
+        );
         let mut history = History::default();
         loop {
             crds.mark_unchanged();
@@ -90,7 +108,8 @@ impl<H: Half> Follower<H> {
                 retry.reset();
             }
             match end {
-                // A starting API server may not know its CRDs yet, so one miss does not empty a table.
+                // A starting API server may not know its CRDs yet, so one miss does not empty a
+                // table.
                 End::Absent if std::mem::take(&mut history.was_listed) => {
                     recheck.reset();
                     self.edit(|table| table.set_state(State::Unsynced)).await;
@@ -100,7 +119,8 @@ impl<H: Half> Follower<H> {
                 End::Absent => {
                     history = History::default();
                     self.edit(|table| table.set_state(State::Absent)).await;
-                    // Discovery lags a new CRD a little, so the first checks after a change come quickly.
+                    // Discovery lags a new CRD a little, so the first checks after a change come
+                    // quickly.
                     if let Ok(Ok(())) = tokio::time::timeout(recheck.step(), crds.changed()).await {
                         recheck.reset();
                         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -116,8 +136,8 @@ impl<H: Half> Follower<H> {
         }
     }
 
-    /// kube's watcher resumes after an error without a sign, so any error ends this, and a new list says when
-    /// the table is good again.
+    /// kube's watcher resumes after an error without a sign, so any error ends this, and a new list
+    /// says when the table is good again.
     async fn follow(&self, history: &mut History) -> End {
         let api = match cluster::discover(&self.client, self.kind).await {
             Ok(Some(api)) => api,
@@ -131,10 +151,15 @@ impl<H: Half> Follower<H> {
             return End::Failed(error);
         }
         let field_selector = self.kind.field_selector();
-        let config = watcher::Config { field_selector, ..watcher::Config::default() };
-        let mut events = watcher(api.clone(), config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)).boxed();
-        let apply =
-            |table: &mut dyn AnyTable, object: &Raw| table.apply(&object.key, object.json.get().as_bytes());
+        let config = watcher::Config {
+            field_selector,
+            ..watcher::Config::default()
+        };
+        let mut events = watcher(
+            api.clone(),
+            config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS),
+        )
+        .boxed();
         let mut is_listing = true;
         loop {
             let event = match tokio::time::timeout(PAGE_DEADLINE, events.next()).await {
@@ -142,7 +167,8 @@ impl<H: Half> Follower<H> {
                 Ok(Some(Err(error))) => return classify(error),
                 Ok(None) => return End::Expired,
                 Err(_) if is_listing => return End::Failed(CallError::TimedOut),
-                // The watcher reopens a silent watch without a sign, so a stalled one looks like a quiet cluster.
+                // The watcher reopens a silent watch without a sign, so a stalled one looks like a
+                // quiet cluster.
                 Err(_) => match self.check_delivery(&api).await {
                     Ok(()) => continue,
                     Err(error) => return End::Failed(error),
@@ -150,30 +176,17 @@ impl<H: Half> Follower<H> {
             };
             is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
             if matches!(event, watcher::Event::InitDone) {
-                *history = History { was_listed: true, last_error: None };
+                *history = History {
+                    was_listed: true,
+                    last_error: None,
+                };
             }
-            self.edit(|table| match &event {
-                watcher::Event::Init => {
-                    table.begin_list();
-                    false
-                }
-                watcher::Event::InitApply(object) => {
-                    apply(table, object);
-                    false
-                }
-                watcher::Event::InitDone => {
-                    table.end_list();
-                    table.set_state(State::Known);
-                    true
-                }
-                watcher::Event::Apply(object) => apply(table, object),
-                watcher::Event::Delete(object) => table.remove(&object.key),
-            })
-            .await;
+            self.edit(|table| apply(&event, table)).await;
         }
     }
 
-    /// Shows that a watch of the kind delivers, by watching one object that exists: a new watch starts with it.
+    /// Shows that a watch of the kind delivers, by watching one object that exists: a new watch
+    /// starts with it.
     async fn check_delivery(&self, api: &Api<Raw>) -> Result<(), CallError> {
         // The object may be deleted between the two calls, so silence counts only the second time.
         for _ in 0..2 {
@@ -182,13 +195,22 @@ impl<H: Half> Follower<H> {
                 limit: Some(1),
                 ..ListParams::default()
             };
-            let sample = cluster::call_within(PAGE_DEADLINE, api.list(&params)).await?.items.pop();
-            let field_selector =
-                sample.as_ref().map(|object| selector_of(&object.key)).or(params.field_selector);
-            let params = WatchParams { field_selector, ..WatchParams::default() };
+            let sample = cluster::call_within(PAGE_DEADLINE, api.list(&params))
+                .await?
+                .items
+                .pop();
+            let field_selector = sample
+                .as_ref()
+                .map(|object| selector_of(&object.key))
+                .or(params.field_selector);
+            let params = WatchParams {
+                field_selector,
+                ..WatchParams::default()
+            };
             let delivers = async {
                 let mut events = api.watch(&params, "0").await?.boxed();
-                // Any event will do. Over an old etcd, this kind of watch gets an error event in place of the object.
+                // Any event will do. Over an old etcd, this kind of watch gets an error event in
+                // place of the object.
                 Ok(sample.is_none() || events.try_next().await?.is_some())
             };
             match cluster::call(delivers).await {
@@ -197,6 +219,28 @@ impl<H: Half> Follower<H> {
             }
         }
         Err(CallError::Stalled)
+    }
+}
+
+/// Says whether the table has changed in a way that is to be published. A list is published only
+/// once it is whole.
+fn apply(event: &watcher::Event<Raw>, table: &mut dyn AnyTable) -> bool {
+    match event {
+        watcher::Event::Init => {
+            table.begin_list();
+            false
+        }
+        watcher::Event::InitApply(object) => {
+            table.apply(&object.key, object.json.get().as_bytes());
+            false
+        }
+        watcher::Event::InitDone => {
+            table.end_list();
+            table.set_state(State::Known);
+            true
+        }
+        watcher::Event::Apply(object) => table.apply(&object.key, object.json.get().as_bytes()),
+        watcher::Event::Delete(object) => table.remove(&object.key),
     }
 }
 

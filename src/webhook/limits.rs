@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use axum_server::accept::Accept;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
@@ -24,27 +25,47 @@ const MAX_CONNECTIONS: usize = 512;
 pub const MAX_HEADER_BYTES: usize = 32 << 10;
 /// For a handshake, a first request or a body. The API server has given up by then.
 pub const SLOW_CLIENT: Duration = Duration::from_secs(5);
-/// Longer than the 90 s after which the API server closes an idle connection itself. If we closed first, a
-/// review could be sent into the closing connection and fail open.
+/// Longer than the 90 s after which the API server closes an idle connection itself. If we closed
+/// first, a review could be sent into the closing connection and fail open.
 pub const IDLE_CONNECTION: Duration = Duration::from_secs(100);
 
 pub type Refusal = (StatusCode, String);
 
 /// Reads a body within the limits. The permit stands for its memory.
 pub async fn read_body(body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), Refusal> {
-    let too_large =
-        || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", MAX_BODY >> 20));
-    let length =
-        body.size_hint().exact().map_or(MAX_BODY, |length| usize::try_from(length).unwrap_or(usize::MAX));
-    let bytes = u32::try_from(length).ok().filter(|_| length <= MAX_BODY).ok_or_else(too_large)?;
-    let permit = (length > SMALL_BODY).then(|| LARGE_BODIES.try_acquire_many(bytes)).transpose();
-    let permit =
-        permit.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, "too many large requests at once".to_owned()))?;
-    match tokio::time::timeout(SLOW_CLIENT, axum::body::to_bytes(body, MAX_BODY)).await {
-        Ok(Ok(bytes)) => Ok((bytes, permit)),
-        Ok(Err(error)) if error.to_string().contains("length limit") => Err(too_large()),
-        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
+    let too_large = || {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is larger than {} MiB", MAX_BODY >> 20),
+        )
+    };
+    let length = body.size_hint().exact().map_or(MAX_BODY, |length| {
+        usize::try_from(length).unwrap_or(usize::MAX)
+    });
+    let bytes = u32::try_from(length)
+        .ok()
+        .filter(|_| length <= MAX_BODY)
+        .ok_or_else(too_large)?;
+    let permit = (length > SMALL_BODY)
+        .then(|| LARGE_BODIES.try_acquire_many(bytes))
+        .transpose();
+    let permit = permit.map_err(|_| {
+        (
+            StatusCode::TOO_MANY_REQUESTS,
+            "too many large requests at once".to_owned(),
+        )
+    })?;
+    match tokio::time::timeout(SLOW_CLIENT, Limited::new(body, MAX_BODY).collect()).await {
+        Ok(Ok(collected)) => Ok((collected.to_bytes(), permit)),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err((
+            StatusCode::BAD_REQUEST,
+            format!("cannot read the body: {error}"),
+        )),
+        Err(_) => Err((
+            StatusCode::REQUEST_TIMEOUT,
+            "the body came too slowly".to_owned(),
+        )),
     }
 }
 
@@ -65,9 +86,15 @@ impl<S> Accept<TcpStream, S> for ConnectionLimit {
 
     fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
         let permit = self.0.clone().try_acquire_owned().map_err(io::Error::other);
-        std::future::ready(
-            stream.set_nodelay(true).and(permit).map(|permit| (Counted { stream, _permit: permit }, service)),
-        )
+        std::future::ready(stream.set_nodelay(true).and(permit).map(|permit| {
+            (
+                Counted {
+                    stream,
+                    _permit: permit,
+                },
+                service,
+            )
+        }))
     }
 }
 
@@ -87,7 +114,11 @@ impl AsyncRead for Counted {
 }
 
 impl AsyncWrite for Counted {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 

@@ -2,7 +2,12 @@
 
 pub mod certificate;
 mod limits;
+mod metrics;
 mod review;
 mod server;
+#[cfg(test)]
+mod tests;
+mod validate;
+mod wire;
 
 pub use server::{Webhook, serve};

@@ -19,8 +19,11 @@ pub fn under_continuous_applies(cluster: &Cluster, disturbance: impl FnOnce()) {
         let mut missed = Vec::new();
         while !stopped.load(SeqCst) && applied.load(SeqCst) < 20_000 {
             let class = in_tree(&format!("c{}", applied.fetch_add(1, SeqCst)), json!({}));
-            let stored = cluster.request("POST", &Cluster::collection(&class), &class).unwrap();
-            missed.extend((stored["provisioner"] != DRIVER).then(|| stored["metadata"].to_string()));
+            let stored = cluster
+                .request("POST", &Cluster::collection(&class), &class)
+                .unwrap();
+            missed
+                .extend((stored["provisioner"] != DRIVER).then(|| stored["metadata"].to_string()));
             cluster.delete(&class);
             std::thread::sleep(std::time::Duration::from_millis(25));
         }
@@ -32,21 +35,33 @@ pub fn under_continuous_applies(cluster: &Cluster, disturbance: impl FnOnce()) {
         let so_far = applied.load(SeqCst);
         until("some more applies", || applied.load(SeqCst) > so_far + 10);
         drop(stop);
-        assert_eq!(writers.map(|writer| writer.join().unwrap()).concat(), [""; 0]);
+        assert_eq!(
+            writers.map(|writer| writer.join().unwrap()).concat(),
+            [""; 0]
+        );
         assert!(so_far > 20);
     });
 }
 
 pub fn two_replicas(cluster: &Cluster, flags: &[&str]) -> (ServiceProxy, [Operator; 2]) {
-    let (proxy, replicas) =
-        (ServiceProxy::start(cluster), [cluster.replica(0, flags), cluster.replica(1, flags)]);
-    until("both replicas", || replicas.iter().all(|replica| proxy.lists(&replica.webhook)));
+    let (proxy, replicas) = (
+        ServiceProxy::start(cluster),
+        [cluster.replica(0, flags), cluster.replica(1, flags)],
+    );
+    until("both replicas", || {
+        replicas.iter().all(|replica| proxy.lists(&replica.webhook))
+    });
     until("the webhook", || cluster.reaches_webhook());
     (proxy, replicas)
 }
 
 fn lease(cluster: &Cluster) -> Value {
-    cluster.get(&in_release("coordination.k8s.io/v1", "Lease", "volumeguard"))["spec"].clone()
+    cluster.get(&in_release(
+        "coordination.k8s.io/v1",
+        "Lease",
+        "volumeguard",
+    ))["spec"]
+        .clone()
 }
 
 /// The leader first.
@@ -63,12 +78,17 @@ fn a_rolling_restart_leaves_no_object_unmutated() {
     under_continuous_applies(&cluster, || {
         for (mut old, number) in by_role(old).into_iter().zip(2..) {
             new.push(cluster.replica(number, &[]));
-            until("the new replica", || proxy.lists(&new.last().unwrap().webhook));
+            until("the new replica", || {
+                proxy.lists(&new.last().unwrap().webhook)
+            });
             let holds = || {
-                text(&lease(&cluster)["holderIdentity"]).starts_with(old.webhook.trim_end_matches(":9443"))
+                text(&lease(&cluster)["holderIdentity"])
+                    .starts_with(old.webhook.trim_end_matches(":9443"))
             };
             old.process.signal("TERM");
-            becomes(&503, || http(&old.metrics, "GET /readyz", &[], "").unwrap().0);
+            becomes(&503, || {
+                http(&old.metrics, "GET /readyz", &[], "").unwrap().0
+            });
             until("the Lease's release", || !holds());
             assert!(
                 http(&old.metrics, "GET /healthz", &[], "").is_ok(),
@@ -90,13 +110,20 @@ fn a_killed_or_paused_leader_is_replaced_and_writes_nothing_stale() {
     cluster.put(&node("n1", A));
     becomes(&json!([A]), || cluster.status()["zones"].clone());
     let time = |value: &Value| text(value).parse::<Timestamp>().unwrap();
-    let gap = time(&lease(&cluster)["acquireTime"]).duration_since(time(&last["renewTime"])).as_secs();
+    let gap = time(&lease(&cluster)["acquireTime"])
+        .duration_since(time(&last["renewTime"]))
+        .as_secs();
     assert!((15..20).contains(&gap), "the Lease stood empty for {gap} s");
 
-    let token_of =
-        |write: &Value| write["user"]["extra"]["authentication.kubernetes.io/credential-id"][0].clone();
+    let token_of = |write: &Value| {
+        write["user"]["extra"]["authentication.kubernetes.io/credential-id"][0].clone()
+    };
     let token = token_of(
-        cluster.writes().iter().rfind(|write| write["objectRef"]["subresource"] == "status").unwrap(),
+        cluster
+            .writes()
+            .iter()
+            .rfind(|write| write["objectRef"]["subresource"] == "status")
+            .unwrap(),
     );
     assert!(token.is_string());
     let successor = cluster.replica(2, &[]);
@@ -109,10 +136,13 @@ fn a_killed_or_paused_leader_is_replaced_and_writes_nothing_stale() {
 
     let resumed_at = cluster.writes().len();
     paused.process.signal("CONT");
-    until("it to step down", || paused.is_ready() && !paused.is_leader());
+    until("it to step down", || {
+        paused.is_ready() && !paused.is_leader()
+    });
     successor.settle();
-    let landed =
-        |write: &&Value| token_of(write) == token && write["responseStatus"]["code"].as_u64() < Some(300);
+    let landed = |write: &&Value| {
+        token_of(write) == token && write["responseStatus"]["code"].as_u64() < Some(300)
+    };
     assert_eq!(cluster.writes()[resumed_at..].iter().find(landed), None);
     assert_eq!(cluster.status()["zones"], json!([A, B, C]));
 }
@@ -120,7 +150,13 @@ fn a_killed_or_paused_leader_is_replaced_and_writes_nothing_stale() {
 #[test]
 fn the_operator_outlives_its_control_plane_and_narrows_nothing() {
     let mut cluster = Cluster::with_chart(&["karpenter-v1"], &json!({"gracePeriod": "2s"}));
-    cluster.put_all(&[driver(), node_class("default", &[A, B]), pool("p"), node("n1", C), class("gp3")]);
+    cluster.put_all(&[
+        driver(),
+        node_class("default", &[A, B]),
+        pool("p"),
+        node("n1", C),
+        class("gp3"),
+    ]);
     let operator = cluster.operator();
     becomes(&[A, B, C], || cluster.zones("gp3"));
     operator.settle();
@@ -130,44 +166,63 @@ fn the_operator_outlives_its_control_plane_and_narrows_nothing() {
     assert!(operator.is_ready());
     cluster.put(&deployment("web", &["c"]));
     cluster.put(&new_claim("c", "gp3"));
-    becomes(&"RollingUpdateSharesVolume", || cluster.status()["violations"][0]["rule"].clone());
+    becomes(&"RollingUpdateSharesVolume", || {
+        cluster.status()["violations"][0]["rule"].clone()
+    });
     operator.settle();
     assert_eq!(cluster.get(&before), before);
     assert_eq!(zones_of(&cluster.put(&class("after"))), [A, B, C]);
 }
 
 #[test]
-fn an_expired_watch_is_listed_anew_and_a_blocked_webhook_is_noticed() {
+fn an_expired_watch_is_listed_anew() {
     let cluster = Cluster::with_chart(&[], &json!({"gracePeriod": "0s"}));
     cluster.put_all(&[node("n1", A), node("n2", B)]);
     // Stands between the operator and the API server, and ends the first watch of nodes as too old.
     let (expire, expired) = std::sync::mpsc::channel();
     let expired = std::sync::Mutex::new(Some(expired));
-    let (kubeconfig, _proxy) = cluster.intercepted(&cluster.kubeconfig_of("volumeguard"), move |request| {
-        let is_watch = request.head.starts_with("GET /api/v1/nodes?") && request.head.contains("watch=true");
-        let Some(expired) = expired.lock().unwrap().take_if(|_| is_watch) else { return request.forward() };
-        _ = expired.recv();
-        request.answer(
-            200,
-            &format!(
-                "{}\n",
-                json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}})
-            ),
-        )
-    });
-    // Not on the Service's address, as if a security group were in the way.
-    let ip = format!("{}.200", cluster.net);
-    let operator = cluster.spawn_operator(&ip, cluster.operator_command(&ip).env("KUBECONFIG", kubeconfig));
+    let (kubeconfig, _proxy) =
+        cluster.intercepted(&cluster.kubeconfig_of("volumeguard"), move |request| {
+            let is_watch = request.head.starts_with("GET /api/v1/nodes?")
+                && request.head.contains("watch=true");
+            let Some(expired) = expired.lock().unwrap().take_if(|_| is_watch) else {
+                return request.forward();
+            };
+            _ = expired.recv();
+            request.answer(
+                200,
+                &format!(
+                    "{}\n",
+                    json!({
+                        "type": "ERROR",
+                        "object": {"kind": "Status", "code": 410, "reason": "Expired"},
+                    })
+                ),
+            )
+        });
+    let _operator = cluster.operator_with(|command| command.env("KUBECONFIG", kubeconfig));
     becomes(&json!([A, B]), || cluster.status()["zones"].clone());
     cluster.delete(&node("n2", B));
     cluster.put(&node("n3", C));
     expire.send(()).unwrap();
     becomes(&json!([A, C]), || cluster.status()["zones"].clone());
+}
 
+#[test]
+fn a_blocked_webhook_is_noticed() {
+    let cluster = Cluster::with_chart(&[], &json!({}));
+    cluster.put_all(&[node("n1", A), node("n3", C)]);
+    // Not on the Service's address, as if a security group were in the way.
+    let ip = format!("{}.200", cluster.net);
+    let operator = cluster.spawn_operator(&ip, &mut cluster.operator_command(&ip));
     let class = cluster.put(&class("gp3"));
     cluster.condition("WebhookReachable", "False", "security groups");
     operator.settle();
-    assert_eq!(cluster.get(&class), class, "no marker is stored that the webhook cannot render");
+    assert_eq!(
+        cluster.get(&class),
+        class,
+        "no marker is stored that the webhook cannot render"
+    );
     let _service = ServiceProxy::start(&cluster);
     cluster.condition("WebhookReachable", "True", "");
     becomes(&[A, C], || cluster.zones("gp3"));

@@ -27,22 +27,35 @@ fn crds_may_come_change_version_and_go_while_the_operator_runs() {
         crd["spec"]["versions"].as_array_mut().unwrap().push(old);
         cluster.patch(&crd, &crd);
     }
-    until("the new version", || cluster.get(&node_class("default", &[])).is_object());
+    until("the new version", || {
+        cluster.get(&node_class("default", &[])).is_object()
+    });
     cluster.put(&node_class("default", &[B, C]));
     becomes(&[A, B, C], || cluster.zones("gp3"));
 
     cluster.install_crds(&root().join("tests/crds/cluster-api.yaml"));
     cluster.put(&machine_deployment("md", Some("us-east-1d")));
-    cluster.sh("kubectl delete -f tests/crds/karpenter-v1.yaml", "").ok();
+    cluster
+        .sh("kubectl delete -f tests/crds/karpenter-v1.yaml", "")
+        .ok();
     becomes(&[A, "us-east-1d"], || cluster.zones("gp3"));
     cluster.condition("Ready", "True", "");
+}
 
-    // An object that does not parse is named, and stops nothing else.
-    cluster.change_policy(&json!({"gracePeriod": "1h"}));
+#[test]
+fn an_object_that_does_not_parse_is_named_and_stops_nothing_else() {
+    let cluster = Cluster::with_chart(&["cluster-api"], &json!({}));
+    cluster.put_all(&[node("n1", A), class("gp3")]);
+    let _operator = cluster.operator();
+    becomes(&[A], || cluster.zones("gp3"));
     cluster.put(&machine_deployment("odd", None).with(spec(json!({"replicas": "many"}))));
-    cluster.condition("NodeGroupsComplete", "False", "MachineDeployment default/odd: spec.replicas");
+    cluster.condition(
+        "NodeGroupsComplete",
+        "False",
+        "MachineDeployment default/odd: spec.replicas",
+    );
     cluster.put(&machine_deployment("later", Some(B)));
-    becomes(&[A, B, "us-east-1d"], || cluster.zones("gp3"));
+    becomes(&[A, B], || cluster.zones("gp3"));
 }
 
 #[test]
@@ -63,8 +76,15 @@ fn a_forbidden_watch_is_named_narrows_nothing_and_hides_no_node() {
     cluster.revoke("nodeclaims", "list");
     cluster.put(&node_class("default", &[A]));
     let operator = cluster.operator();
-    cluster.condition("NodeGroupsComplete", "False", "cannot watch resource \"nodepools\"");
-    assert_eq!(cluster.put(&pool("new"))["spec"]["template"]["spec"]["startupTaints"], Value::Null);
+    cluster.condition(
+        "NodeGroupsComplete",
+        "False",
+        "cannot watch resource \"nodepools\"",
+    );
+    assert_eq!(
+        cluster.put(&pool("new"))["spec"]["template"]["spec"]["startupTaints"],
+        Value::Null
+    );
     assert!(cluster.put(&class("new"))["allowedTopologies"].is_null());
     operator.settle();
     assert_eq!(cluster.zones("gp3"), [A, B]);

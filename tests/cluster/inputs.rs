@@ -16,16 +16,30 @@ fn audit(paths: &[&Path], input: &str) -> Ran {
 
 #[track_caller]
 fn is_named_as_unread(ran: &Ran, name: &str) {
-    assert!(ran.code == 2 && text(&ran.json()["unread"][0]).contains(name), "{ran:#?}");
+    assert!(
+        ran.code == 2 && text(&ran.json()["unread"][0]).contains(name),
+        "{ran:#?}"
+    );
 }
 
 #[test]
 fn input_that_may_hide_objects_is_named_as_unread_even_beside_a_good_file() {
     let folder = tempfile::tempdir().unwrap();
-    let (good, bad) = (root().join("tests/cases/healthy.yaml"), folder.path().join("dump.yaml"));
-    let page = json!({"apiVersion": "v1", "kind": "PodList", "metadata": {"continue": "token"}, "items": []});
+    let (good, bad) = (
+        root().join("tests/cases/healthy.yaml"),
+        folder.path().join("dump.yaml"),
+    );
+    let page = json!({
+        "apiVersion": "v1",
+        "kind": "PodList",
+        "metadata": {"continue": "token"},
+        "items": [],
+    });
     for text in [
-        format!("apiVersion: v1\nitems:\n- {}\n", class("c").with(topology(ZONE, &[A]))),
+        format!(
+            "apiVersion: v1\nitems:\n- {}\n",
+            class("c").with(topology(ZONE, &[A]))
+        ),
         String::new(),
         "\u{feff}\r\n".to_owned(),
         json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403}).to_string(),
@@ -37,7 +51,10 @@ fn input_that_may_hide_objects_is_named_as_unread_even_beside_a_good_file() {
         is_named_as_unread(&audit(&[&good, folder.path()], ""), "dump.yaml");
         is_named_as_unread(&audit(&[&good, Path::new("-")], &text), "(stdin)");
     }
-    is_named_as_unread(&audit(&[&good, Path::new("-")], "error: You must be logged in"), "(stdin)");
+    is_named_as_unread(
+        &audit(&[&good, Path::new("-")], "error: You must be logged in"),
+        "(stdin)",
+    );
 }
 
 #[test]
@@ -50,13 +67,18 @@ fn a_linked_folder_is_read_once_even_if_it_leads_in_a_circle() {
     std::fs::write(path("repository/good.json"), class("good").to_string()).unwrap();
     std::fs::write(
         path("elsewhere/bad.json"),
-        class("bad").with(json!({"parameters": {"zone": A}})).to_string(),
+        class("bad")
+            .with(json!({"parameters": {"zone": A}}))
+            .to_string(),
     )
     .unwrap();
     symlink("../elsewhere", path("repository/linked")).unwrap();
     symlink("../repository", path("elsewhere/back")).unwrap();
     let ran = audit(&[&path("repository")], "");
-    assert_eq!((ran.code, &ran.json()["summary"]["errors"], ran.err.as_str()), (1, &json!(1), ""));
+    assert_eq!(
+        (ran.code, &ran.json()["summary"]["errors"], ran.err.as_str()),
+        (1, &json!(1), "")
+    );
 
     symlink("../gone", path("repository/dangling")).unwrap();
     is_named_as_unread(&audit(&[&path("repository")], ""), "dangling");
@@ -66,9 +88,13 @@ fn a_linked_folder_is_read_once_even_if_it_leads_in_a_circle() {
 fn manifests_from_git_say_nothing_of_how_many_nodes_a_pool_has() {
     for others in [vec![], vec![node("system", A), policy(json!({}))]] {
         let objects = json!([vec![driver(), pool("general")], others].concat());
-        let violation = audit(&[Path::new("-")], &objects.to_string()).ok().json()["violations"][0].clone();
+        let violation =
+            audit(&[Path::new("-")], &objects.to_string()).ok().json()["violations"][0].clone();
         assert_eq!(violation["rule"], "StartupTaintMissing");
-        assert!(text(&violation["message"]).contains("replace all of the pool's nodes"), "{violation}");
+        assert!(
+            text(&violation["message"]).contains("replace all of the pool's nodes"),
+            "{violation}"
+        );
         assert!(!violation.to_string().contains(ALLOW), "{violation}");
     }
 }
@@ -93,6 +119,11 @@ fn fix_leaves_a_file_that_was_saved_while_it_ran() {
     drop(writer);
 
     assert_eq!(fix.wait().code(), Some(2));
-    assert!(fix.log().contains("class.json: cannot save it: it was changed while fix ran"), "{}", fix.log());
+    assert!(
+        fix.log()
+            .contains("class.json: cannot save it: it was changed while fix ran"),
+        "{}",
+        fix.log()
+    );
     assert_eq!(std::fs::read_to_string(&file).unwrap(), edited);
 }

@@ -1,5 +1,9 @@
 //! The built binary and the chart against a real control plane. Run these with `scripts/test`.
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail by panicking")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a test's helpers fail by panicking"
+)]
 
 mod aws;
 mod certificates;
@@ -15,7 +19,10 @@ mod migrate;
 mod node_claims;
 mod pools;
 mod random_writes;
+mod remedies;
+mod rights;
 mod scheduler;
+mod schema;
 mod staleness;
 mod status;
 mod stored;

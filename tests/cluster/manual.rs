@@ -29,11 +29,16 @@ impl<'a> Team<'a> {
         for shipped in ["charts", "crds"] {
             std::os::unix::fs::symlink(root().join(shipped), folder.join(shipped)).unwrap();
         }
-        Self { cluster, folder, templates: Vec::new() }
+        Self {
+            cluster,
+            folder,
+            templates: Vec::new(),
+        }
     }
 
     fn file(&self, client: Client) -> PathBuf {
-        self.folder.join(format!("manifests/{}.yaml", client.name()))
+        self.folder
+            .join(format!("manifests/{}.yaml", client.name()))
     }
 
     fn manifests(&self, client: Client) -> Vec<Value> {
@@ -44,22 +49,41 @@ impl<'a> Team<'a> {
     fn grow(&mut self, suffix: &str) {
         for client in OWNERS {
             let name = format!("{}-{suffix}", client.name());
-            let added = [KARPENTER.pool(&name), in_tree(&name, json!({"fsType": "xfs"}))];
+            let added = [
+                KARPENTER.pool(&name),
+                in_tree(&name, json!({"fsType": "xfs"})),
+            ];
             let all = [&self.manifests(client), &added[..]].concat();
-            let yaml: Vec<_> =
-                all.iter().map(|manifest| serde_saphyr::to_string(manifest).unwrap()).collect();
+            let yaml: Vec<_> = all
+                .iter()
+                .map(|manifest| serde_saphyr::to_string(manifest).unwrap())
+                .collect();
             std::fs::write(self.file(client), yaml.join("---\n")).unwrap();
             // `kubectl replace` creates nothing.
-            client.apply(self.cluster, if matches!(client, Client::Replace) { &added } else { &all }).ok();
+            client
+                .apply(
+                    self.cluster,
+                    if matches!(client, Client::Replace) {
+                        &added
+                    } else {
+                        &all
+                    },
+                )
+                .ok();
             KARPENTER.launch(self.cluster, &name);
-            self.templates.push((added[0].clone(), KARPENTER.template(&self.cluster.get(&added[0]))));
+            self.templates.push((
+                added[0].clone(),
+                KARPENTER.template(&self.cluster.get(&added[0])),
+            ));
         }
     }
 
     /// Runs a block of the manual.
     fn follow(&self, block: &str) {
-        let script =
-            format!("set -e; cd {}; IMAGE=registry.example/volumeguard\n{block}", self.folder.display());
+        let script = format!(
+            "set -e; cd {}; IMAGE=registry.example/volumeguard\n{block}",
+            self.folder.display()
+        );
         self.cluster.sh(&script, "").ok();
     }
 
@@ -70,8 +94,16 @@ impl<'a> Team<'a> {
             client.apply(self.cluster, &self.manifests(client)).ok();
         }
         for (pool, template) in &self.templates {
-            let stored = self.cluster.patch(pool, &annotations(json!({"karpenter.sh/nodepool-hash": step})));
-            assert_eq!(KARPENTER.template(&stored), *template, "{} after {step}", pool["metadata"]);
+            let stored = self.cluster.patch(
+                pool,
+                &annotations(json!({"karpenter.sh/nodepool-hash": step})),
+            );
+            assert_eq!(
+                KARPENTER.template(&stored),
+                *template,
+                "{} after {step}",
+                pool["metadata"]
+            );
         }
     }
 }
@@ -88,7 +120,9 @@ fn install_upgrade_and_uninstall_change_no_running_pools_template() {
     let mut operator = std::thread::scope(|scope| {
         let kubelet = scope.spawn(|| {
             until("the Deployment", || {
-                cluster.get(&in_release("apps/v1", "Deployment", "volumeguard")).is_object()
+                cluster
+                    .get(&in_release("apps/v1", "Deployment", "volumeguard"))
+                    .is_object()
             });
             cluster.operator()
         });
@@ -107,7 +141,10 @@ fn install_upgrade_and_uninstall_change_no_running_pools_template() {
     let no_schedule = json!([{"key": TAINT, "effect": "NoSchedule"}]);
     cluster.change_policy(&policy_taints(no_schedule.clone()));
     team.grow("during");
-    assert_eq!(KARPENTER.taints(&cluster.get(&KARPENTER.pool("helm-during"))), no_schedule);
+    assert_eq!(
+        KARPENTER.taints(&cluster.get(&KARPENTER.pool("helm-during"))),
+        no_schedule
+    );
     cluster.change_policy(&json!({"nodePools": null}));
 
     team.follow(&manual_blocks("install.md", "Upgrade").concat());
@@ -119,22 +156,34 @@ fn install_upgrade_and_uninstall_change_no_running_pools_template() {
     let mut operator = Some(operator);
     for (index, block) in manual_blocks("install.md", "Uninstall").iter().enumerate() {
         team.follow(block);
-        if cluster.get(&in_release("apps/v1", "Deployment", "volumeguard")).is_null() {
+        if cluster
+            .get(&in_release("apps/v1", "Deployment", "volumeguard"))
+            .is_null()
+        {
             drop(operator.take());
         }
         team.deploy_and_see_no_template_change(&format!("uninstall-{index}"));
     }
     assert!(operator.is_none());
     let classes = cluster.list("storage.k8s.io/v1", "StorageClass");
-    assert!(classes.len() == 12 && classes.iter().all(|class| zones_of(class).is_empty()), "{classes:#?}");
+    assert!(
+        classes.len() == 12 && classes.iter().all(|class| zones_of(class).is_empty()),
+        "{classes:#?}"
+    );
 }
 
 #[test]
 fn fix_given_a_cluster_leaves_a_running_pool_alone() {
     let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
     cluster.put_all(&[driver(), pool("running"), node_claim("c", "running")]);
-    let fixed =
-        |name: &str| cluster.sh("volumeguard fix -f - --write --context local", &pool(name).to_string()).ok();
+    let fixed = |name: &str| {
+        cluster
+            .sh(
+                "volumeguard fix -f - --write --context local",
+                &pool(name).to_string(),
+            )
+            .ok()
+    };
     assert_eq!(fixed("running").json(), pool("running"));
     assert!(fixed("running").err.contains("would replace 1 node"));
     assert_eq!(KARPENTER.taints(&fixed("new").json()), json!([ebs_taint()]));

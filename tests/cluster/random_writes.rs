@@ -1,7 +1,9 @@
-//! A seeded random sequence of applies, edits, reverts, policy changes and outages over running pools.
+//! A seeded random sequence of applies, edits, reverts, policy changes and outages over running
+//! pools.
 
 use std::collections::BTreeMap;
 
+use crate::support::Client::{Helm, HelmLegacy, Kubectl, Replace, ServerSide, Terraform};
 use crate::support::*;
 
 const KARPENTER: Karpenter = Karpenter("v1");
@@ -27,10 +29,13 @@ impl Manifest {
             (self.consents, replaceable()),
             (self.is_ignored, ignored()),
         ];
-        let pool = KARPENTER
-            .pool(name)
-            .with(spec(json!({"template": {"metadata": {"labels": {"team": self.team.to_string()}}}})));
-        patches.into_iter().filter(|(is_on, _)| *is_on).fold(pool, |pool, (_, patch)| pool.with(patch))
+        let pool = KARPENTER.pool(name).with(spec(
+            json!({"template": {"metadata": {"labels": {"team": self.team.to_string()}}}}),
+        ));
+        patches
+            .into_iter()
+            .filter(|(is_on, _)| *is_on)
+            .fold(pool, |pool, (_, patch)| pool.with(patch))
     }
 }
 
@@ -47,15 +52,30 @@ struct RunningPool {
 }
 
 fn injected_in(pool: &Value) -> Vec<Value> {
-    items(&KARPENTER.taints(pool)).iter().filter(|taint| **taint != own_taint()).cloned().collect()
+    items(&KARPENTER.taints(pool))
+        .iter()
+        .filter(|taint| **taint != own_taint())
+        .cloned()
+        .collect()
 }
 
 impl RunningPool {
     fn start(cluster: &Cluster, client: Client, suffix: &str) -> Self {
         let (name, applied) = (format!("{}-{suffix}", client.name()), Manifest::default());
         client.apply(cluster, &[applied.render(&name)]).ok();
-        let (injected, claim) = (injected_in(&cluster.get(&pool(&name))), KARPENTER.launch(cluster, &name));
-        Self { name, client, applied, previous: applied, injected, has_unused_consent: false, claim }
+        let (injected, claim) = (
+            injected_in(&cluster.get(&pool(&name))),
+            KARPENTER.launch(cluster, &name),
+        );
+        Self {
+            name,
+            client,
+            applied,
+            previous: applied,
+            injected,
+            has_unused_consent: false,
+            claim,
+        }
     }
 
     /// Only the taint guard may refuse, and only while the webhook is down.
@@ -68,8 +88,8 @@ impl RunningPool {
         ran.ok();
         // With the webhook down, nothing can note that the annotation is older than the label.
         let completes_the_pair = !is_up && manifest.is_ignored && !self.applied.is_ignored;
-        self.has_unused_consent =
-            manifest.consents && (self.has_unused_consent || !self.applied.consents || completes_the_pair);
+        self.has_unused_consent = manifest.consents
+            && (self.has_unused_consent || !self.applied.consents || completes_the_pair);
         if manifest != self.applied {
             (self.previous, self.applied) = (self.applied, manifest);
         }
@@ -80,17 +100,24 @@ impl RunningPool {
         // Admission must have seen the latest NodeClaim.
         operator.settle();
         cluster.delete(&pool(&self.name));
-        self.client.apply(cluster, &[self.applied.render(&self.name)]).ok();
+        self.client
+            .apply(cluster, &[self.applied.render(&self.name)])
+            .ok();
         self.has_unused_consent = self.applied.consents && self.applied.is_ignored;
         "created again"
     }
 
-    /// Asserts that the template is as its author wrote or consented to, and says whether consent was used.
+    /// Asserts that the template is as its author wrote or consented to, and says whether consent
+    /// was used.
     fn check(&mut self, cluster: &Cluster, story: &[String]) -> bool {
         let stored = cluster.get(&pool(&self.name));
         let without_taints =
             |pool: &Value| KARPENTER.template(&pool.clone().with(startup_taints(Value::Null)));
-        assert_eq!(without_taints(&stored), without_taints(&self.applied.render(&self.name)), "{story:#?}");
+        assert_eq!(
+            without_taints(&stored),
+            without_taints(&self.applied.render(&self.name)),
+            "{story:#?}"
+        );
         assert_eq!(
             items(&KARPENTER.taints(&stored)).contains(&own_taint()),
             self.applied.has_own_taint,
@@ -101,8 +128,13 @@ impl RunningPool {
         if injected == self.injected {
             return false;
         }
-        let may_roll = self.has_unused_consent || (self.applied.consents && self.injected.is_empty());
-        assert!(may_roll, "{} went from {:?} to {injected:?} after {story:#?}", self.name, self.injected);
+        let may_roll =
+            self.has_unused_consent || (self.applied.consents && self.injected.is_empty());
+        assert!(
+            may_roll,
+            "{} went from {:?} to {injected:?} after {story:#?}",
+            self.name, self.injected
+        );
         (self.injected, self.has_unused_consent) = (injected, false);
         self.replace_node(cluster);
         true
@@ -117,8 +149,58 @@ impl RunningPool {
 
 fn random_policy(rng: &mut fastrand::Rng) -> Value {
     let ebs = ebs_taint().with(json!({"effect": rng.choice(["NoExecute", "NoSchedule"])}));
-    let taints = rng.choice([json!([ebs]), json!([ebs, efs_taint()]), json!([efs_taint(), ebs]), json!([])]);
-    json!({"mode": if rng.u8(..4) == 0 { "Warn" } else { "Enforce" }, "nodePools": {"startupTaints": taints, "taintNewNodes": rng.bool()}})
+    let taints = rng.choice([
+        json!([ebs]),
+        json!([ebs, efs_taint()]),
+        json!([efs_taint(), ebs]),
+        json!([]),
+    ]);
+    json!({
+        "mode": if rng.u8(..4) == 0 { "Warn" } else { "Enforce" },
+        "nodePools": {"startupTaints": taints, "taintNewNodes": rng.bool()},
+    })
+}
+
+/// Does one thing, and says what.
+fn random_event(
+    cluster: &Cluster,
+    pool: &mut RunningPool,
+    operator: &mut Option<Operator>,
+    rng: &mut fastrand::Rng,
+    step: usize,
+) -> &'static str {
+    let mut manifest = pool.applied;
+    match (rng.u8(..100), &*operator) {
+        (0..10, _) => {}
+        (10..24, _) => manifest.team = rng.u8(..3),
+        (24..36, _) => manifest.has_own_taint = !manifest.has_own_taint,
+        (36..48, _) => manifest = pool.previous,
+        (48..58, _) => manifest.consents = !manifest.consents,
+        (58..64, _) => manifest.is_ignored = !manifest.is_ignored,
+        (64..72, _) => return pool.replace_node(cluster),
+        (72..77, Some(_)) => {
+            cluster.change_policy(&random_policy(rng));
+            return "policy changed";
+        }
+        // Only the driver's taint is known for ours whatever the policy now lists.
+        (77..80, Some(operator)) if pool.injected.iter().all(|taint| taint["key"] == TAINT) => {
+            return pool.create_again(cluster, operator);
+        }
+        (80..83, Some(_)) => {
+            operator.take().unwrap().stop();
+            return "outage";
+        }
+        (72..83, None) => {
+            *operator = Some(cluster.operator());
+            return "recovery";
+        }
+        _ => {
+            let hash = json!({"karpenter.sh/nodepool-hash": step.to_string()});
+            cluster.patch(&KARPENTER.pool(&pool.name), &annotations(hash));
+            return "written by Karpenter";
+        }
+    }
+    pool.apply(cluster, manifest, operator.is_some())
 }
 
 #[test]
@@ -128,53 +210,19 @@ fn a_running_pools_template_changes_only_as_its_author_wrote_or_consented_to() {
     let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
     cluster.put(&driver());
     let start = |clients: &[Client], suffix| {
-        clients.iter().map(|&client| RunningPool::start(&cluster, client, suffix)).collect::<Vec<_>>()
+        let each = |&client| RunningPool::start(&cluster, client, suffix);
+        clients.iter().map(each).collect::<Vec<_>>()
     };
-    let mut pools = start(
-        &[Client::Kubectl, Client::ServerSide, Client::Replace, Client::Helm, Client::Terraform],
-        "older",
-    );
+    let mut pools = start(&[Kubectl, ServerSide, Replace, Helm, Terraform], "older");
     let mut operator = Some(cluster.operator());
-    pools.extend(start(&[Client::Kubectl, Client::ServerSide, Client::Replace, Client::HelmLegacy], "newer"));
+    pools.extend(start(&[Kubectl, ServerSide, Replace, HelmLegacy], "newer"));
     operator.as_ref().unwrap().settle();
 
     let (mut story, mut seen) = (vec![format!("seed {seed}")], BTreeMap::<&str, usize>::new());
     for step in 0..STEPS {
         let index = rng.usize(..pools.len());
-        let (pool, is_up) = (&mut pools[index], operator.is_some());
-        let now = pool.applied;
-        let event = match (rng.u8(..100), &operator) {
-            (0..10, _) => pool.apply(&cluster, now, is_up),
-            (10..24, _) => pool.apply(&cluster, Manifest { team: rng.u8(..3), ..now }, is_up),
-            (24..36, _) => pool.apply(&cluster, Manifest { has_own_taint: !now.has_own_taint, ..now }, is_up),
-            (36..48, _) => pool.apply(&cluster, pool.previous, is_up),
-            (48..58, _) => pool.apply(&cluster, Manifest { consents: !now.consents, ..now }, is_up),
-            (58..64, _) => pool.apply(&cluster, Manifest { is_ignored: !now.is_ignored, ..now }, is_up),
-            (64..72, _) => pool.replace_node(&cluster),
-            (72..77, Some(_)) => {
-                cluster.change_policy(&random_policy(&mut rng));
-                "policy changed"
-            }
-            // Only the driver's taint is known for ours whatever the policy now lists.
-            (77..80, Some(operator)) if pool.injected.iter().all(|taint| taint["key"] == TAINT) => {
-                pool.create_again(&cluster, operator)
-            }
-            (80..83, Some(_)) => {
-                operator.take().unwrap().stop();
-                "outage"
-            }
-            (72..83, None) => {
-                operator = Some(cluster.operator());
-                "recovery"
-            }
-            _ => {
-                cluster.patch(
-                    &KARPENTER.pool(&pool.name),
-                    &annotations(json!({"karpenter.sh/nodepool-hash": step.to_string()})),
-                );
-                "written by Karpenter"
-            }
-        };
+        let pool = &mut pools[index];
+        let event = random_event(&cluster, pool, &mut operator, &mut rng, step);
         story.push(format!("{} {event}: {:?}", pool.name, pool.applied));
         *seen.entry(event).or_default() += 1;
         if pool.check(&cluster, &story) {
@@ -184,5 +232,9 @@ fn a_running_pools_template_changes_only_as_its_author_wrote_or_consented_to() {
     for pool in &mut pools {
         pool.check(&cluster, &story);
     }
-    assert_eq!(seen.len(), 9, "the sequence missed a kind of event: {seen:?}");
+    assert_eq!(
+        seen.len(),
+        9,
+        "the sequence missed a kind of event: {seen:?}"
+    );
 }

@@ -4,17 +4,22 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-/// The node that the scheduler chose for a pod, or its message if it found none. With a new claim it notes its
-/// choice on the claim, and then waits for a provisioner.
+/// The node that the scheduler chose for a pod, or its message if it found none. With a new claim
+/// it notes its choice on the claim, and then waits for a provisioner.
 fn decision(cluster: &Cluster, pod: &Value, new_claims: &[Value]) -> Result<String, String> {
     wait("the scheduler", || {
         let pod = cluster.get(pod);
         let noted = new_claims.iter().map(|claim| {
-            cluster.get(claim)["metadata"]["annotations"]["volume.kubernetes.io/selected-node"].clone()
+            cluster.get(claim)["metadata"]["annotations"]["volume.kubernetes.io/selected-node"]
+                .clone()
         });
-        let node = [pod["spec"]["nodeName"].clone()].into_iter().chain(noted).find(Value::is_string);
-        let refusal =
-            items(&pod["status"]["conditions"]).iter().find(|condition| condition["status"] == "False");
+        let node = [pod["spec"]["nodeName"].clone()]
+            .into_iter()
+            .chain(noted)
+            .find(Value::is_string);
+        let refusal = items(&pod["status"]["conditions"])
+            .iter()
+            .find(|condition| condition["status"] == "False");
         match (node, refusal) {
             (Some(node), _) => Ok(Ok(text(&node).to_owned())),
             (None, Some(refusal)) => Ok(Err(text(&refusal["message"]).to_owned())),
@@ -25,21 +30,36 @@ fn decision(cluster: &Cluster, pod: &Value, new_claims: &[Value]) -> Result<Stri
 
 #[test]
 fn a_class_for_gpu_groups_keeps_a_new_claim_out_of_the_zone_without_them() {
-    let groups = json!([{"name": "general", "zones": [A, B]}, {"name": "gpu", "zones": [B], "labels": {"accelerator": "gpu"}}]);
+    let groups = json!([
+        {"name": "general", "zones": [A, B]},
+        {"name": "gpu", "zones": [B], "labels": {"accelerator": "gpu"}},
+    ]);
     let cluster = Cluster::with_chart(&[], &static_groups(groups));
     let _operator = cluster.operator();
-    let gpu = class("gpu").with(annotations(json!({"volumeguard.dev/node-groups": "accelerator=gpu"})));
-    cluster.put_all(&[gpu, class("any"), node("n1", A).with(in_group("general")), csi_node("n1", 25)]);
+    let gpu = class("gpu").with(annotations(
+        json!({"volumeguard.dev/node-groups": "accelerator=gpu"}),
+    ));
+    cluster.put_all(&[
+        gpu,
+        class("any"),
+        node("n1", A).with(in_group("general")),
+        csi_node("n1", 25),
+    ]);
     for name in ["gpu", "any"] {
         cluster.put_all(&[new_claim(name, name), pod(name, &[name])]);
     }
     let _scheduler = cluster.start_part("scheduler");
     let decided = |name| decision(&cluster, &pod(name, &[]), &[new_claim(name, name)]);
     assert_eq!(decided("any"), Ok("n1".to_owned()));
-    assert!(decided("gpu").unwrap_err().contains("didn't find available persistent volumes to bind"));
+    assert!(
+        decided("gpu")
+            .unwrap_err()
+            .contains("didn't find available persistent volumes to bind")
+    );
 }
 
-/// A small random cluster. Its pod selects its nodes by a label, so that many can share one scheduler.
+/// A small random cluster. Its pod selects its nodes by a label, so that many can share one
+/// scheduler.
 struct Trial<'a> {
     cluster: &'a Cluster,
     name: String,
@@ -70,7 +90,8 @@ impl Trial<'_> {
         } else {
             json!({"status": null})
         };
-        self.stored.push(self.cluster.put(&object.clone().with(status)));
+        self.stored
+            .push(self.cluster.put(&object.clone().with(status)));
         self.stored.last().unwrap().clone()
     }
 
@@ -86,8 +107,9 @@ impl Trial<'_> {
             6 => in_tree_volume(name, zone)
                 .with(spec(json!({"nodeAffinity": null})))
                 .with(labels(json!({self.pick(&[ZONE, BETA_ZONE]): zone}))),
-            _ => volume(name, zone)
-                .with(spec(json!({"nodeAffinity": null, "csi": {"driver": "efs.csi.aws.com"}}))),
+            _ => volume(name, zone).with(spec(
+                json!({"nodeAffinity": null, "csi": {"driver": "efs.csi.aws.com"}}),
+            )),
         };
         self.add(&volume);
         self.add(&claim(name).with(json!({"status": null})).with(owner));
@@ -99,7 +121,9 @@ impl Trial<'_> {
             0 | 1 if !self.mounts.is_empty() => {
                 return self.mounts[self.rng.usize(..self.mounts.len())].clone();
             }
-            2 => json!({"awsElasticBlockStore": {"volumeID": format!("vol-{:x}", self.rng.u64(..))}}),
+            2 => {
+                json!({"awsElasticBlockStore": {"volumeID": format!("vol-{:x}", self.rng.u64(..))}})
+            }
             _ => {
                 self.bound_claim(&name, json!({}));
                 json!({"persistentVolumeClaim": {"claimName": name}})
@@ -115,7 +139,13 @@ impl Trial<'_> {
             "trial": self.name, "tier": self.pick(&["1", "2", "2"]),
             BETA_ZONE: self.chance(50).then_some(zone), EBS_ZONE: self.chance(85).then_some(zone),
         });
-        let taints = self.chance(25).then(|| json!([{"key": "team", "value": "a", "effect": self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"])}]));
+        let taints = self.chance(25).then(|| {
+            json!([{
+                "key": "team",
+                "value": "a",
+                "effect": self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"]),
+            }])
+        });
         let cordoned = self.chance(5);
         self.add(
             &node(&name, zone)
@@ -129,19 +159,29 @@ impl Trial<'_> {
             _ => _ = self.add(&csi),
         }
         for _ in 0..self.rng.usize(..3) {
-            let (pod, mount) =
-                (pod(&self.fresh_name(), &[]).with(labels(json!({"app": self.name}))), self.mount());
-            let pod = pod.with(on(&name)).with(spec(json!({"volumes": [mount.with(json!({"name": "v"}))]})));
+            let (pod, mount) = (
+                pod(&self.fresh_name(), &[]).with(labels(json!({"app": self.name}))),
+                self.mount(),
+            );
+            let pod = pod
+                .with(on(&name))
+                .with(spec(json!({"volumes": [mount.with(json!({"name": "v"}))]})));
             self.add(&pod);
             if self.chance(15) {
                 self.stored.pop();
-                self.stored.push(self.cluster.put(&pod.with(json!({"status": {"phase": "Succeeded"}}))));
+                self.stored.push(
+                    self.cluster
+                        .put(&pod.with(json!({"status": {"phase": "Succeeded"}}))),
+                );
             }
         }
         if self.counts_attachments && self.chance(30) {
             let mount = self.mount();
-            let claim = mount["persistentVolumeClaim"]["claimName"].as_str().unwrap_or("none");
-            let is_its_volume = |object: &&Value| object["metadata"]["name"] == format!("pv-{claim}");
+            let claim = mount["persistentVolumeClaim"]["claimName"]
+                .as_str()
+                .unwrap_or("none");
+            let is_its_volume =
+                |object: &&Value| object["metadata"]["name"] == format!("pv-{claim}");
             let attacher = self
                 .stored
                 .iter()
@@ -156,24 +196,8 @@ impl Trial<'_> {
         }
     }
 
-    fn add_pod(&mut self) -> Value {
-        let mut volumes = Vec::new();
-        for _ in 0..self.rng.usize(1..3) {
-            let mount = self.mount();
-            volumes.extend(Some(mount).filter(|mount| !volumes.contains(mount)));
-        }
-        let (name, class) =
-            (self.name.clone(), self.pick(&["any", "any", "zone-a", "zone-b", "in-tree", "at-once"]));
-        match self.rng.u8(..5) {
-            0 => {
-                let claim = self.add(&new_claim(&format!("{name}-new"), class));
-                volumes[0] = json!({"persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}});
-                self.new_claims.push(claim);
-            }
-            1 => volumes[0] = json!({"ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(class)}}}),
-            _ => {}
-        }
-        let is_ephemeral = volumes[0]["ephemeral"].is_object();
+    fn pod_spec(&mut self, volumes: Vec<Value>) -> Value {
+        let name = self.name.clone();
         let (operator, values) = self.pick(&[
             ("In", &["2"][..]),
             ("NotIn", &["2"]),
@@ -181,27 +205,78 @@ impl Trial<'_> {
             ("Lt", &["3"]),
             ("Exists", &[]),
         ]);
-        let terms =
-            json!({"nodeSelectorTerms": [{"matchExpressions": [requirement("tier", operator, values)]}]});
+        let terms = json!({
+            "nodeSelectorTerms": [{"matchExpressions": [requirement("tier", operator, values)]}],
+        });
         let toleration = [
             json!({"operator": "Exists"}),
             json!({"key": "team", "value": "a", "effect": "NoSchedule"}),
             json!({"key": "team", "value": "b"}),
         ];
-        let spread = json!([{"maxSkew": 1, "topologyKey": self.pick(&[ZONE, BETA_ZONE, "kubernetes.io/hostname"]),
-            "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": name}}}]);
-        let fields = json!({
+        let spread = json!([{
+            "maxSkew": 1,
+            "topologyKey": self.pick(&[ZONE, BETA_ZONE, "kubernetes.io/hostname"]),
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": name}},
+        }]);
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": terms});
+        let named = |(volume, n): (Value, usize)| volume.with(json!({"name": format!("v{n}")}));
+        json!({
             "nodeSelector": {"trial": name},
-            "affinity": self.chance(30).then(|| json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}})),
+            "affinity": self.chance(30).then(|| json!({"nodeAffinity": required})),
             "tolerations": self.chance(50).then(|| [&toleration[self.rng.usize(..3)]]),
             "topologySpreadConstraints": self.chance(15).then_some(spread),
-            "containers": [{"name": "app", "image": "app", "resources": {"requests": {"cpu": if self.chance(3) { "17" } else { "100m" }}}}],
-            "volumes": volumes.into_iter().zip(0..).map(|(volume, n)| volume.with(json!({"name": format!("v{n}")}))).collect::<Value>(),
-        });
-        let pod = self.add(&pod(&name, &[]).with(labels(json!({"app": name}))).with(spec(fields)));
+            "containers": [{
+                "name": "app",
+                "image": "app",
+                "resources": {"requests": {"cpu": if self.chance(3) { "17" } else { "100m" }}},
+            }],
+            "volumes": volumes.into_iter().zip(0..).map(named).collect::<Value>(),
+        })
+    }
+
+    fn add_pod(&mut self) -> Value {
+        let mut volumes = Vec::new();
+        for _ in 0..self.rng.usize(1..3) {
+            let mount = self.mount();
+            volumes.extend(Some(mount).filter(|mount| !volumes.contains(mount)));
+        }
+        let (name, class) = (
+            self.name.clone(),
+            self.pick(&["any", "any", "zone-a", "zone-b", "in-tree", "at-once"]),
+        );
+        match self.rng.u8(..5) {
+            0 => {
+                let claim = self.add(&new_claim(&format!("{name}-new"), class));
+                volumes[0] =
+                    json!({"persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}});
+                self.new_claims.push(claim);
+            }
+            1 => {
+                volumes[0] =
+                    json!({"ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(class)}}})
+            }
+            _ => {}
+        }
+        let is_ephemeral = volumes[0]["ephemeral"].is_object();
+        let fields = self.pod_spec(volumes);
+        let pod = self.add(
+            &pod(&name, &[])
+                .with(labels(json!({"app": name})))
+                .with(spec(fields)),
+        );
         if is_ephemeral {
-            let owner = json!({"metadata": {"ownerReferences": [
-                {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["metadata"]["uid"], "controller": true}]}});
+            let owner = json!({
+                "metadata": {
+                    "ownerReferences": [{
+                        "apiVersion": "v1",
+                        "kind": "Pod",
+                        "name": name,
+                        "uid": pod["metadata"]["uid"],
+                        "controller": true,
+                    }],
+                },
+            });
             if self.chance(50) {
                 self.bound_claim(&format!("{name}-v0"), owner);
             } else {
@@ -225,7 +300,8 @@ fn our_verdict_is_the_schedulers_on_random_clusters() {
         class("at-once").with(immediate()),
     ];
     let classes = classes.map(|class| cluster.put(&class));
-    // The scheduler counts attachments that no pod uses since 1.32. We always do: the slot is taken either way.
+    // The scheduler counts attachments that no pod uses since 1.32. We always do: the slot is taken
+    // either way.
     let counts_attachments =
         text(&cluster.request("GET", "/version", &Value::Null).unwrap()["minor"]) >= "32";
     let first_seed: u64 = std::env::var("SEED").map_or(0, |seed| seed.parse().unwrap());
@@ -244,8 +320,12 @@ fn our_verdict_is_the_schedulers_on_random_clusters() {
         (0..trial.rng.usize(1..4)).for_each(|_| trial.add_node());
         let pod = trial.add_pod();
         let dump = json!({"kind": "List", "items": trial.stored}).to_string();
-        let ours =
-            run(tool(BINARY).args(["explain", &trial.name, "-f", "-", "-o", "json"]), &dump).ok().json();
+        let ours = run(
+            tool(BINARY).args(["explain", &trial.name, "-f", "-", "-o", "json"]),
+            &dump,
+        )
+        .ok()
+        .json();
         (pod, trial.new_claims, ours)
     };
     let trials: Vec<_> = (first_seed..first_seed + TRIALS).map(trial).collect();
@@ -256,7 +336,10 @@ fn our_verdict_is_the_schedulers_on_random_clusters() {
     for (pod, new_claims, ours) in &trials {
         let theirs = decision(&cluster, pod, new_claims);
         let fitting = items(&ours["fittingNodes"]);
-        if !theirs.as_ref().map_or(fitting.is_empty(), |node| fitting.contains(&json!(node))) {
+        if !theirs
+            .as_ref()
+            .map_or(fitting.is_empty(), |node| fitting.contains(&json!(node)))
+        {
             disagreements.push(format!(
                 "{}: {theirs:?}, but {} for {}",
                 pod["metadata"]["name"], ours["nodes"], ours["volumes"]

@@ -13,7 +13,10 @@ fn operator_behind(
     decide: impl Fn(Intercepted) -> std::io::Result<()> + Send + Sync + 'static,
 ) -> (Operator, impl Sized) {
     let (kubeconfig, proxy) = cluster.intercepted(&cluster.kubeconfig_of("volumeguard"), decide);
-    (cluster.operator_with(|command| command.env("KUBECONFIG", kubeconfig)), proxy)
+    (
+        cluster.operator_with(|command| command.env("KUBECONFIG", kubeconfig)),
+        proxy,
+    )
 }
 
 #[test]
@@ -31,7 +34,9 @@ fn stalled_watches_turn_the_status_and_it_recovers_with_them() {
             loop {
                 match server.read(&mut buffer)? {
                     // Nothing more comes, not even the end.
-                    _ if is_stalled.load(SeqCst) => return request.client.read(&mut buffer).map(drop),
+                    _ if is_stalled.load(SeqCst) => {
+                        return request.client.read(&mut buffer).map(drop);
+                    }
                     0 => return Ok(()),
                     length => request.client.write_all(&buffer[..length])?,
                 }
@@ -46,7 +51,9 @@ fn stalled_watches_turn_the_status_and_it_recovers_with_them() {
     cluster.patch(&policy(json!({})), &labels(json!({"touched": "yes"})));
     wait_up_to(Duration::from_mins(3), "the status to turn", || {
         let compliant = cluster.status()["conditions"][1].clone();
-        (compliant["status"] != "True").then_some(()).ok_or(compliant)
+        (compliant["status"] != "True")
+            .then_some(())
+            .ok_or(compliant)
     });
     cluster.condition("Ready", "False", "watches deliver no events");
 
@@ -70,8 +77,10 @@ fn an_overloaded_api_server_or_a_crd_that_is_going_costs_no_class_its_list() {
         move |request| match code.load(SeqCst) {
             code if code > 0 && request.head.contains("/nodepools?") => {
                 failures.fetch_add(1, SeqCst);
-                request
-                    .answer(code, &json!({"kind": "Status", "code": code, "message": "not now"}).to_string())
+                request.answer(
+                    code,
+                    &json!({"kind": "Status", "code": code, "message": "not now"}).to_string(),
+                )
             }
             _ => request.forward(),
         }
@@ -95,7 +104,13 @@ fn a_status_that_the_operator_may_no_longer_write_can_be_told_to_be_stale() {
     cluster.condition("Compliant", "True", "");
     let let_time_pass = || {
         let url = format!("{}/status", Cluster::url(&policy(json!({}))));
-        cluster.request("MERGE", &url, &json!({"status": {"lastHeartbeatTime": LONG_AGO}})).unwrap();
+        cluster
+            .request(
+                "MERGE",
+                &url,
+                &json!({"status": {"lastHeartbeatTime": LONG_AGO}}),
+            )
+            .unwrap();
     };
     let heartbeat = || text(&cluster.status()["lastHeartbeatTime"]).to_owned();
     let_time_pass();
@@ -109,7 +124,19 @@ fn a_status_that_the_operator_may_no_longer_write_can_be_told_to_be_stale() {
     });
     operator.settle();
     assert_eq!(heartbeat(), LONG_AGO);
-    assert!(cluster.sh("kubectl get volumepolicy", "").ok().out.contains("HEARTBEAT"));
-    assert!(cluster.sh("volumeguard audit", "").ok().err.contains("status is stale"));
+    assert!(
+        cluster
+            .sh("kubectl get volumepolicy", "")
+            .ok()
+            .out
+            .contains("HEARTBEAT")
+    );
+    assert!(
+        cluster
+            .sh("volumeguard audit", "")
+            .ok()
+            .err
+            .contains("status is stale")
+    );
     assert!((operator.metric("status_heartbeat_timestamp_seconds ") - 1_577_836_800.0).abs() < 1.0);
 }

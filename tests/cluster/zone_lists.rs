@@ -1,4 +1,5 @@
-//! A managed zone list does no harm: it steers no volume wrong, never freezes, and yields to an author.
+//! A managed zone list does no harm: it steers no volume wrong, never freezes, and yields to an
+//! author.
 
 use crate::support::*;
 
@@ -8,8 +9,12 @@ fn group(name: &str, zone: &str) -> Value {
 
 #[test]
 fn installing_gives_an_immediate_class_no_zone_where_ordinary_pods_get_no_node() {
-    let gpu = group("gpu", C).with(json!({"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}));
-    let cluster = Cluster::with_chart(&["karpenter-v1"], &static_groups(json!([group("a", A), gpu])));
+    let gpu = group("gpu", C)
+        .with(json!({"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}));
+    let cluster = Cluster::with_chart(
+        &["karpenter-v1"],
+        &static_groups(json!([group("a", A), gpu])),
+    );
     let fixed_size = pool("static").with(spec(json!({"replicas": 1})));
     cluster.put_all(&[
         node_class("default", &[B]),
@@ -28,10 +33,16 @@ fn a_class_that_terraform_starts_to_write_loses_its_list() {
     let _operator = cluster.operator();
     assert_eq!(zones_of(&cluster.put(&class("gp3"))), [A]);
     Client::Terraform
-        .apply(&cluster, &[object("storage.k8s.io/v1", "StorageClass", "gp3").with(is_default())])
+        .apply(
+            &cluster,
+            &[object("storage.k8s.io/v1", "StorageClass", "gp3").with(is_default())],
+        )
         .ok();
     becomes(&[""; 0], || cluster.zones("gp3"));
-    assert_eq!(cluster.get(&class("gp3"))["metadata"]["annotations"][MANAGED], Value::Null);
+    assert_eq!(
+        cluster.get(&class("gp3"))["metadata"]["annotations"][MANAGED],
+        Value::Null
+    );
 }
 
 #[test]
@@ -41,13 +52,20 @@ fn a_list_that_is_pinned_as_it_is_stored_is_not_widened_under_any_client() {
     let pinned = CLIENTS.map(|client| {
         let manifest = class(&client.name());
         client.apply(&cluster, std::slice::from_ref(&manifest)).ok();
-        let pinned =
-            cluster.sh("volumeguard fix -f - --write --pin-zones", &manifest.to_string()).ok().json();
+        let pinned = cluster
+            .sh(
+                "volumeguard fix -f - --write --pin-zones",
+                &manifest.to_string(),
+            )
+            .ok()
+            .json();
         client.apply(&cluster, std::slice::from_ref(&pinned)).ok();
         (client, pinned)
     });
     cluster.put_all(&[class("managed"), class("by-hand")]);
-    Client::Replace.apply(&cluster, &[class("by-hand").with(topology(ZONE, &[A]))]).ok();
+    Client::Replace
+        .apply(&cluster, &[class("by-hand").with(topology(ZONE, &[A]))])
+        .ok();
 
     cluster.change_policy(&static_groups(json!([group("a", A), group("b", B)])));
     becomes(&[A, B], || cluster.zones("managed"));

@@ -367,31 +367,42 @@ spec:
               conditions:
                 description: Ready, Compliant, WebhookReachable and NodeGroupsComplete.
                 items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: The cause, and what to do about it.
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
-                      default: 0
-                      description: The generation of the spec that this condition answers.
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: The cause, in one word.
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
-                      description: Whether it holds.
-                      enum:
-                      - "True"
-                      - "False"
-                      - Unknown
+                      description: status of the condition, one of True, False, Unknown.
                       type: string
                     type:
-                      description: The condition's name.
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
                       type: string
                   required:
                   - lastTransitionTime
@@ -405,9 +416,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               lastHeartbeatTime:
-                description: |-
-                  When the leader last confirmed this status. It does so every minute, so a time more than three minutes ago
-                  means that the status is stale.
+                description: >-
+                  When the leader last confirmed this status. It does so every minute, so a time
+                  more than three minutes ago means that the status is stale.
                 format: date-time
                 nullable: true
                 type: string
@@ -528,6 +539,28 @@ spec:
                 description: Violations, worst first. Every rule that fired is represented.
                 items:
                   properties:
+                    claim:
+                      description: The claim that is affected, if there is exactly one.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: The PersistentVolumeClaim's namespace.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    commands:
+                      default: []
+                      description: >-
+                        The remedy's commands, as whole lines of shell to run in order. Read the remedy
+                        first.
+                      items:
+                        type: string
+                      type: array
                     message:
                       description: What is wrong.
                       type: string
@@ -560,6 +593,23 @@ spec:
                       - Warning
                       - Info
                       type: string
+                    workload:
+                      description: The workload that is affected, if it is known.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
                   required:
                   - message
                   - object

@@ -6,7 +6,7 @@ mod nodes;
 
 use super::{NodeGroup, Scaler, Source};
 use crate::api::{PolicySpec, names, text};
-use crate::snapshot::{Capacity, Half, Kind, State, StatusGroup};
+use crate::snapshot::{Half, Infrastructure, Kind, Object, Pool, State, StatusGroup};
 
 /// A reason why some node group may be missing from the list.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +16,7 @@ pub struct Gap {
     pub message: String,
 }
 
-pub fn discover(snapshot: &Capacity, policy: &PolicySpec) -> (Vec<NodeGroup>, Vec<Gap>) {
+pub fn discover(snapshot: &Infrastructure, policy: &PolicySpec) -> (Vec<NodeGroup>, Vec<Gap>) {
     let zone_ids = nodes::zone_ids(snapshot);
     let mut groups = Vec::new();
     let mut zoneless = Vec::new();
@@ -29,14 +29,23 @@ pub fn discover(snapshot: &Capacity, policy: &PolicySpec) -> (Vec<NodeGroup>, Ve
     }
     let aws = snapshot.aws.settings.is_some() && snapshot.aws.settings == policy.node_groups.aws;
     if aws {
-        groups.extend(snapshot.aws.groups.iter().map(|group| declared::from_aws(group, snapshot)));
+        groups.extend(
+            snapshot
+                .aws
+                .groups
+                .iter()
+                .map(|group| declared::from_aws(group, snapshot)),
+        );
     }
     groups.extend(declared::from_cluster_api(snapshot));
     // Table order depends on history. Sorting makes every replica join nodes and overrides alike.
-    groups.sort_by(|a, b| (&a.name, a.source, &a.machine_group).cmp(&(&b.name, b.source, &b.machine_group)));
+    groups.sort_by(|a, b| {
+        (&a.name, a.source, &a.machine_group).cmp(&(&b.name, b.source, &b.machine_group))
+    });
     declared::apply_static(&mut groups, policy);
-    let has_source =
-        groups.iter().any(|group| group.source != Source::Karpenter && group.scaler != Scaler::Karpenter);
+    let has_source = groups
+        .iter()
+        .any(|group| group.source != Source::Karpenter && group.scaler != Scaler::Karpenter);
     nodes::join(&mut groups, snapshot);
     let unseen = apply_status(&mut groups, snapshot);
     for group in &mut groups {
@@ -45,31 +54,42 @@ pub fn discover(snapshot: &Capacity, policy: &PolicySpec) -> (Vec<NodeGroup>, Ve
     groups.sort_by(|a, b| (&a.name, a.source).cmp(&(&b.name, b.source)));
 
     let mut gaps = unread(snapshot, policy);
-    zoneless.retain(|pool| !policy.node_groups.declared.iter().any(|entry| entry.name == *pool.name()));
-    zoneless.sort_by_key(|pool| pool.name());
-    gaps.extend(zoneless.iter().map(|pool| Gap {
+    gaps.extend(pools_without_zones(zoneless, policy));
+    gaps.extend(groups.iter().filter_map(machine_group_without_zones));
+    gaps.extend(autoscaler_gap(snapshot, &unseen, has_source));
+    (groups, gaps)
+}
+
+fn pools_without_zones(mut pools: Vec<&Object<Pool>>, policy: &PolicySpec) -> Vec<Gap> {
+    let declared = &policy.node_groups.declared;
+    pools.retain(|pool| declared.iter().all(|entry| entry.name != *pool.name()));
+    pools.sort_by_key(|pool| pool.name());
+    let gap = |pool: &Object<Pool>| Gap {
         reason: "PoolZonesUnknown",
         message: format!(
-            "{} {} names no zones and its node class {:?} shows no subnets. Mend the node class, or add a {} \
-             requirement to the pool.",
+            "{} {} names no zones and its node class {:?} shows no subnets. Mend the node class, \
+             or add a {} requirement to the pool.",
             pool.kind.kind().name(),
             pool.name(),
             pool.template.node_class,
             names::ZONE
         ),
-    }));
-    gaps.extend(groups.iter().filter(|g| g.source == Source::ClusterApi && g.zones.is_empty() && g.halted.is_none()).map(
-        |group| Gap {
-            reason: "GroupZonesUnknown",
-            message: format!(
-                "Cluster API group {} has neither a failure domain nor nodes. Give it a failure domain, or {}",
-                group.name,
-                static_advice([entry(&group.name, group.min_size, group.max_size)])
-            ),
-        },
-    ));
-    gaps.extend(autoscaler_gap(snapshot, &unseen, has_source));
-    (groups, gaps)
+    };
+    pools.into_iter().map(gap).collect()
+}
+
+fn machine_group_without_zones(group: &NodeGroup) -> Option<Gap> {
+    let has_gap =
+        group.source == Source::ClusterApi && group.zones.is_empty() && group.halted.is_none();
+    has_gap.then(|| Gap {
+        reason: "GroupZonesUnknown",
+        message: format!(
+            "Cluster API group {} has neither a failure domain nor nodes. Give it a failure \
+             domain, or {}",
+            group.name,
+            static_advice([entry(&group.name, group.min_size, group.max_size)])
+        ),
+    })
 }
 
 fn finish(group: &mut NodeGroup, zone_ids: &karpenter::ZoneIds) {
@@ -81,23 +101,46 @@ fn finish(group: &mut NodeGroup, zone_ids: &karpenter::ZoneIds) {
     }
     for zone in &group.zones {
         if let Some(id) = zone_ids.get(zone) {
-            group.zone_ids.entry(zone.clone()).or_insert_with(|| id.clone());
+            group
+                .zone_ids
+                .entry(zone.clone())
+                .or_insert_with(|| id.clone());
         }
     }
 }
 
-/// Marks the groups that cluster-autoscaler says it scales, and returns those at zero that no source knows.
-fn apply_status<'a>(groups: &mut [NodeGroup], snapshot: &'a Capacity) -> Vec<&'a StatusGroup> {
+/// Marks the groups that cluster-autoscaler says it scales, and returns those at zero that no
+/// source knows.
+fn apply_status<'a>(
+    groups: &mut [NodeGroup],
+    snapshot: &'a Infrastructure,
+) -> Vec<&'a StatusGroup> {
     let mut unseen = Vec::new();
-    for listed in snapshot.autoscaler_status.iter().filter_map(|status| status.groups.as_ref()).flatten() {
-        let candidates = || groups.iter().enumerate().filter(|(_, group)| group.source != Source::Karpenter);
+    for listed in snapshot
+        .autoscaler_status
+        .iter()
+        .filter_map(|status| status.groups.as_ref())
+        .flatten()
+    {
+        let candidates = || {
+            groups
+                .iter()
+                .enumerate()
+                .filter(|(_, group)| group.source != Source::Karpenter)
+        };
         let exact = candidates().find(|(_, group)| group.name == listed.name);
-        let found =
-            exact.or_else(|| candidates().find(|(_, group)| group.is_called(&listed.name))).map(|(i, _)| i);
+        let found = exact
+            .or_else(|| candidates().find(|(_, group)| group.is_called(&listed.name)))
+            .map(|(i, _)| i);
         let sizes = listed.health;
-        // A Gardener pool is one group a zone under one label, so its nodes cannot speak for a part at zero.
-        let is_part = |group: &NodeGroup| group.source == Source::Nodes && listed.name.contains("shoot--");
-        match found.map(|index| &mut groups[index]).filter(|group| !is_part(group)) {
+        // A Gardener pool is one group a zone under one label, so its nodes cannot speak for a part
+        // at zero.
+        let is_part =
+            |group: &NodeGroup| group.source == Source::Nodes && listed.name.contains("shoot--");
+        match found
+            .map(|index| &mut groups[index])
+            .filter(|group| !is_part(group))
+        {
             Some(group) => {
                 group.scaler = Scaler::ClusterAutoscaler;
                 if group.source == Source::Nodes {
@@ -115,9 +158,11 @@ fn apply_status<'a>(groups: &mut [NodeGroup], snapshot: &'a Capacity) -> Vec<&'a
     unseen
 }
 
-fn unread(snapshot: &Capacity, policy: &PolicySpec) -> Vec<Gap> {
+fn unread(snapshot: &Infrastructure, policy: &PolicySpec) -> Vec<Gap> {
     let irrelevant = [Kind::Class, Kind::NodeClaim, Kind::Machine];
-    let tables = snapshot.tables().filter(|(kind, _)| !irrelevant.contains(kind));
+    let tables = snapshot
+        .tables()
+        .filter(|(kind, _)| !irrelevant.contains(kind));
     let mut gaps: Vec<_> = tables
         .filter_map(|(kind, table)| table.problem(kind))
         .map(|problem| Gap {
@@ -130,34 +175,50 @@ fn unread(snapshot: &Capacity, policy: &PolicySpec) -> Vec<Gap> {
         State::Omitted => {
             Some("AWS is not asked when files are judged. Pass --aws-cluster to ask it.".to_owned())
         }
-        _ if snapshot.aws.settings != policy.node_groups.aws => Some("AWS has not answered yet.".to_owned()),
+        _ if snapshot.aws.settings != policy.node_groups.aws => {
+            Some("AWS has not answered yet.".to_owned())
+        }
         State::Failed(cause) => Some(format!(
-            "Cannot read AWS: {cause}. volumeguard needs autoscaling:DescribeAutoScalingGroups and eks:DescribeNodegroup."
+            "Cannot read AWS: {cause}. volumeguard needs autoscaling:DescribeAutoScalingGroups \
+             and eks:DescribeNodegroup."
         )),
         _ => None,
     };
-    gaps.extend(problem.map(|message| Gap { reason: "AWSUnavailable", message }));
+    gaps.extend(problem.map(|message| Gap {
+        reason: "AWSUnavailable",
+        message,
+    }));
     gaps
 }
 
-fn autoscaler_gap(snapshot: &Capacity, unseen: &[&StatusGroup], has_source: bool) -> Option<Gap> {
+fn autoscaler_gap(
+    snapshot: &Infrastructure,
+    unseen: &[&StatusGroup],
+    has_source: bool,
+) -> Option<Gap> {
     if !unseen.is_empty() {
-        let entries = unseen.iter().map(|g| entry(&g.name, g.health.min_size, Some(g.health.max_size)));
+        let entries = unseen
+            .iter()
+            .map(|g| entry(&g.name, g.health.min_size, Some(g.health.max_size)));
         return Some(Gap {
             reason: "GroupsAtZeroUnknown",
             message: format!(
-                "cluster-autoscaler has {} at size zero in zones that it does not tell. Set spec.nodeGroups.aws, or {}",
+                "cluster-autoscaler has {} at size zero in zones that it does not tell. Set \
+                 spec.nodeGroups.aws, or {}",
                 text::count(unseen.len(), "group"),
                 static_advice(entries)
             ),
         });
     }
-    let has_status = snapshot.autoscaler_status.iter().any(|status| status.groups.is_some());
+    let has_status = snapshot
+        .autoscaler_status
+        .iter()
+        .any(|status| status.groups.is_some());
     (!snapshot.autoscalers.is_empty() && !has_status && !has_source).then(|| Gap {
         reason: "AutoscalerGroupsUnknown",
         message: format!(
-            "cluster-autoscaler runs with no readable ConfigMap {}, so groups at size zero cannot be seen. Set \
-             spec.nodeGroups.aws, or {}",
+            "cluster-autoscaler runs with no readable ConfigMap {}, so groups at size zero cannot \
+             be seen. Set spec.nodeGroups.aws, or {}",
             names::AUTOSCALER_STATUS,
             static_advice([entry("NAME", 0, None)])
         ),
@@ -165,10 +226,18 @@ fn autoscaler_gap(snapshot: &Capacity, unseen: &[&StatusGroup], has_source: bool
 }
 
 fn entry(name: &str, min_size: usize, max_size: Option<usize>) -> String {
-    let max_size = max_size.map(|size| format!(", maxSize: {size}")).unwrap_or_default();
-    format!("{{name: {}, zones: [ZONE], minSize: {min_size}{max_size}}}", serde_json::json!(name))
+    let max_size = max_size
+        .map(|size| format!(", maxSize: {size}"))
+        .unwrap_or_default();
+    format!(
+        "{{name: {}, zones: [ZONE], minSize: {min_size}{max_size}}}",
+        serde_json::json!(name)
+    )
 }
 
 fn static_advice(entries: impl IntoIterator<Item = String>) -> String {
-    format!("fill in the zones and add to spec.nodeGroups.static: [{}]", text::join(entries, ", "))
+    format!(
+        "fill in the zones and add to spec.nodeGroups.static: [{}]",
+        text::join(entries, ", ")
+    )
 }

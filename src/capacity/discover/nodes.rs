@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::karpenter::ZoneIds;
 use crate::api::{Str, names};
 use crate::capacity::{NodeGroup, Scaler, Source};
-use crate::snapshot::{Capacity, Node};
+use crate::snapshot::{Infrastructure, Node};
 
-pub fn zone_ids(snapshot: &Capacity) -> ZoneIds {
+pub fn zone_ids(snapshot: &Infrastructure) -> ZoneIds {
     let id = |node: &Node| Some((node.zone.clone()?, node.labels.get(names::ZONE_ID)?.clone()));
     snapshot.nodes.iter().filter_map(|node| id(node)).collect()
 }
@@ -45,15 +45,16 @@ impl Tie<'_> {
 
     fn name(&self) -> Str {
         match *self {
-            Self::Pool(name) | Self::Instance(name) | Self::Machine { name, .. } | Self::Label(name) => {
-                name.clone()
-            }
+            Self::Pool(name)
+            | Self::Instance(name)
+            | Self::Machine { name, .. }
+            | Self::Label(name) => name.clone(),
             Self::Zone(zone) => format!("nodes-{zone}").into(),
         }
     }
 }
 
-pub fn join(groups: &mut Vec<NodeGroup>, snapshot: &Capacity) {
+pub fn join(groups: &mut Vec<NodeGroup>, snapshot: &Infrastructure) {
     let instances: HashMap<&Str, &Str> = snapshot
         .aws
         .groups
@@ -62,28 +63,47 @@ pub fn join(groups: &mut Vec<NodeGroup>, snapshot: &Capacity) {
         .collect();
     let mut found: HashMap<Tie, usize> = HashMap::default();
     let sourced = groups.len();
-    for (position, node) in snapshot.nodes.iter().enumerate() {
+    for (index, node) in snapshot.nodes.indexed() {
         let label = |keys: &[&str]| keys.iter().find_map(|key| node.labels.get(key));
-        let owner = node.cluster_api.as_ref().filter(|owner| !owner.group.is_empty());
+        let owner = node
+            .cluster_api
+            .as_ref()
+            .filter(|owner| !owner.group.is_empty());
         let tie = None
             .or_else(|| label(&[names::NODE_POOL, names::PROVISIONER]).map(Tie::Pool))
-            .or_else(|| owner.map(|owner| Tie::Machine { namespace: &owner.namespace, name: &owner.group }))
-            .or_else(|| instances.get(&node.instance_id).map(|name| Tie::Instance(name)))
+            .or_else(|| {
+                owner.map(|owner| Tie::Machine {
+                    namespace: &owner.namespace,
+                    name: &owner.group,
+                })
+            })
+            .or_else(|| {
+                instances
+                    .get(&node.instance_id)
+                    .map(|name| Tie::Instance(name))
+            })
             .or_else(|| label(&names::GROUP_LABELS).map(Tie::Label));
         if tie.is_none() && node.is_foreign() {
             continue;
         }
-        let tie = tie.unwrap_or(Tie::Zone(node.zone.as_ref().map_or("without-zone", AsRef::as_ref)));
-        let index = *found.entry(tie.clone()).or_insert_with(|| {
+        let tie = tie.unwrap_or(Tie::Zone(
+            node.zone.as_ref().map_or("without-zone", AsRef::as_ref),
+        ));
+        let place = *found.entry(tie.clone()).or_insert_with(|| {
             let name = tie.name();
-            let candidates = groups[..sourced].iter().enumerate().filter(|(_, group)| tie.leads_to(group));
-            let best = candidates.min_by_key(|(_, group)| group.name != name).map(|(index, _)| index);
+            let candidates = groups[..sourced]
+                .iter()
+                .enumerate()
+                .filter(|(_, group)| tie.leads_to(group));
+            let best = candidates
+                .min_by_key(|(_, group)| group.name != name)
+                .map(|(place, _)| place);
             best.unwrap_or_else(|| {
                 groups.push(NodeGroup::new(name, Source::Nodes, Scaler::None));
                 groups.len() - 1
             })
         });
-        groups[index].nodes.push(position);
+        groups[place].nodes.push(index);
     }
     for group in groups
         .iter_mut()
@@ -93,26 +113,43 @@ pub fn join(groups: &mut Vec<NodeGroup>, snapshot: &Capacity) {
     }
 }
 
-/// cluster-autoscaler models a group on its live nodes, so what they all share holds for the next one.
-fn learn_from_nodes(group: &mut NodeGroup, snapshot: &Capacity) {
-    let nodes: Vec<&Node> = group.nodes.iter().map(|&position| &snapshot.nodes[position].facts).collect();
+/// cluster-autoscaler models a group on its live nodes, so what they all share holds for the next
+/// one.
+fn learn_from_nodes(group: &mut NodeGroup, snapshot: &Infrastructure) {
+    let nodes: Vec<&Node> = group
+        .nodes
+        .iter()
+        .map(|&index| &snapshot.nodes[index].facts)
+        .collect();
     let Some(first) = nodes.first() else { return };
     for (key, sample) in first.labels.iter() {
-        if group.labels.constrains(key) || key == names::HOSTNAME || names::canonical_label(key) != key {
+        if group.labels.constrains(key)
+            || key == names::HOSTNAME
+            || names::canonical_label(key) != key
+        {
             continue;
         }
         let mut values = BTreeSet::from([sample]);
-        let on_all =
-            nodes.iter().all(|node| node.labels.get(key).inspect(|value| _ = values.insert(value)).is_some());
+        let on_all = nodes.iter().all(|node| {
+            node.labels
+                .get(key)
+                .inspect(|value| _ = values.insert(value))
+                .is_some()
+        });
         if on_all {
             group.labels.set(key, values.into_iter().cloned());
         }
     }
     if group.source == Source::Nodes || group.zones.is_empty() {
-        group.zones.extend(nodes.iter().filter_map(|node| node.zone.clone()));
+        group
+            .zones
+            .extend(nodes.iter().filter_map(|node| node.zone.clone()));
     }
     if group.source == Source::Nodes {
-        let shared = first.taints.iter().filter(|taint| nodes.iter().all(|node| node.taints.contains(taint)));
+        let shared = first
+            .taints
+            .iter()
+            .filter(|taint| nodes.iter().all(|node| node.taints.contains(taint)));
         group.taints = shared.cloned().collect();
         group.taints.sort();
         group.is_foreign = nodes.iter().all(|node| node.is_foreign());

@@ -4,9 +4,17 @@ use super::*;
 use crate::snapshot::{AnyTable, State};
 
 fn fixed_in(fleet: &Fleet, manifest: &Value, scope: FixScope, pin_zones: bool) -> Value {
-    let kind =
-        mutable_kind(manifest["apiVersion"].as_str().unwrap(), manifest["kind"].as_str().unwrap()).unwrap();
-    let outcome = super::fix(kind, manifest.to_string().as_bytes(), FixOptions { scope, pin_zones }, fleet);
+    let kind = mutable_kind(
+        manifest["apiVersion"].as_str().unwrap(),
+        manifest["kind"].as_str().unwrap(),
+    )
+    .unwrap();
+    let outcome = super::fix(
+        kind,
+        manifest.to_string().as_bytes(),
+        FixOptions { scope, pin_zones },
+        fleet,
+    );
     applied(manifest, outcome.unwrap()).0
 }
 
@@ -19,7 +27,9 @@ fn no_schedule() -> Value {
 }
 
 fn injected_as_no_schedule() -> Value {
-    pool("general").with(no_schedule()).with(annotations(json!({INJECTED: format!("{TAINT}:NoSchedule")})))
+    pool("general").with(no_schedule()).with(annotations(
+        json!({INJECTED: format!("{TAINT}:NoSchedule")}),
+    ))
 }
 
 #[test]
@@ -33,24 +43,43 @@ fn a_running_pool_that_lacks_the_taint_is_left_alone() {
 
 #[test]
 fn a_pool_is_taken_to_be_running_while_the_pools_cannot_be_read() {
-    let mut capacity = snapshot(&base()).capacity;
-    capacity.node_pools.set_state(State::Failed("forbidden".into()));
-    assert_eq!(fixed_in(&Fleet::new(capacity), &pool("new"), FixScope::Cluster, false), pool("new"));
+    let mut infrastructure = snapshot(&base()).infrastructure;
+    infrastructure
+        .node_pools
+        .set_state(State::Failed("forbidden".into()));
+    assert_eq!(
+        fixed_in(
+            &Fleet::new(infrastructure),
+            &pool("new"),
+            FixScope::Cluster,
+            false
+        ),
+        pool("new")
+    );
 }
 
 #[test]
 fn an_injected_taint_is_written_as_it_is_stored() {
     for scope in [FixScope::Cluster, FixScope::OnlyApplied] {
         let manifest = pool("general").with(ignored());
-        assert_eq!(fixed(&[injected_as_no_schedule()], &manifest, scope), manifest.with(no_schedule()));
+        assert_eq!(
+            fixed(&[injected_as_no_schedule()], &manifest, scope),
+            manifest.with(no_schedule())
+        );
     }
 }
 
 #[test]
 fn only_applied_mends_a_taint_that_the_manifest_spells_otherwise() {
-    let manifest = pool("general").with(startup_taints(json!([ebs_taint().with(json!({"value": "x"}))])));
+    let manifest = pool("general").with(startup_taints(json!([
+        ebs_taint().with(json!({"value": "x"}))
+    ])));
     assert_eq!(
-        fixed(&[injected_as_no_schedule()], &manifest, FixScope::OnlyApplied),
+        fixed(
+            &[injected_as_no_schedule()],
+            &manifest,
+            FixScope::OnlyApplied
+        ),
         pool("general").with(no_schedule())
     );
 }
@@ -72,13 +101,17 @@ fn a_rewritten_class_is_written_as_it_is_stored_whatever_the_policy_and_the_driv
     let manifest = in_tree("c", json!({"zones": A, "fsType": "xfs"})).with(immediate());
     let then = [
         policy(json!({"storageClasses": {"waitForFirstConsumer": true}})),
-        csi_node("n1", 25).with(spec(json!({"drivers": [{"name": DRIVER, "topologyKeys": [EBS_ZONE]}]}))),
+        csi_node("n1", 25).with(spec(
+            json!({"drivers": [{"name": DRIVER, "topologyKeys": [EBS_ZONE]}]}),
+        )),
     ];
     let stored = [admit(&fleet(&then), &manifest, None).0];
     for scope in [FixScope::Cluster, FixScope::OnlyApplied] {
         assert_eq!(
             fixed(&stored, &manifest, scope),
-            stored[0].clone().with(json!({"metadata": {"annotations": null}}))
+            stored[0]
+                .clone()
+                .with(json!({"metadata": {"annotations": null}}))
         );
     }
 }
@@ -91,6 +124,10 @@ fn a_pinned_list_carries_the_annotation_that_holds_it() {
     for scope in [FixScope::Files, FixScope::Cluster, FixScope::OnlyApplied] {
         assert_eq!(fixed_in(&fleet, &class("c"), scope, true), pinned);
     }
-    assert_eq!(fixed_in(&fleet, &listed, FixScope::Cluster, true), pinned, "the cluster still manages it");
+    assert_eq!(
+        fixed_in(&fleet, &listed, FixScope::Cluster, true),
+        pinned,
+        "the cluster still manages it"
+    );
     assert_eq!(fixed_in(&fleet, &listed, FixScope::Files, true), listed);
 }

@@ -7,7 +7,8 @@ const INTRODUCTION: &str = "\
 
 <!-- Generated from src/rules. Run `UPDATE=1 scripts/test` after changing a rule. -->
 
-The reconciler and `volumeguard audit` run the same rules. The webhook runs the class and pool rules on each write.
+The reconciler and `volumeguard audit` run the same rules. The webhook runs the class and pool \
+                            rules on each write.
 
 - *Old* means older than the policy's `gracePeriod`, or without a timestamp.
 - Only EBS is judged, except in `LocalVolumeCannotScale` and `NoDefaultClass`.
@@ -25,13 +26,17 @@ fn the_rule_reference_is_current() {
             "| [{}](#{}) | {} | {} |",
             rule.name,
             rule.name.to_lowercase(),
-            rule.object,
+            rule.subject.name(),
             rule.severity
         )
         .unwrap();
     }
     for rule in RULES {
-        let parts = [("Symptom", rule.symptom), ("Cause", rule.cause), ("Remedy", rule.remedy)];
+        let parts = [
+            ("Symptom", rule.symptom),
+            ("Cause", rule.cause),
+            ("Remedy", rule.remedy),
+        ];
         writeln!(page, "\n## {}\n", rule.name).unwrap();
         for (label, text) in parts {
             writeln!(page, "- **{label}:** {text}").unwrap();

@@ -1,8 +1,9 @@
-//! What Karpenter launches a node from. A pool's template and a NodeClaim have these fields in common.
+//! What Karpenter launches a node from. A pool's template and a NodeClaim have these fields in
+//! common.
 
 use serde::Deserialize;
 
-use crate::api::{Labels, Requirement, Str, Taint, names};
+use crate::api::{Driver, Labels, Requirement, Str, Taint, names};
 use crate::snapshot::Kind;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,13 +15,19 @@ pub struct LaunchSpec {
     /// `None` when the object has no such list.
     pub startup_taints: Option<Vec<Taint>>,
     pub node_class: Str,
-    /// False for EKS Auto Mode and other clouds.
-    pub is_aws: bool,
+    /// The driver that goes with its node class. `None` for EKS Auto Mode and other clouds.
+    pub driver: Option<&'static Driver>,
 }
 
 impl LaunchSpec {
     pub fn startup_taints(&self) -> &[Taint] {
         self.startup_taints.as_deref().unwrap_or_default()
+    }
+
+    /// Nodes whose driver has no startup taint are not ours to change at all.
+    pub fn takes_startup_taints(&self) -> bool {
+        self.driver
+            .is_some_and(|driver| driver.startup_taint.is_some())
     }
 
     pub fn has_lasting_taint(&self, key: &str) -> bool {
@@ -49,7 +56,7 @@ impl WireLaunchSpec {
             requirements: self.requirements,
             taints: self.taints,
             startup_taints: self.startup_taints,
-            is_aws: self.node_class_ref.is_aws(),
+            driver: self.node_class_ref.driver(),
             node_class: self.node_class_ref.name,
         }
     }
@@ -71,13 +78,21 @@ impl NodeClassRef {
         !self.name.is_empty() && (!needs_type || !self.group.is_empty() || !self.kind.is_empty())
     }
 
-    fn is_aws(&self) -> bool {
-        let group =
-            if self.group.is_empty() { self.api_version.split('/').next() } else { Some(&*self.group) };
-        match group.unwrap_or_default() {
+    fn driver(&self) -> Option<&'static Driver> {
+        let group = if self.group.is_empty() {
+            self.api_version.split('/').next()
+        } else {
+            Some(&*self.group)
+        };
+        let group = match group.unwrap_or_default() {
             // Before v1 a reference may be a bare name.
-            "" => ["", Kind::NodeClass.name(), Kind::NodeTemplate.name()].contains(&self.kind.as_str()),
-            group => group == names::AWS_NODE_CLASS_GROUP,
-        }
+            "" if ["", Kind::NodeClass.name(), Kind::NodeTemplate.name()]
+                .contains(&self.kind.as_str()) =>
+            {
+                names::AWS_NODE_CLASS_GROUP
+            }
+            group => group,
+        };
+        Driver::all().find(|driver| driver.node_class_group == group)
     }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::launch::{LaunchSpec, WireLaunchSpec};
-use crate::api::{Labels, Str, Taint, names};
+use crate::api::{Labels, Operator, Requirement, Str, Taint, names};
 use crate::snapshot::object::{MutableMeta, Wire};
 use crate::snapshot::{Facts, Meta, Shared};
 
@@ -13,23 +13,46 @@ pub struct NodeClaim {
     pub pool: Str,
     /// The startup taints that its pool's template had when it was made.
     pub template_taints: Shared<Vec<Taint>>,
+    /// The startup taints that it was given at admission.
+    pub injected_taints: Shared<Vec<Taint>>,
+    /// The instance types that Karpenter chose among, which its pool need not name.
+    pub instance_types: Shared<Vec<Str>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct StartupTaints {
+pub struct StoredSpec {
+    requirements: Vec<Requirement>,
     startup_taints: Vec<Taint>,
 }
 
 impl Facts for NodeClaim {
-    type Wire = Wire<StartupTaints>;
+    type Wire = Wire<StoredSpec>;
 
-    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
-        let pool = metadata.labels.get(names::NODE_POOL).or_else(|| metadata.labels.get(names::PROVISIONER));
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let pool = metadata
+            .labels
+            .get(names::NODE_POOL)
+            .or_else(|| metadata.labels.get(names::PROVISIONER));
         let marker = metadata.annotations.0.get(names::INJECTED_TAINTS);
-        let mut taints = spec.startup_taints;
-        taints.retain(|taint| !marker.is_some_and(|marker| taint.is_listed_in(marker)));
-        (metadata.meta(), pool.map(|pool| Self { pool: pool.clone(), template_taints: taints.into() }))
+        let is_injected = |taint: &Taint| marker.is_some_and(|marker| taint.is_listed_in(marker));
+        let (injected, of_template): (Vec<Taint>, Vec<Taint>) =
+            spec.startup_taints.into_iter().partition(is_injected);
+        let lists_types = |wanted: &Requirement| {
+            wanted.key == names::INSTANCE_TYPE && wanted.operator == Operator::In
+        };
+        let instance_types = spec
+            .requirements
+            .into_iter()
+            .find(lists_types)
+            .map(|wanted| wanted.values);
+        let claim = pool.map(|pool| Self {
+            pool: pool.clone(),
+            template_taints: of_template.into(),
+            injected_taints: injected.into(),
+            instance_types: instance_types.unwrap_or_default().into(),
+        });
+        (metadata.meta(), claim)
     }
 }
 
@@ -45,10 +68,12 @@ pub struct NewNodeClaim {
 impl Facts for NewNodeClaim {
     type Wire = Wire<Option<WireLaunchSpec>, IgnoredAny, MutableMeta>;
 
-    fn cut(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
         let claim = Self {
             has_spec: spec.is_some(),
-            launch: spec.unwrap_or_default().with_labels(metadata.labels.clone()),
+            launch: spec
+                .unwrap_or_default()
+                .with_labels(metadata.labels.clone()),
             annotations: metadata.kept_annotations(),
         };
         (metadata.meta(), Some(claim))

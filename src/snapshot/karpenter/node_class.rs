@@ -42,9 +42,24 @@ pub struct NodeClassStatus {
 impl Facts for NodeClass {
     type Wire = Wire<NodeClassSpec, NodeClassStatus>;
 
-    fn cut(Wire { metadata, spec, status }: Self::Wire) -> (Meta, Option<Self>) {
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
         let is_windows = spec.ami_family.starts_with("Windows")
-            || spec.ami_selector_terms.iter().any(|term| term.alias.starts_with("windows"));
-        (metadata.meta(), Some(Self { subnets: status.subnets, is_windows }))
+            || spec
+                .ami_selector_terms
+                .iter()
+                .any(|term| term.alias.starts_with("windows"));
+        (
+            metadata.meta(),
+            Some(Self {
+                subnets: status.subnets,
+                is_windows,
+            }),
+        )
     }
 }

@@ -62,7 +62,8 @@ pub struct Pool {
     pub stalled: Option<&'static str>,
     /// Set on a static pool, which launches nothing for a pod.
     pub replicas: Option<i64>,
-    /// What the pool's own status says. It needs no cache, so it covers the moment before a watch event.
+    /// What the pool's own status says. It needs no cache, so it covers the moment before a watch
+    /// event.
     pub reports_nodes: bool,
 }
 
@@ -72,13 +73,19 @@ impl Pool {
     }
 
     pub fn allows_replacement(&self) -> bool {
-        self.annotation(names::ALLOW_NODE_REPLACEMENT).is_some_and(|value| value == "true")
+        self.annotation(names::ALLOW_NODE_REPLACEMENT)
+            .is_some_and(|value| value == "true")
     }
 
     /// The startup taints that the marker names and the pool has.
     pub fn injected(&self) -> impl Iterator<Item = &Taint> {
-        let marker = self.annotation(names::INJECTED_TAINTS).map_or("", Str::as_str);
-        self.template.startup_taints().iter().filter(move |taint| taint.is_listed_in(marker))
+        let marker = self
+            .annotation(names::INJECTED_TAINTS)
+            .map_or("", Str::as_str);
+        self.template
+            .startup_taints()
+            .iter()
+            .filter(move |taint| taint.is_listed_in(marker))
     }
 }
 
@@ -125,7 +132,9 @@ impl PoolSpec {
         match kind {
             PoolKind::NodePool => self.template,
             PoolKind::Provisioner => Template {
-                metadata: TemplateMeta { labels: self.labels },
+                metadata: TemplateMeta {
+                    labels: self.labels,
+                },
                 spec: Some(WireLaunchSpec {
                     requirements: self.requirements,
                     taints: self.taints,
@@ -158,7 +167,9 @@ type PoolStatus = Amounts;
 
 impl Amounts {
     fn cpu_and_nodes(&self) -> [Option<Quantity>; 2] {
-        self.resources.as_ref().map_or([self.cpu, self.nodes], |inner| inner.cpu_and_nodes())
+        self.resources
+            .as_ref()
+            .map_or([self.cpu, self.nodes], |inner| inner.cpu_and_nodes())
     }
 
     fn any(&self, test: fn(Quantity) -> bool) -> bool {
@@ -169,11 +180,26 @@ impl Amounts {
 impl Facts for Pool {
     type Wire = WirePool;
 
-    fn cut(WirePool { api_version, kind, metadata, spec, status }: WirePool) -> (Meta, Option<Self>) {
-        let limited_to_zero = spec.as_ref().is_some_and(|spec| spec.limits.any(Quantity::is_zero));
-        let limits = spec.as_ref().map(|spec| spec.limits.cpu_and_nodes()).unwrap_or_default();
-        let is_full =
-            limits.iter().zip(status.cpu_and_nodes()).any(|(limit, used)| limit.is_some() && used >= *limit);
+    fn from_wire(
+        WirePool {
+            api_version,
+            kind,
+            metadata,
+            spec,
+            status,
+        }: WirePool,
+    ) -> (Meta, Option<Self>) {
+        let limited_to_zero = spec
+            .as_ref()
+            .is_some_and(|spec| spec.limits.any(Quantity::is_zero));
+        let limits = spec
+            .as_ref()
+            .map(|spec| spec.limits.cpu_and_nodes())
+            .unwrap_or_default();
+        let is_full = limits
+            .iter()
+            .zip(status.cpu_and_nodes())
+            .any(|(limit, used)| limit.is_some() && used >= *limit);
         let is_unready = status
             .conditions
             .iter()
@@ -182,13 +208,16 @@ impl Facts for Pool {
             .then_some("the pool is not Ready")
             .or(is_full.then_some("the pool has used up its limits"));
         let replicas = spec.as_ref().and_then(|spec| spec.replicas);
-        let template = spec.map(|spec| spec.into_template(kind)).unwrap_or_default();
+        let template = spec
+            .map(|spec| spec.into_template(kind))
+            .unwrap_or_default();
         let has_template = template.spec.is_some();
         let launch = template.spec.unwrap_or_default();
         // Without a whole reference it is a patch of some pool, as in a Kustomize overlay.
-        let is_fragment = kind == PoolKind::NodePool && !launch.node_class_ref.is_whole(&api_version);
+        let is_fragment =
+            kind == PoolKind::NodePool && !launch.node_class_ref.is_whole(&api_version);
         let mut template = launch.with_labels(template.metadata.labels);
-        template.is_aws &= !is_fragment;
+        template.driver.take_if(|_| is_fragment);
         let pool = Self {
             kind,
             labels: metadata.labels.clone(),

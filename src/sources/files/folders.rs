@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::Fault;
+use crate::manifest::Fault;
 
-/// Replaces each folder by the YAML and JSON files under it, in order. Hidden entries are passed over.
+/// Replaces each folder by the YAML and JSON files under it, in order. Hidden entries are passed
+/// over.
 pub fn expand(paths: &[PathBuf], errors: &mut Vec<String>) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for path in paths {
@@ -16,7 +17,8 @@ pub fn expand(paths: &[PathBuf], errors: &mut Vec<String>) -> Vec<PathBuf> {
             files.push(path.clone());
         }
         if files.len() == before {
-            errors.push(Fault::new(0, "the folder holds no .yaml, .yml or .json file").within(path));
+            errors
+                .push(Fault::new(0, "the folder holds no .yaml, .yml or .json file").within(path));
         }
     }
     let mut seen = HashSet::new();
@@ -25,7 +27,12 @@ pub fn expand(paths: &[PathBuf], errors: &mut Vec<String>) -> Vec<PathBuf> {
 }
 
 /// Links are followed, and `entered` keeps them from leading in a circle.
-fn walk(folder: &Path, entered: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>, errors: &mut Vec<String>) {
+fn walk(
+    folder: &Path,
+    entered: &mut HashSet<PathBuf>,
+    files: &mut Vec<PathBuf>,
+    errors: &mut Vec<String>,
+) {
     if !entered.insert(real_path(folder)) {
         return;
     }
@@ -34,7 +41,10 @@ fn walk(folder: &Path, entered: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>,
         Err(error) => return errors.push(Fault::from(error).within(folder)),
     };
     entries.sort_by_key(std::fs::DirEntry::file_name);
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+    for entry in entries
+        .iter()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
         let path = entry.path();
         match path.metadata() {
             Ok(target) if target.is_dir() => walk(&path, entered, files, errors),
@@ -50,6 +60,9 @@ fn real_path(path: &Path) -> PathBuf {
 }
 
 fn is_manifest(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|own| ["yaml", "yml", "json"].iter().any(|known| own.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|own| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| own.eq_ignore_ascii_case(known))
+    })
 }

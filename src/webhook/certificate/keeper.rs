@@ -1,4 +1,5 @@
-//! Keeps the Secret, the webhook configurations' `caBundle` and the served certificate in agreement.
+//! Keeps the Secret, the webhook configurations' `caBundle` and the served certificate in
+//! agreement.
 //!
 //! Every replica does this, leader or not: each write has a precondition, so they converge.
 
@@ -20,17 +21,18 @@ use prometheus_client::registry::{Registry, Unit};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
-use super::Served;
+use super::ServingCertificate;
 use super::material::{Leaf, Material};
 use crate::api::names;
 use crate::sources::Backoff;
 use crate::sources::cluster::call;
 
-/// How long every API server gets to see a new `caBundle` before the certificate that needs it is served.
+/// How long every API server gets to see a new `caBundle` before the certificate that needs it is
+/// served.
 const SETTLE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mode {
+pub enum CertificateMode {
     /// Issue and renew the certificate, and set caBundle
     SelfManaged,
     /// Read the Secret; cert-manager writes it and sets caBundle
@@ -39,8 +41,8 @@ pub enum Mode {
     Secret,
 }
 
-pub struct Settings {
-    pub mode: Mode,
+pub struct CertificateSettings {
+    pub mode: CertificateMode,
     pub namespace: String,
     /// Of the Service and of both webhook configurations.
     pub name: String,
@@ -49,17 +51,22 @@ pub struct Settings {
 }
 
 pub struct Keeper {
-    settings: Settings,
+    settings: CertificateSettings,
     secrets: Api<Secret>,
     configurations: [Api<DynamicObject>; 2],
-    served: Arc<Served>,
+    served: Arc<ServingCertificate>,
     expiry: Gauge,
     /// A new certificate, and since when it is trusted.
     waiting: Option<(Vec<u8>, Instant)>,
 }
 
 impl Keeper {
-    pub fn new(client: &Client, settings: Settings, served: Arc<Served>, registry: &mut Registry) -> Self {
+    pub fn new(
+        client: &Client,
+        settings: CertificateSettings,
+        served: Arc<ServingCertificate>,
+        registry: &mut Registry,
+    ) -> Self {
         let expiry = Gauge::default();
         registry.register_with_unit(
             "certificate_expiry_timestamp",
@@ -83,16 +90,23 @@ impl Keeper {
 
     /// Runs until dropped. The watches only say when to look; each step reads afresh.
     pub async fn run(mut self) {
-        let named =
-            |name: &str| watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(60);
-        let secret =
-            watcher(self.secrets.clone(), named(&self.settings.secret)).default_backoff().map(drop).boxed();
-        let configurations = self
-            .configurations
-            .clone()
-            .map(|api| watcher(api, named(&self.settings.name)).default_backoff().map(drop).boxed());
-        let mut changes =
-            futures::stream::select_all(configurations.into_iter().chain([secret])).ready_chunks(16);
+        let named = |name: &str| {
+            watcher::Config::default()
+                .fields(&format!("metadata.name={name}"))
+                .timeout(60)
+        };
+        let secret = watcher(self.secrets.clone(), named(&self.settings.secret))
+            .default_backoff()
+            .map(drop)
+            .boxed();
+        let configurations = self.configurations.clone().map(|api| {
+            watcher(api, named(&self.settings.name))
+                .default_backoff()
+                .map(drop)
+                .boxed()
+        });
+        let mut changes = futures::stream::select_all(configurations.into_iter().chain([secret]))
+            .ready_chunks(16);
         let mut backoff = Backoff::up_to(Duration::from_secs(5));
         loop {
             let delay = match self.step().await {
@@ -114,17 +128,23 @@ impl Keeper {
 
     /// Returns how long to wait if nothing changes.
     async fn step(&mut self) -> anyhow::Result<Duration> {
-        // Configurations first: their resource versions then refuse a bundle from a Secret that has since changed.
+        // Configurations first: their resource versions then refuse a bundle from a Secret that has
+        // since changed.
         let mut configurations = Vec::new();
-        for api in self.configurations.iter().filter(|_| self.settings.mode != Mode::CertManager) {
+        for api in self
+            .configurations
+            .iter()
+            .filter(|_| self.settings.mode != CertificateMode::CertManager)
+        {
             let found = call(api.get_opt(&self.settings.name))
                 .await
                 .context("cannot read the webhook configuration")?;
             configurations.extend(found.map(|found| (api, found)));
         }
         let name = &self.settings.secret;
-        let secret =
-            call(self.secrets.get_opt(name)).await.with_context(|| format!("cannot read Secret {name}"))?;
+        let secret = call(self.secrets.get_opt(name))
+            .await
+            .with_context(|| format!("cannot read Secret {name}"))?;
         let entry = |key: &str| {
             secret
                 .as_ref()
@@ -132,22 +152,35 @@ impl Keeper {
                 .map(|bytes| bytes.0.clone())
                 .unwrap_or_default()
         };
-        let material = Material { chain: entry("tls.crt"), key: entry("tls.key"), bundle: entry("ca.crt") };
+        let material = Material {
+            chain: entry("tls.crt"),
+            key: entry("tls.key"),
+            bundle: entry("ca.crt"),
+        };
 
-        if self.settings.mode == Mode::SelfManaged {
-            let trusted: Vec<u8> =
-                configurations.iter().flat_map(|(_, found)| bundles(found)).flatten().collect();
+        if self.settings.mode == CertificateMode::SelfManaged {
+            let trusted: Vec<u8> = configurations
+                .iter()
+                .flat_map(|(_, found)| bundles(found))
+                .flatten()
+                .collect();
             let host = format!("{}.{}.svc", self.settings.name, self.settings.namespace);
-            if let Some(next) =
-                material.next(&host, &trusted, self.settings.lifetime, OffsetDateTime::now_utc())?
-            {
+            if let Some(next) = material.next(
+                &host,
+                &trusted,
+                self.settings.lifetime,
+                OffsetDateTime::now_utc(),
+            )? {
                 self.store(secret.as_ref(), next).await?;
                 return Ok(Duration::from_millis(50));
             }
         }
         anyhow::ensure!(secret.is_some(), "Secret {name} does not exist");
         let leaf = material.leaf().with_context(|| format!("Secret {name}"))?;
-        for (api, found) in configurations.iter().filter(|_| !material.bundle.is_empty()) {
+        for (api, found) in configurations
+            .iter()
+            .filter(|_| !material.bundle.is_empty())
+        {
             publish(api, found, &material.bundle).await?;
         }
         Ok(self
@@ -157,16 +190,21 @@ impl Keeper {
 
     async fn store(&self, old: Option<&Secret>, next: Material) -> anyhow::Result<()> {
         let name = &self.settings.secret;
-        let data = json!({"tls.crt": ByteString(next.chain), "tls.key": ByteString(next.key), "ca.crt": ByteString(next.bundle)});
+        let data = json!({
+            "tls.crt": ByteString(next.chain),
+            "tls.key": ByteString(next.key),
+            "ca.crt": ByteString(next.bundle),
+        });
         let (manager, patch) = match old {
             Some(old) => (
                 names::MANAGER.to_owned(),
-                Patch::Merge(
-                    json!({"metadata": {"resourceVersion": old.metadata.resource_version}, "data": data}),
-                ),
+                Patch::Merge(json!({
+                    "metadata": {"resourceVersion": old.metadata.resource_version},
+                    "data": data,
+                })),
             ),
-            // Unlike a POST, an apply lets RBAC restrict creation to one name. Under a manager of its own, the
-            // slower of two replicas gets a conflict and does not overwrite the first.
+            // Unlike a POST, an apply lets RBAC restrict creation to one name. Under a manager of
+            // its own, the slower of two replicas gets a conflict and does not overwrite the first.
             None => (
                 format!("{}-{:08x}", names::MANAGER, fastrand::u32(..)),
                 Patch::Apply(json!({
@@ -175,7 +213,12 @@ impl Keeper {
                 })),
             ),
         };
-        match call(self.secrets.patch(name, &PatchParams::apply(&manager), &patch)).await {
+        match call(
+            self.secrets
+                .patch(name, &PatchParams::apply(&manager), &patch),
+        )
+        .await
+        {
             Ok(_) => tracing::info!(secret = name, "stored the certificate"),
             Err(error) if error.is(409) => {}
             Err(error) => return Err(error).with_context(|| format!("cannot write Secret {name}")),
@@ -186,7 +229,10 @@ impl Keeper {
     /// Serves the leaf, or returns how long it must still wait.
     fn serve(&mut self, leaf: Leaf, chain: Vec<u8>) -> Option<Duration> {
         let current = self.served.get();
-        if current.as_ref().is_some_and(|current| current.cert == leaf.key.cert) {
+        if current
+            .as_ref()
+            .is_some_and(|current| current.cert == leaf.key.cert)
+        {
             return None;
         }
         let since = self
@@ -194,8 +240,9 @@ impl Keeper {
             .take()
             .filter(|(waiting, _)| *waiting == chain)
             .map_or_else(Instant::now, |(_, since)| since);
-        // Another's Secret names only its new CA, so the old certificate is of no use once that is published.
-        let has_overlap = self.settings.mode == Mode::SelfManaged
+        // Another's Secret names only its new CA, so the old certificate is of no use once that is
+        // published.
+        let has_overlap = self.settings.mode == CertificateMode::SelfManaged
             && self.expiry.get() > OffsetDateTime::now_utc().unix_timestamp();
         if let Some(left) = SETTLE.checked_sub(since.elapsed()).filter(|_| has_overlap) {
             self.waiting = Some((chain, since));
@@ -215,7 +262,11 @@ fn bundles(configuration: &DynamicObject) -> impl Iterator<Item = Vec<u8>> {
             .unwrap_or_default()
             .0
     };
-    configuration.data["webhooks"].as_array().into_iter().flatten().map(bundle)
+    configuration.data["webhooks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(bundle)
 }
 
 /// A JSON patch, so that the chart never owns the field and an upgrade leaves it alone.
@@ -224,13 +275,25 @@ async fn publish(
     configuration: &DynamicObject,
     bundle: &[u8],
 ) -> anyhow::Result<()> {
-    let stale = bundles(configuration).enumerate().filter(|(_, own)| own != bundle);
-    let set = |(index, _)| json!({"op": "add", "path": format!("/webhooks/{index}/clientConfig/caBundle"), "value": ByteString(bundle.to_vec())});
+    let stale = bundles(configuration)
+        .enumerate()
+        .filter(|(_, own)| own != bundle);
+    let set = |(index, _)| {
+        json!({
+            "op": "add",
+            "path": format!("/webhooks/{index}/clientConfig/caBundle"),
+            "value": ByteString(bundle.to_vec()),
+        })
+    };
     let mut operations: Vec<_> = stale.map(set).collect();
     if operations.is_empty() {
         return Ok(());
     }
-    operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": configuration.metadata.resource_version}));
+    operations.push(json!({
+        "op": "replace",
+        "path": "/metadata/resourceVersion",
+        "value": configuration.metadata.resource_version,
+    }));
     let patch = Patch::<()>::Json(serde_json::from_value(operations.into())?);
     let name = configuration.metadata.name.as_deref().unwrap_or_default();
     call(api.patch(name, &PatchParams::apply(names::MANAGER), &patch))

@@ -8,11 +8,12 @@ use std::sync::{Arc, PoisonError, RwLock};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-pub use keeper::{Keeper, Mode, Settings};
+pub use keeper::{CertificateMode, CertificateSettings, Keeper};
 
 #[expect(
     deprecated,
-    reason = "ring has no post-quantum key exchange, but it builds without CMake, and kube and AWS share it"
+    reason = "ring has no post-quantum key exchange, but it builds without CMake, and kube and \
+              AWS share it"
 )]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
@@ -20,11 +21,14 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 
 /// The certificate that new connections get.
 #[derive(Debug, Default)]
-pub struct Served(RwLock<Option<Arc<CertifiedKey>>>);
+pub struct ServingCertificate(RwLock<Option<Arc<CertifiedKey>>>);
 
-impl Served {
+impl ServingCertificate {
     pub fn get(&self) -> Option<Arc<CertifiedKey>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     fn set(&self, key: Arc<CertifiedKey>) {
@@ -32,7 +36,7 @@ impl Served {
     }
 }
 
-impl ResolvesServerCert for Served {
+impl ResolvesServerCert for ServingCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.get()
     }

@@ -16,8 +16,13 @@ pub enum Client {
 }
 
 /// Those whose objects are mutated.
-pub const CLIENTS: [Client; 5] =
-    [Client::Kubectl, Client::ServerSide, Client::Replace, Client::Helm, Client::HelmLegacy];
+pub const CLIENTS: [Client; 5] = [
+    Client::Kubectl,
+    Client::ServerSide,
+    Client::Replace,
+    Client::Helm,
+    Client::HelmLegacy,
+];
 
 impl Client {
     pub fn name(self) -> String {
@@ -33,16 +38,22 @@ impl Client {
         match self {
             Self::Kubectl => cluster.sh("kubectl apply -f -", &yaml),
             Self::ServerSide => cluster.sh("kubectl apply --server-side -f -", &yaml),
-            Self::Terraform => {
-                cluster.sh("kubectl apply --server-side --field-manager Terraform -f -", &yaml)
+            Self::Terraform => cluster.sh(
+                "kubectl apply --server-side --field-manager Terraform -f -",
+                &yaml,
+            ),
+            Self::Replace if cluster.get(&manifests[0]).is_null() => {
+                cluster.sh("kubectl create -f -", &yaml)
             }
-            Self::Replace if cluster.get(&manifests[0]).is_null() => cluster.sh("kubectl create -f -", &yaml),
             Self::Replace => cluster.sh("kubectl replace -f -", &yaml),
             Self::Helm | Self::HelmLegacy => {
                 let chart = cluster.path(&self.name());
                 std::fs::create_dir_all(chart.join("templates")).unwrap();
-                std::fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: user, version: 1.0.0}")
-                    .unwrap();
+                std::fs::write(
+                    chart.join("Chart.yaml"),
+                    "{apiVersion: v2, name: user, version: 1.0.0}",
+                )
+                .unwrap();
                 std::fs::write(chart.join("templates/all.yaml"), yaml).unwrap();
                 let server_side = matches!(self, Self::Helm);
                 cluster.sh(
@@ -57,10 +68,12 @@ impl Client {
         }
     }
 
-    /// Applies manifests that were applied before, and asserts that nothing changes and no change is announced.
+    /// Applies manifests that were applied before, and asserts that nothing changes and no change
+    /// is announced.
     #[track_caller]
     pub fn apply_again(self, cluster: &Cluster, manifests: &[Value]) {
-        // `kubectl replace` and Helm may rewrite their own entry in managedFields, which takes a new version.
+        // `kubectl replace` and Helm may rewrite their own entry in managedFields, which takes a
+        // new version.
         let bookkeeping = match self {
             Self::Kubectl | Self::ServerSide | Self::Terraform => json!({}),
             _ => json!({"metadata": {"managedFields": null, "resourceVersion": null}}),

@@ -3,20 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use kube::api::{ApiResource, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::*;
 
 /// Records each write by a ServiceAccount, which only the operator has.
-const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [\
-    {level: Metadata, userGroups: ['system:serviceaccounts'], verbs: [create, update, patch, delete, deletecollection]}]";
+const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: \
+                            [RequestReceived]\nrules: [{level: Metadata, userGroups: \
+                            ['system:serviceaccounts'], verbs: [create, update, patch, delete, \
+                            deletecollection]}]";
 
 pub struct Cluster {
     parts: Vec<Process>,
     flags: Vec<String>,
-    client: kube::Client,
-    runtime: tokio::runtime::Runtime,
+    pub(super) client: kube::Client,
+    pub(super) runtime: tokio::runtime::Runtime,
     /// The first three numbers of the cluster's loopback addresses.
     pub net: String,
     dir: tempfile::TempDir,
@@ -24,7 +25,10 @@ pub struct Cluster {
 
 fn start_part(dir: &Path, part: &str, flags: &[String]) -> Process {
     Process::start(
-        tool(root().join("scripts/control-plane")).arg(dir).arg(part).args(flags),
+        tool(root().join("scripts/control-plane"))
+            .arg(dir)
+            .arg(part)
+            .args(flags),
         dir.join(format!("{part}.log")),
     )
 }
@@ -35,12 +39,26 @@ impl Cluster {
     }
 
     pub fn start_with(flags: &[&str]) -> Self {
-        ["etcd", "kube-apiserver", "kubectl", "helm", "openssl"].into_iter().for_each(require);
-        let dir = tempfile::Builder::new().prefix("volumeguard-test.").tempdir().unwrap();
+        ["etcd", "kube-apiserver", "kubectl", "helm", "openssl"]
+            .into_iter()
+            .for_each(require);
+        let dir = tempfile::Builder::new()
+            .prefix("volumeguard-test.")
+            .tempdir()
+            .unwrap();
         let path = dir.path();
         let net = wait("free addresses", || {
-            run(tool(root().join("scripts/control-plane")).arg(path).arg("init"), "").ok();
-            let net = std::fs::read_to_string(path.join("net")).unwrap().trim().to_owned();
+            run(
+                tool(root().join("scripts/control-plane"))
+                    .arg(path)
+                    .arg("init"),
+                "",
+            )
+            .ok();
+            let net = std::fs::read_to_string(path.join("net"))
+                .unwrap()
+                .trim()
+                .to_owned();
             std::net::TcpListener::bind(format!("{net}.254:2379")).map(|_| net)
         });
         std::fs::write(path.join("audit.yaml"), AUDIT_POLICY).unwrap();
@@ -49,12 +67,20 @@ impl Cluster {
             format!("--audit-log-path={}/audit.log", path.display()),
         ];
         let flags: Vec<_> = flags.iter().map(ToString::to_string).chain(audit).collect();
-        let parts = vec![start_part(path, "etcd", &[]), start_part(path, "apiserver", &flags)];
+        let parts = vec![
+            start_part(path, "etcd", &[]),
+            start_part(path, "apiserver", &flags),
+        ];
         // It writes its key after its certificate.
-        until("the API server's certificate", || path.join("apiserver.key").exists());
+        until("the API server's certificate", || {
+            path.join("apiserver.key").exists()
+        });
 
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let client = runtime.block_on(async {
             let file = Kubeconfig::read_from(path.join("kubeconfig")).unwrap();
             kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
@@ -63,7 +89,14 @@ impl Cluster {
                 .try_into()
                 .unwrap()
         });
-        let cluster = Self { parts, flags, client, runtime, net, dir };
+        let cluster = Self {
+            parts,
+            flags,
+            client,
+            runtime,
+            net,
+            dir,
+        };
         cluster.wait_until_ready();
         cluster
     }
@@ -74,16 +107,23 @@ impl Cluster {
         for name in crds {
             cluster.install_crds(&root().join(format!("tests/crds/{name}.yaml")));
         }
-        cluster.chart("install", &json!({"policy": {"spec": policy}})).ok();
+        cluster
+            .chart("install", &json!({"policy": {"spec": policy}}))
+            .ok();
         cluster
     }
 
     fn wait_until_ready(&self) {
-        wait("the API server", || self.request("GET", "/readyz", &Value::Null));
-        wait("the default namespace", || self.request("GET", "/api/v1/namespaces/default", &Value::Null));
+        wait("the API server", || {
+            self.request("GET", "/readyz", &Value::Null)
+        });
+        wait("the default namespace", || {
+            self.request("GET", "/api/v1/namespaces/default", &Value::Null)
+        });
     }
 
-    /// Kills etcd and the API server, and starts them again on the same data once `meanwhile` returns.
+    /// Kills etcd and the API server, and starts them again on the same data once `meanwhile`
+    /// returns.
     pub fn restart(&mut self, meanwhile: impl FnOnce()) {
         self.parts.clear();
         meanwhile();
@@ -96,7 +136,9 @@ impl Cluster {
 
     /// `scheduler` or `controllers`.
     pub fn start_part(&self, part: &str) -> Process {
-        ["kube-scheduler", "kube-controller-manager"].into_iter().for_each(require);
+        ["kube-scheduler", "kube-controller-manager"]
+            .into_iter()
+            .for_each(require);
         start_part(self.dir.path(), part, &[])
     }
 
@@ -112,9 +154,13 @@ impl Cluster {
     pub fn tool(&self, program: &str) -> Command {
         let mut command = tool(program);
         command.env("KUBECONFIG", self.path("kubeconfig"));
-        for name in
-            ["KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "XDG_STATE_HOME"]
-        {
+        for name in [
+            "KUBECACHEDIR",
+            "HELM_CACHE_HOME",
+            "HELM_CONFIG_HOME",
+            "HELM_DATA_HOME",
+            "XDG_STATE_HOME",
+        ] {
             command.env(name, self.path("home"));
         }
         command
@@ -122,154 +168,52 @@ impl Cluster {
 
     /// Runs a line of shell, in which `volumeguard` is the binary under test.
     pub fn sh(&self, line: &str, input: &str) -> Ran {
-        let path =
-            format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
-        run(self.tool("bash").env("PATH", path).args(["-o", "pipefail", "-c", line]), input)
+        let path = format!(
+            "{}:{}",
+            Path::new(BINARY).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        run(
+            self.tool("bash")
+                .env("PATH", path)
+                .args(["-o", "pipefail", "-c", line]),
+            input,
+        )
     }
 
     /// `helm install` or `helm upgrade` of the chart.
     pub fn chart(&self, verb: &str, values: &Value) -> Ran {
         self.sh(
-            &format!("helm {verb} volumeguard charts/volumeguard -n volumeguard --create-namespace -f -"),
+            &format!(
+                "helm {verb} volumeguard charts/volumeguard -n volumeguard --create-namespace -f -"
+            ),
             &values.to_string(),
         )
     }
 
     pub fn install_crds(&self, path: &Path) {
-        self.sh(&format!("kubectl apply --server-side -f '{}'", path.display()), "").ok();
+        self.sh(
+            &format!("kubectl apply --server-side -f '{}'", path.display()),
+            "",
+        )
+        .ok();
         for crd in self.list("apiextensions.k8s.io/v1", "CustomResourceDefinition") {
             let spec = &crd["spec"];
-            let group = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+            let group = format!(
+                "/apis/{}/{}",
+                text(&spec["group"]),
+                text(&spec["versions"][0]["name"])
+            );
             let is_served = |served: &Value| {
-                items(&served["resources"]).iter().any(|resource| resource["name"] == spec["names"]["plural"])
+                items(&served["resources"])
+                    .iter()
+                    .any(|resource| resource["name"] == spec["names"]["plural"])
             };
             until("the CRD", || {
-                self.request("GET", &group, &Value::Null).is_ok_and(|served| is_served(&served))
+                self.request("GET", &group, &Value::Null)
+                    .is_ok_and(|served| is_served(&served))
             });
         }
-    }
-
-    /// `method` may also be `MERGE` or `APPLY`, for those kinds of PATCH.
-    pub fn request(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
-        let (method, content_type) = match method {
-            "MERGE" => ("PATCH", "application/merge-patch+json"),
-            "APPLY" => ("PATCH", "application/apply-patch+yaml"),
-            _ => (method, "application/json"),
-        };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = axum::http::Request::builder()
-            .method(method)
-            .uri(path)
-            .header("content-type", content_type)
-            .body(body);
-        let answer = self
-            .runtime
-            .block_on(self.client.request_text(request.unwrap()))
-            .map_err(|error| error.to_string())?;
-        Ok(serde_json::from_str(&answer).unwrap_or(Value::String(answer)))
-    }
-
-    pub fn collection(object: &Value) -> String {
-        let api_version = text(&object["apiVersion"]);
-        let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", text(&object["kind"]))).plural;
-        let namespace = object["metadata"]["namespace"]
-            .as_str()
-            .map(|name| format!("/namespaces/{name}"))
-            .unwrap_or_default();
-        format!(
-            "/{}/{api_version}{namespace}/{plural}",
-            if api_version.contains('/') { "apis" } else { "api" }
-        )
-    }
-
-    pub fn url(object: &Value) -> String {
-        format!("{}/{}", Self::collection(object), text(&object["metadata"]["name"]))
-    }
-
-    /// Creates or updates an object, and then its status. Returns what is stored.
-    #[track_caller]
-    pub fn put(&self, object: &Value) -> Value {
-        let mut manifest =
-            object.clone().with(json!({"status": null, "metadata": {"creationTimestamp": null}}));
-        if object["kind"] == "Pod" {
-            // No kubelet confirms a deletion.
-            manifest["spec"]["terminationGracePeriodSeconds"] = 0.into();
-        }
-        let url = Self::url(object);
-        let stored =
-            self.request("APPLY", &format!("{url}?fieldManager=test&force=true"), &manifest).unwrap();
-        let status = json!({"status": object["status"]});
-        if status["status"].is_null() || stored.clone().with(status.clone()) == stored {
-            return stored;
-        }
-        self.request("MERGE", &format!("{url}/status"), &status).unwrap()
-    }
-
-    #[track_caller]
-    pub fn put_all(&self, objects: &[Value]) {
-        for object in objects {
-            self.put(object);
-        }
-    }
-
-    pub fn try_patch(&self, object: &Value, patch: &Value) -> Result<Value, String> {
-        self.request("MERGE", &Self::url(object), patch)
-    }
-
-    #[track_caller]
-    pub fn patch(&self, object: &Value, patch: &Value) -> Value {
-        self.try_patch(object, patch).unwrap()
-    }
-
-    /// The stored form of an object, or null.
-    pub fn get(&self, object: &Value) -> Value {
-        self.request("GET", &Self::url(object), &Value::Null).unwrap_or_default()
-    }
-
-    #[track_caller]
-    pub fn list(&self, api_version: &str, kind: &str) -> Vec<Value> {
-        items(&self.request("GET", &Self::collection(&object(api_version, kind, "")), &Value::Null).unwrap()["items"]).to_vec()
-    }
-
-    #[track_caller]
-    pub fn delete(&self, object: &Value) {
-        self.request("DELETE", &Self::url(object), &Value::Null).unwrap();
-    }
-
-    pub fn zones(&self, class_name: &str) -> Vec<String> {
-        zones_of(&self.get(&class(class_name)))
-    }
-
-    pub fn status(&self) -> Value {
-        self.get(&policy(json!({})))["status"].clone()
-    }
-
-    pub fn violations(&self, rule: &str) -> Vec<Value> {
-        items(&self.status()["violations"])
-            .iter()
-            .filter(|violation| violation["rule"] == rule)
-            .cloned()
-            .collect()
-    }
-
-    /// Changes the policy's spec, and waits until the operator has seen that.
-    #[track_caller]
-    pub fn change_policy(&self, patch: &Value) {
-        let generation =
-            self.patch(&policy(json!({})), &json!({"spec": patch}))["metadata"]["generation"].clone();
-        becomes(&generation, || self.status()["observedGeneration"].clone());
-    }
-
-    /// Waits for a condition's status and for words in its message, and returns the message.
-    #[track_caller]
-    pub fn condition(&self, name: &str, status: &str, words: &str) -> String {
-        wait(&format!("{name}={status} with {words:?}"), || {
-            let conditions = self.status()["conditions"].clone();
-            let found = items(&conditions)
-                .iter()
-                .find(|c| c["type"] == name && c["status"] == status && text(&c["message"]).contains(words));
-            found.map(|condition| text(&condition["message"]).to_owned()).ok_or(conditions.to_string())
-        })
     }
 
     /// The operator's writes so far, as audit events.
@@ -284,12 +228,16 @@ impl Cluster {
     /// A kubeconfig with a fresh token of a ServiceAccount in the chart's namespace.
     pub fn kubeconfig_of(&self, account: &str) -> PathBuf {
         let url = format!("/api/v1/namespaces/volumeguard/serviceaccounts/{account}/token");
-        let token = self.request("POST", &url, &json!({"spec": {"expirationSeconds": 86400}})).unwrap()["status"]["token"].clone();
+        let token = self
+            .request("POST", &url, &json!({"spec": {"expirationSeconds": 86400}}))
+            .unwrap()["status"]["token"]
+            .clone();
         self.kubeconfig_with(|config| config["users"][0]["user"]["token"] = token)
     }
 
     pub fn kubeconfig_with(&self, edit: impl FnOnce(&mut Value)) -> PathBuf {
-        let mut config = documents(&std::fs::read_to_string(self.path("kubeconfig")).unwrap()).remove(0);
+        let mut config =
+            documents(&std::fs::read_to_string(self.path("kubeconfig")).unwrap()).remove(0);
         edit(&mut config);
         let path = self.path(&format!("kubeconfig-{}", fastrand::u64(..)));
         std::fs::write(&path, config.to_string()).unwrap();
@@ -308,13 +256,16 @@ impl Cluster {
                 "--kubeconfig",
             ])
             .arg(kubeconfig);
-        let (process, address) =
-            (Process::start(&mut command, self.path("kubectl-proxy.log")), self.address(250, 8001));
+        let (process, address) = (
+            Process::start(&mut command, self.path("kubectl-proxy.log")),
+            self.address(250, 8001),
+        );
         wait("kubectl proxy", || http(&address, "GET /version", &[], ""));
         (process, address)
     }
 
-    /// A kubeconfig that leads through a proxy of ours, which `decide` steers, with the rights of another.
+    /// A kubeconfig that leads through a proxy of ours, which `decide` steers, with the rights of
+    /// another.
     pub fn intercepted(
         &self,
         kubeconfig: &Path,
@@ -323,25 +274,35 @@ impl Cluster {
         let (kubectl, upstream) = self.plain_http(kubeconfig);
         let proxy = intercept(&upstream, decide);
         let server = json!({"server": format!("http://{}", proxy.address)});
-        (self.kubeconfig_with(|config| config["clusters"][0]["cluster"] = server), (kubectl, proxy))
+        (
+            self.kubeconfig_with(|config| config["clusters"][0]["cluster"] = server),
+            (kubectl, proxy),
+        )
     }
 
-    /// Takes a verb on a resource out of the operator's ClusterRole. Returns the patch that gives it back.
+    /// Takes a verb on a resource out of the operator's ClusterRole. Returns the patch that gives
+    /// it back.
     pub fn revoke(&self, resource: &str, verb: &str) -> Value {
         let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "volumeguard");
         let original = self.get(&role)["rules"].clone();
         let without = |list: &Value, word: &str| {
-            items(list).iter().filter(|own| *own != word).cloned().collect::<Value>()
+            items(list)
+                .iter()
+                .filter(|own| *own != word)
+                .cloned()
+                .collect::<Value>()
         };
         let mut rules = Vec::new();
         for rule in items(&original) {
             if items(&rule["resources"]).contains(&json!(resource)) {
-                rules.push(
-                    rule.clone()
-                        .with(json!({"resources": [resource], "verbs": without(&rule["verbs"], verb)})),
-                );
+                rules.push(rule.clone().with(
+                    json!({"resources": [resource], "verbs": without(&rule["verbs"], verb)}),
+                ));
             }
-            rules.push(rule.clone().with(json!({"resources": without(&rule["resources"], resource)})));
+            rules.push(
+                rule.clone()
+                    .with(json!({"resources": without(&rule["resources"], resource)})),
+            );
         }
         rules.retain(|rule| rule["resources"] != json!([]) && rule["verbs"] != json!([]));
         self.patch(&role, &json!({"rules": rules}));

@@ -21,9 +21,13 @@ pub fn connect_tls(address: &str, bundle: &[u8]) -> io::Result<Tls> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
     #[expect(deprecated, reason = "ring is the only provider in the build")]
-    let config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    let connection =
-        rustls::ClientConnection::new(Arc::new(config), "volumeguard.volumeguard.svc".try_into().unwrap());
+    let config = rustls::ClientConfig::builder()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let connection = rustls::ClientConnection::new(
+        Arc::new(config),
+        "volumeguard.volumeguard.svc".try_into().unwrap(),
+    );
     let mut tls = Tls::new(connection.unwrap(), connect(address)?);
     tls.conn.complete_io(&mut tls.sock)?;
     Ok(tls)
@@ -57,7 +61,10 @@ pub fn exchange(
     headers: &[&str],
     body: &str,
 ) -> io::Result<(u16, String)> {
-    let headers = headers.iter().flat_map(|header| [header, "\r\n"]).collect::<String>();
+    let headers = headers
+        .iter()
+        .flat_map(|header| [header, "\r\n"])
+        .collect::<String>();
     stream.write_all(
         format!(
             "{line} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n{headers}\r\n{body}",

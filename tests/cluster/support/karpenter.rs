@@ -8,7 +8,8 @@ use super::*;
 pub struct Karpenter<'a>(pub &'a str);
 
 impl Karpenter<'_> {
-    /// Runs a test on a new cluster with the chart and the stand-in CRDs, and again with each set of Karpenter's own.
+    /// Runs a test on a new cluster with the chart and the stand-in CRDs, and again with each set
+    /// of Karpenter's own.
     pub fn with_each_set_of_crds(&self, test: impl Fn(&Self, &Cluster)) {
         let stand_ins = root().join(format!("tests/crds/karpenter-{}.yaml", self.0));
         for crds in [stand_ins].into_iter().chain(self.own_crds()) {
@@ -20,11 +21,13 @@ impl Karpenter<'_> {
     }
 
     fn own_crds(&self) -> Vec<PathBuf> {
-        let Some(folder) = std::env::var_os("KARPENTER_CRDS") else { return Vec::new() };
+        let Some(folder) = std::env::var_os("KARPENTER_CRDS") else {
+            return Vec::new();
+        };
         let serves = |set: &PathBuf| {
-            let file = ["nodepools", "provisioners"]
-                .iter()
-                .find_map(|name| std::fs::read_to_string(set.join(format!("karpenter.sh_{name}.yaml"))).ok());
+            let file = ["nodepools", "provisioners"].iter().find_map(|name| {
+                std::fs::read_to_string(set.join(format!("karpenter.sh_{name}.yaml"))).ok()
+            });
             file.is_some_and(|crd| documents(&crd)[0]["spec"]["versions"][0]["name"] == self.0)
         };
         let sets: Vec<_> = Path::new(&folder)
@@ -33,7 +36,11 @@ impl Karpenter<'_> {
             .map(|entry| entry.unwrap().path())
             .filter(serves)
             .collect();
-        assert!(!sets.is_empty(), "no folder in KARPENTER_CRDS serves {}", self.0);
+        assert!(
+            !sets.is_empty(),
+            "no folder in KARPENTER_CRDS serves {}",
+            self.0
+        );
         sets
     }
 
@@ -43,21 +50,32 @@ impl Karpenter<'_> {
 
     /// A patch to the part that holds the taints.
     pub fn node_spec(&self, fields: Value) -> Value {
-        if self.is_provisioner() { spec(fields) } else { template(fields) }
+        if self.is_provisioner() {
+            spec(fields)
+        } else {
+            template(fields)
+        }
     }
 
     pub fn shared_spec(&self) -> Value {
         let requirements = json!([requirement(ZONE, "In", &[A])]);
         match self.0 {
-            "v1" => pool("")["spec"]["template"]["spec"].clone().with(json!({"requirements": requirements})),
+            "v1" => pool("")["spec"]["template"]["spec"]
+                .clone()
+                .with(json!({"requirements": requirements})),
             "v1beta1" => json!({"nodeClassRef": {"name": "default"}, "requirements": requirements}),
             _ => json!({"requirements": requirements}),
         }
     }
 
     pub fn pool(&self, name: &str) -> Value {
-        let kind = if self.is_provisioner() { "Provisioner" } else { "NodePool" };
-        object(&format!("karpenter.sh/{}", self.0), kind, name).with(self.node_spec(self.shared_spec()))
+        let kind = if self.is_provisioner() {
+            "Provisioner"
+        } else {
+            "NodePool"
+        };
+        object(&format!("karpenter.sh/{}", self.0), kind, name)
+            .with(self.node_spec(self.shared_spec()))
     }
 
     pub fn claim(&self, pool: &str) -> Value {
@@ -72,14 +90,22 @@ impl Karpenter<'_> {
     }
 
     pub fn limit(&self, cpu: u32) -> Value {
-        spec(
-            json!({"limits": if self.is_provisioner() { json!({"resources": {"cpu": cpu}}) } else { json!({"cpu": cpu}) }}),
-        )
+        let amounts = json!({"cpu": cpu});
+        let limits = if self.is_provisioner() {
+            json!({"resources": amounts})
+        } else {
+            amounts
+        };
+        spec(json!({"limits": limits}))
     }
 
     pub fn node_label(&self) -> Value {
         let labels = json!({"labels": {"team": "a"}});
-        spec(if self.is_provisioner() { labels } else { json!({"template": {"metadata": labels}}) })
+        spec(if self.is_provisioner() {
+            labels
+        } else {
+            json!({"template": {"metadata": labels}})
+        })
     }
 
     /// What Karpenter hashes, and a little more.
@@ -93,7 +119,11 @@ impl Karpenter<'_> {
 
     pub fn taints(&self, pool: &Value) -> Value {
         let template = self.template(pool);
-        let node = if self.is_provisioner() { &template } else { &template["spec"] };
+        let node = if self.is_provisioner() {
+            &template
+        } else {
+            &template["spec"]
+        };
         node["startupTaints"].clone()
     }
 
@@ -112,6 +142,12 @@ impl Karpenter<'_> {
             "metadata": {"name": null, "generateName": format!("{pool}-")},
             "spec": {"startupTaints": self.taints(&cluster.get(&self.pool(pool)))},
         }));
-        cluster.request("POST", &format!("{}{query}", Cluster::collection(&claim)), &claim).unwrap()
+        cluster
+            .request(
+                "POST",
+                &format!("{}{query}", Cluster::collection(&claim)),
+                &claim,
+            )
+            .unwrap()
     }
 }

@@ -1,6 +1,11 @@
 //! Real processes for the tests and the benchmark.
-#![allow(dead_code, unused_imports, reason = "the tests and the benchmark each use a part")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "the tests and the benchmark each use a part"
+)]
 
+mod api;
 mod clients;
 mod cluster;
 mod http;
@@ -37,13 +42,20 @@ pub fn wait<T, E: Debug>(what: &str, probe: impl FnMut() -> Result<T, E>) -> T {
 }
 
 #[track_caller]
-pub fn wait_up_to<T, E: Debug>(patience: Duration, what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
+pub fn wait_up_to<T, E: Debug>(
+    patience: Duration,
+    what: &str,
+    mut probe: impl FnMut() -> Result<T, E>,
+) -> T {
     let started = Instant::now();
     loop {
         match probe() {
             Ok(value) => return value,
             Err(last) => {
-                assert!(started.elapsed() < patience, "gave up waiting for {what}; last saw {last:#?}")
+                assert!(
+                    started.elapsed() < patience,
+                    "gave up waiting for {what}; last saw {last:#?}"
+                )
             }
         }
         std::thread::sleep(Duration::from_millis(100));
@@ -57,7 +69,11 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 
 #[track_caller]
 pub fn becomes<T: PartialEq<U> + Debug, U: Debug>(expected: &U, mut read: impl FnMut() -> T) {
-    wait(&format!("{expected:?}"), || Some(read()).filter(|value| value != expected).map_or(Ok(()), Err));
+    wait(&format!("{expected:?}"), || {
+        Some(read())
+            .filter(|value| value != expected)
+            .map_or(Ok(()), Err)
+    });
 }
 
 pub fn items(list: &Value) -> &[Value] {
@@ -70,7 +86,10 @@ pub fn text(value: &Value) -> &str {
 
 /// The objects of a YAML text.
 pub fn documents(yaml: &str) -> Vec<Value> {
-    yaml.split("\n---").map(|part| serde_saphyr::from_str(part).unwrap()).filter(Value::is_object).collect()
+    yaml.split("\n---")
+        .map(|part| serde_saphyr::from_str(part).unwrap())
+        .filter(Value::is_object)
+        .collect()
 }
 
 /// The objects of a file, by its path from the project's root.

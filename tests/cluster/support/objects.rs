@@ -1,5 +1,8 @@
 //! Objects for tests, as JSON that a real API server accepts. `with` lays a merge patch over one.
-#![allow(clippy::needless_pass_by_value, reason = "callers write their JSON in place")]
+#![allow(
+    clippy::needless_pass_by_value,
+    reason = "callers write their JSON in place"
+)]
 
 use serde_json::{Value, json};
 
@@ -104,9 +107,11 @@ pub fn startup_taints(taints: Value) -> Value {
 }
 
 pub fn pool(name: &str) -> Value {
-    let node_class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-    object("karpenter.sh/v1", "NodePool", name)
-        .with(template(json!({"nodeClassRef": node_class, "requirements": []})))
+    let node_class =
+        json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    object("karpenter.sh/v1", "NodePool", name).with(template(
+        json!({"nodeClassRef": node_class, "requirements": []}),
+    ))
 }
 
 pub fn node_claim(name: &str, pool_name: &str) -> Value {
@@ -124,11 +129,21 @@ pub fn policy_taints(taints: Value) -> Value {
 }
 
 pub fn node_class(name: &str, zones: &[&str]) -> Value {
-    let subnet =
-        |zone: &&str| json!({"id": format!("subnet-{zone}"), "zone": zone, "zoneID": format!("id-{zone}")});
+    let subnet = |zone: &&str| {
+        json!({
+            "id": format!("subnet-{zone}"),
+            "zone": zone,
+            "zoneID": format!("id-{zone}"),
+        })
+    };
     let terms = json!([{"tags": {"cluster": "test"}}]);
     object("karpenter.k8s.aws/v1", "EC2NodeClass", name).with(json!({
-        "spec": {"role": "node", "amiSelectorTerms": [{"alias": "al2023@latest"}], "subnetSelectorTerms": terms, "securityGroupSelectorTerms": terms},
+        "spec": {
+            "role": "node",
+            "amiSelectorTerms": [{"alias": "al2023@latest"}],
+            "subnetSelectorTerms": terms,
+            "securityGroupSelectorTerms": terms,
+        },
         "status": {"subnets": zones.iter().map(subnet).collect::<Value>()},
     }))
 }
@@ -138,17 +153,24 @@ pub fn machine_deployment(name: &str, zone: Option<&str>) -> Value {
         "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size": "0",
         "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size": "5",
     });
-    namespaced("cluster.x-k8s.io/v1beta1", "MachineDeployment", name).with(annotations(sizes)).with(spec(
-        json!({"clusterName": "test", "replicas": 0, "template": {"spec": {"failureDomain": zone}}}),
-    ))
+    namespaced("cluster.x-k8s.io/v1beta1", "MachineDeployment", name)
+        .with(annotations(sizes))
+        .with(spec(json!({
+            "clusterName": "test",
+            "replicas": 0,
+            "template": {"spec": {"failureDomain": zone}},
+        })))
 }
 
 pub fn node(name: &str, zone: &str) -> Value {
     let size = json!({"cpu": "16", "memory": "64Gi", "pods": "110"});
     object("v1", "Node", name)
-        .with(labels(
-            json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", ZONE: zone, EBS_ZONE: zone}),
-        ))
+        .with(labels(json!({
+            "kubernetes.io/hostname": name,
+            "kubernetes.io/os": "linux",
+            ZONE: zone,
+            EBS_ZONE: zone,
+        })))
         .with(json!({"status": {"allocatable": size, "capacity": size}}))
 }
 
@@ -158,31 +180,50 @@ pub fn in_group(name: &str) -> Value {
 
 pub fn csi_node(name: &str, limit: usize) -> Value {
     object("storage.k8s.io/v1", "CSINode", name)
-        .with(annotations(json!({"storage.alpha.kubernetes.io/migrated-plugins": IN_TREE})))
-        .with(spec(json!({"drivers": [{"name": DRIVER, "nodeID": name, "topologyKeys": [EBS_ZONE, ZONE], "allocatable": {"count": limit}}]})))
+        .with(annotations(
+            json!({"storage.alpha.kubernetes.io/migrated-plugins": IN_TREE}),
+        ))
+        .with(spec(json!({
+            "drivers": [{
+                "name": DRIVER,
+                "nodeID": name,
+                "topologyKeys": [EBS_ZONE, ZONE],
+                "allocatable": {"count": limit},
+            }],
+        })))
 }
 
 fn workload(kind: &str, name: &str, container: Value) -> Value {
     let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
-    namespaced("apps/v1", kind, name)
-        .with(spec(json!({"selector": {"matchLabels": {"app": name}}, "template": pod})))
+    namespaced("apps/v1", kind, name).with(spec(
+        json!({"selector": {"matchLabels": {"app": name}}, "template": pod}),
+    ))
 }
 
 pub fn plugin(version: &str) -> Value {
     let node_name =
         json!({"name": "CSI_NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}});
-    json!({"name": "ebs-plugin", "image": format!("registry.example/aws-ebs-csi-driver:{version}"), "env": [node_name]})
+    json!({
+        "name": "ebs-plugin",
+        "image": format!("registry.example/aws-ebs-csi-driver:{version}"),
+        "env": [node_name],
+    })
 }
 
 pub fn driver() -> Value {
-    workload("DaemonSet", "ebs-csi-node", plugin("v1.64.0")).with(template(
-        json!({"nodeSelector": {"kubernetes.io/os": "linux"}, "tolerations": [{"operator": "Exists"}]}),
-    ))
+    workload("DaemonSet", "ebs-csi-node", plugin("v1.64.0")).with(template(json!({
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "tolerations": [{"operator": "Exists"}],
+    })))
 }
 
 /// It tolerates no taint.
 pub fn daemon_set(name: &str) -> Value {
-    workload("DaemonSet", name, json!({"name": "main", "image": "registry.example/main:v1"}))
+    workload(
+        "DaemonSet",
+        name,
+        json!({"name": "main", "image": "registry.example/main:v1"}),
+    )
 }
 
 pub fn autoscaler(version: &str) -> Value {
@@ -194,36 +235,54 @@ pub fn autoscaler(version: &str) -> Value {
 }
 
 pub fn autoscaler_status(status: &str) -> Value {
-    namespaced("v1", "ConfigMap", "cluster-autoscaler-status").with(json!({"data": {"status": status}}))
+    namespaced("v1", "ConfigMap", "cluster-autoscaler-status")
+        .with(json!({"data": {"status": status}}))
 }
 
 pub fn pinned_to(key: &str, zone: &str) -> Value {
-    spec(
-        json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [requirement(key, "In", &[zone])]}]}}}),
-    )
+    spec(json!({
+        "nodeAffinity": {
+            "required": {
+                "nodeSelectorTerms": [{"matchExpressions": [requirement(key, "In", &[zone])]}],
+            },
+        },
+    }))
 }
 
 fn volume_id(name: &str) -> String {
-    name.bytes().fold("vol-0".to_owned(), |id, byte| id + &format!("{byte:x}"))
+    name.bytes()
+        .fold("vol-0".to_owned(), |id, byte| id + &format!("{byte:x}"))
 }
 
 /// The volume `pv-NAME`, bound to the claim `NAME`.
 pub fn volume(name: &str, zone: &str) -> Value {
-    object("v1", "PersistentVolume", &format!("pv-{name}")).with(pinned_to(ZONE, zone)).with(json!({
-        "spec": {
-            "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "gp3",
-            "csi": {"driver": DRIVER, "volumeHandle": volume_id(name)}, "claimRef": {"namespace": "default", "name": name},
-        },
-        "status": {"phase": "Bound"},
-    }))
+    object("v1", "PersistentVolume", &format!("pv-{name}"))
+        .with(pinned_to(ZONE, zone))
+        .with(json!({
+            "spec": {
+                "capacity": {"storage": "1Gi"},
+                "accessModes": ["ReadWriteOnce"],
+                "storageClassName": "gp3",
+                "csi": {"driver": DRIVER, "volumeHandle": volume_id(name)},
+                "claimRef": {"namespace": "default", "name": name},
+            },
+            "status": {"phase": "Bound"},
+        }))
 }
 
 pub fn in_tree_volume(name: &str, zone: &str) -> Value {
-    volume(name, zone).with(spec(json!({"csi": null, "awsElasticBlockStore": {"volumeID": format!("aws://{zone}/{}", volume_id(name))}})))
+    volume(name, zone).with(spec(json!({
+        "csi": null,
+        "awsElasticBlockStore": {"volumeID": format!("aws://{zone}/{}", volume_id(name))},
+    })))
 }
 
 pub fn claim_spec(class: &str) -> Value {
-    json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": class})
+    json!({
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+        "storageClassName": class,
+    })
 }
 
 pub fn new_claim(name: &str, class: &str) -> Value {
@@ -233,20 +292,29 @@ pub fn new_claim(name: &str, class: &str) -> Value {
 
 pub fn claim(name: &str) -> Value {
     new_claim(name, "gp3")
-        .with(annotations(json!({"pv.kubernetes.io/bind-completed": "yes"})))
+        .with(annotations(
+            json!({"pv.kubernetes.io/bind-completed": "yes"}),
+        ))
         .with(json!({"spec": {"volumeName": format!("pv-{name}")}, "status": {"phase": "Bound"}}))
 }
 
 pub fn mounts(claims: &[&str]) -> Value {
-    let mount =
-        |(index, claim)| json!({"name": format!("v{index}"), "persistentVolumeClaim": {"claimName": claim}});
+    let mount = |(index, claim)| {
+        json!({
+            "name": format!("v{index}"),
+            "persistentVolumeClaim": {"claimName": claim},
+        })
+    };
     json!({"volumes": claims.iter().enumerate().map(mount).collect::<Value>()})
 }
 
 /// A Pending pod without a node.
 pub fn pod(name: &str, claims: &[&str]) -> Value {
     namespaced("v1", "Pod", name)
-        .with(json!({"spec": {"containers": [{"name": "app", "image": "app"}]}, "status": {"phase": "Pending"}}))
+        .with(json!({
+            "spec": {"containers": [{"name": "app", "image": "app"}]},
+            "status": {"phase": "Pending"},
+        }))
         .with(spec(mounts(claims)))
 }
 
@@ -257,26 +325,62 @@ pub fn on(node: &str) -> Value {
 /// At zero. Its claims are `data-NAME-0` and so on.
 pub fn stateful_set(name: &str) -> Value {
     workload("StatefulSet", name, json!({"name": "app", "image": "app"})).with(spec(json!({
-        "replicas": 0, "serviceName": name, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim_spec("gp3")}],
+        "replicas": 0,
+        "serviceName": name,
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim_spec("gp3")}],
     })))
 }
 
 pub fn deployment(name: &str, claims: &[&str]) -> Value {
-    workload("Deployment", name, json!({"name": "app", "image": "app"})).with(template(mounts(claims)))
+    workload("Deployment", name, json!({"name": "app", "image": "app"}))
+        .with(template(mounts(claims)))
 }
 
 pub fn attachment(claim: &str, node: &str) -> Value {
-    object("storage.k8s.io/v1", "VolumeAttachment", &format!("va-{claim}"))
-        .with(spec(json!({"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": format!("pv-{claim}")}})))
+    object(
+        "storage.k8s.io/v1",
+        "VolumeAttachment",
+        &format!("va-{claim}"),
+    )
+    .with(spec(json!({
+        "attacher": DRIVER,
+        "nodeName": node,
+        "source": {"persistentVolumeName": format!("pv-{claim}")},
+    })))
 }
 
 /// The AdmissionReview of a CREATE, or with `old` of an UPDATE.
 pub fn review(object: &Value, old: Option<&Value>) -> Value {
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-        "uid": "uid", "kind": {"group": group, "version": version, "kind": object["kind"]}, "name": object["metadata"]["name"],
-        "operation": if old.is_some() { "UPDATE" } else { "CREATE" }, "userInfo": {"username": "admin"},
-        "object": object, "oldObject": old, "dryRun": false,
-    }})
+    let resource = object["kind"].as_str().unwrap_or_default().to_lowercase();
+    let request = json!({
+        "uid": "uid",
+        "kind": {"group": group, "version": version, "kind": object["kind"]},
+        "resource": {"group": group, "version": version, "resource": resource},
+        "name": object["metadata"]["name"].as_str().unwrap_or_default(),
+        "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+        "userInfo": {"username": "admin"},
+        "object": object,
+        "oldObject": old,
+        "dryRun": false,
+    });
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+}
+
+pub fn driver_of(version: &str) -> Value {
+    driver().with(template(json!({"containers": [plugin(version)]})))
+}
+
+/// Part of a pod's spec, which requires one of these node selector terms.
+pub fn node_affinity(terms: &Value) -> Value {
+    let required = json!({"nodeSelectorTerms": terms});
+    json!({
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},
+    })
+}
+
+/// A pool whose zones cannot be told, which leaves the node groups incomplete.
+pub fn unknown_pool() -> Value {
+    pool("unknown").with(template(json!({"nodeClassRef": {"name": "missing"}})))
 }

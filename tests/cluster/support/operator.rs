@@ -21,11 +21,17 @@ pub fn tls_secret() -> Value {
 }
 
 pub fn webhook_configuration(kind: &str) -> Value {
-    object("admissionregistration.k8s.io/v1", &format!("{kind}WebhookConfiguration"), "volumeguard")
+    object(
+        "admissionregistration.k8s.io/v1",
+        &format!("{kind}WebhookConfiguration"),
+        "volumeguard",
+    )
 }
 
 pub fn decode(base64: &Value) -> Vec<u8> {
-    base64::engine::general_purpose::STANDARD.decode(text(base64)).unwrap()
+    base64::engine::general_purpose::STANDARD
+        .decode(text(base64))
+        .unwrap()
 }
 
 pub fn encode(bytes: impl AsRef<[u8]>) -> String {
@@ -40,7 +46,9 @@ impl Cluster {
     /// `volumeguard run`, listening on one address.
     pub fn operator_command(&self, ip: &str) -> Command {
         let mut command = self.tool(BINARY);
-        command.env("KUBECONFIG", self.kubeconfig_of("volumeguard")).env("POD_NAME", ip);
+        command
+            .env("KUBECONFIG", self.kubeconfig_of("volumeguard"))
+            .env("POD_NAME", ip);
         command.args([
             "run",
             "--namespace",
@@ -55,7 +63,11 @@ impl Cluster {
 
     pub fn spawn_operator(&self, ip: &str, command: &mut Command) -> Operator {
         let process = Process::start(command, self.path(&format!("operator-{ip}.log")));
-        Operator { process, webhook: format!("{ip}:9443"), metrics: format!("{ip}:8080") }
+        Operator {
+            process,
+            webhook: format!("{ip}:9443"),
+            metrics: format!("{ip}:8080"),
+        }
     }
 
     /// The only replica, on the Service's own address, once the API server reaches it.
@@ -65,14 +77,17 @@ impl Cluster {
 
     pub fn operator_with(&self, configure: impl FnOnce(&mut Command) -> &mut Command) -> Operator {
         let ip = self.service_ip();
-        let operator =
-            self.spawn_operator(&ip, configure(self.operator_command(&ip).arg("--shutdown-delay=0s")));
+        let operator = self.spawn_operator(
+            &ip,
+            configure(self.operator_command(&ip).arg("--shutdown-delay=0s")),
+        );
         until("readiness", || operator.is_ready());
         until("the webhook", || self.reaches_webhook());
         operator
     }
 
-    /// One of several replicas, for a [`ServiceProxy`] to stand in front of. It may not be ready yet.
+    /// One of several replicas, for a [`ServiceProxy`] to stand in front of. It may not be ready
+    /// yet.
     pub fn replica(&self, number: u8, flags: &[&str]) -> Operator {
         let ip = format!("{}.{}", self.net, 200 + number);
         self.spawn_operator(&ip, self.operator_command(&ip).args(flags))
@@ -80,8 +95,14 @@ impl Cluster {
 
     pub fn reaches_webhook(&self) -> bool {
         let probe = class("volumeguard-probe");
-        let answer = self.request("POST", &format!("{}?dryRun=All", Self::collection(&probe)), &probe);
-        answer.is_ok_and(|class| class["metadata"]["annotations"]["volumeguard.dev/probed"].is_string())
+        let answer = self.request(
+            "POST",
+            &format!("{}?dryRun=All", Self::collection(&probe)),
+            &probe,
+        );
+        answer.is_ok_and(|class| {
+            class["metadata"]["annotations"]["volumeguard.dev/probed"].is_string()
+        })
     }
 }
 
@@ -93,16 +114,20 @@ impl Operator {
     /// The sum of the samples whose name and labels start so.
     pub fn metric(&self, start: &str) -> f64 {
         let (_, page) = http(&self.metrics, "GET /metrics", &[], "").unwrap_or_default();
-        let samples = page.lines().filter(|line| line.starts_with(&format!("volumeguard_{start}")));
-        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let samples = page
+            .lines()
+            .filter(|line| line.starts_with(&format!("volumeguard_{start}")));
+        samples
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     pub fn is_leader(&self) -> bool {
         self.metric("leader ") > 0.0
     }
 
-    /// Waits until the leader has been round its loop several times, so that what it has not done by then, it has
-    /// chosen not to do.
+    /// Waits until the leader has been round its loop several times, so that what it has not done
+    /// by then, it has chosen not to do.
     #[track_caller]
     pub fn settle(&self) {
         let passes = || self.metric("evaluation_duration_seconds_count");

@@ -15,7 +15,9 @@ pub fn root() -> &'static Path {
 pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars().filter(|(name, _)| {
-        ["AWS_", "KUBE", "HELM_", "RUST_LOG", "NO_COLOR"].iter().any(|p| name.starts_with(p))
+        ["AWS_", "KUBE", "HELM_", "RUST_LOG", "NO_COLOR"]
+            .iter()
+            .any(|p| name.starts_with(p))
     }) {
         command.env_remove(name);
     }
@@ -34,7 +36,10 @@ pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
 pub fn require(program: &str) {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
-    assert!(is_found, "{program} is not on PATH. Run scripts/test, which installs it");
+    assert!(
+        is_found,
+        "{program} is not on PATH. Run scripts/test, which installs it"
+    );
 }
 
 fn spawn(command: &mut Command) -> Child {
@@ -60,7 +65,10 @@ impl Ran {
     /// Asserts a failure with these words.
     #[track_caller]
     pub fn fails_with(self, words: &str) -> Self {
-        assert!(self.code != 0 && self.err.contains(words), "no {words:?} in {self:#?}");
+        assert!(
+            self.code != 0 && self.err.contains(words),
+            "no {words:?} in {self:#?}"
+        );
         self
     }
 
@@ -72,17 +80,27 @@ impl Ran {
 
 /// Runs a command to its end, with `input` on standard input.
 pub fn run(command: &mut Command, input: &str) -> Ran {
-    let mut child = spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    let mut child = spawn(
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped()),
+    );
     let mut stdin = child.stdin.take().unwrap();
     let output = std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input.as_bytes()));
         child.wait_with_output().unwrap()
     });
     let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran { code: output.status.code().unwrap_or(-1), out: lossy(&output.stdout), err: lossy(&output.stderr) }
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out: lossy(&output.stdout),
+        err: lossy(&output.stderr),
+    }
 }
 
-/// A background process. It is killed when dropped, and shows the end of its log if the test has failed.
+/// A background process. It is killed when dropped, and shows the end of its log if the test has
+/// failed.
 pub struct Process {
     child: Child,
     log: PathBuf,
@@ -90,9 +108,18 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command, log: PathBuf) -> Self {
-        let file = File::options().create(true).append(true).open(&log).unwrap();
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&log)
+            .unwrap();
         Self {
-            child: spawn(command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file)),
+            child: spawn(
+                command
+                    .stdin(Stdio::null())
+                    .stdout(file.try_clone().unwrap())
+                    .stderr(file),
+            ),
             log,
         }
     }
@@ -106,7 +133,9 @@ impl Process {
     }
 
     pub fn wait(&mut self) -> ExitStatus {
-        super::wait("the process to end", || self.child.try_wait().unwrap().ok_or(()))
+        super::wait("the process to end", || {
+            self.child.try_wait().unwrap().ok_or(())
+        })
     }
 
     pub fn log(&self) -> String {
@@ -116,12 +145,24 @@ impl Process {
     /// The most memory that it has had resident.
     pub fn peak_kib(&self) -> u32 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+        status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 }
 
 pub fn signal(id: u32, name: &str) {
-    run(Command::new("bash").args(["-c", &format!("kill -{name} {id}")]), "").ok();
+    run(
+        Command::new("bash").args(["-c", &format!("kill -{name} {id}")]),
+        "",
+    )
+    .ok();
 }
 
 impl Drop for Process {
@@ -131,7 +172,11 @@ impl Drop for Process {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            let shown = if self.log.to_string_lossy().contains("operator") { 8 } else { 1 };
+            let shown = if self.log.to_string_lossy().contains("operator") {
+                8
+            } else {
+                1
+            };
             eprintln!(
                 "--- {}\n{}",
                 self.log.display(),

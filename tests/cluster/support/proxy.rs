@@ -1,4 +1,5 @@
-//! Small loopback proxies: one that stands for a Service, and one that injects faults before a real server.
+//! Small loopback proxies: one that stands for a Service, and one that injects faults before a real
+//! server.
 
 use std::io::{self, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -15,12 +16,22 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn start(address: &str, serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
-        let (listener, stopped, serve) =
-            (TcpListener::bind(address).unwrap(), Arc::new(AtomicBool::new(false)), Arc::new(serve));
+    pub fn start(
+        address: &str,
+        serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let (listener, stopped, serve) = (
+            TcpListener::bind(address).unwrap(),
+            Arc::new(AtomicBool::new(false)),
+            Arc::new(serve),
+        );
         let (address, stop) = (listener.local_addr().unwrap().to_string(), stopped.clone());
         spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| !stop.load(Ordering::SeqCst)) {
+            for client in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !stop.load(Ordering::SeqCst))
+            {
                 let serve = serve.clone();
                 spawn(move || serve(client));
             }
@@ -48,7 +59,8 @@ fn splice(client: &TcpStream, server: &TcpStream) {
     });
 }
 
-/// Sends each new connection to a replica that was ready at the last look, and leaves open ones alone.
+/// Sends each new connection to a replica that was ready at the last look, and leaves open ones
+/// alone.
 pub struct ServiceProxy {
     ready: Arc<Mutex<Vec<String>>>,
     _listener: Listener,
@@ -78,12 +90,19 @@ impl ServiceProxy {
         });
         let backends = Arc::downgrade(&ready);
         let listener = Listener::start(&format!("{}:9443", cluster.service_ip()), move |client| {
-            let backend =
-                backends.upgrade().and_then(|ready| fastrand::choice(ready.lock().unwrap().clone()));
-            splice(&client, &TcpStream::connect(backend.ok_or(io::ErrorKind::ConnectionRefused)?)?);
+            let backend = backends
+                .upgrade()
+                .and_then(|ready| fastrand::choice(ready.lock().unwrap().clone()));
+            splice(
+                &client,
+                &TcpStream::connect(backend.ok_or(io::ErrorKind::ConnectionRefused)?)?,
+            );
             Ok(())
         });
-        Self { ready, _listener: listener }
+        Self {
+            ready,
+            _listener: listener,
+        }
     }
 
     pub fn lists(&self, webhook: &String) -> bool {
@@ -102,7 +121,12 @@ pub struct Intercepted {
 impl Intercepted {
     pub fn send_on(&self) -> io::Result<TcpStream> {
         let mut server = TcpStream::connect(&self.upstream)?;
-        write!(server, "{}\r\nconnection: close\r\n\r\n{}", self.head.trim_end(), self.body)?;
+        write!(
+            server,
+            "{}\r\nconnection: close\r\n\r\n{}",
+            self.head.trim_end(),
+            self.body
+        )?;
         Ok(server)
     }
 
@@ -131,6 +155,11 @@ pub fn intercept(
     let upstream = upstream.to_owned();
     Listener::start("127.0.0.1:0", move |client| {
         let (head, body) = read_message(&client)?;
-        decide(Intercepted { head, body, client, upstream: upstream.clone() })
+        decide(Intercepted {
+            head,
+            body,
+            client,
+            upstream: upstream.clone(),
+        })
     })
 }

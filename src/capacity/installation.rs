@@ -1,0 +1,114 @@
+//! Where one driver runs in the cluster, and what it reports.
+
+use std::collections::BTreeMap;
+
+use super::label_space::Fit;
+use super::zones::Tolerates;
+use super::{Fleet, Horizon, Host, Misfit, Source};
+use crate::api::{Driver, Str, Zones, names};
+use crate::snapshot::{ByNode, DaemonSet, NodeIndex};
+
+pub struct Installation {
+    driver: &'static Driver,
+    /// How many nodes have registered the driver.
+    pub registered: usize,
+    /// For each topology key, how many of those report it.
+    pub reported_keys: BTreeMap<Str, usize>,
+    /// Where a node that runs it exists or can be launched.
+    pub zones: Zones,
+    /// Those of the zones where a pod without tolerations can get such a node now.
+    pub(super) open_zones: Zones,
+    pub(super) is_on_outposts: bool,
+    nodes: ByNode<bool>,
+}
+
+impl Installation {
+    pub(super) fn new(fleet: &Fleet, driver: &'static Driver) -> Self {
+        let snapshot = &fleet.snapshot;
+        let (mut registered, mut reported_keys) = (0, BTreeMap::new());
+        for registration in snapshot
+            .csi_nodes
+            .iter()
+            .filter_map(|csi| csi.registration(driver))
+        {
+            registered += 1;
+            for key in &registration.topology_keys {
+                *reported_keys.entry(key.clone()).or_default() += 1;
+            }
+        }
+        let is_on_outposts = driver.outpost_keys.first().is_some_and(|&key| {
+            reported_keys.contains_key(key)
+                || snapshot
+                    .nodes
+                    .iter()
+                    .any(|node| node.labels.get(key).is_some())
+        });
+        let runs = |index: NodeIndex| {
+            fleet.is_registered(index, driver)
+                || (!snapshot.nodes[index].is_foreign()
+                    && may_run(driver, fleet.node(index, Horizon::Lasting), fleet))
+        };
+        let mut installation = Self {
+            driver,
+            registered,
+            reported_keys,
+            zones: Zones::new(),
+            open_zones: Zones::new(),
+            is_on_outposts,
+            nodes: snapshot.nodes.map(runs),
+        };
+        installation.zones = fleet.zones_where(&installation, &[], Tolerates::Everything);
+        installation.open_zones = fleet.zones_where(&installation, &[], Tolerates::Nothing);
+        installation
+    }
+
+    pub(super) fn runs_on(&self, host: Host<'_>, fleet: &Fleet) -> bool {
+        match host {
+            Host::Node { index, .. } => self.nodes[index],
+            Host::Group { group, .. } => !group.is_foreign && may_run(self.driver, host, fleet),
+        }
+    }
+
+    /// The key for a new zone list: the standard one, unless some node's driver does not report it.
+    pub fn topology_key(&self) -> &'static str {
+        let reporting = self
+            .reported_keys
+            .get(names::ZONE)
+            .copied()
+            .unwrap_or_default();
+        if reporting < self.registered {
+            self.driver.zone_key
+        } else {
+            names::ZONE
+        }
+    }
+}
+
+fn may_run(driver: &'static Driver, host: Host<'_>, fleet: &Fleet) -> bool {
+    if !fleet.snapshot.has_plugin(driver) {
+        return driver.daemon_set.is_some();
+    }
+    let fits = |daemon_set: &DaemonSet| {
+        let may_be_selected = match host.is_selected(&daemon_set.placement, Fit::Unknown) {
+            Ok(()) => true,
+            Err(Misfit::Label(wanted)) => may_have_unseen_label(host, &wanted.key),
+            Err(_) => false,
+        };
+        may_be_selected && host.is_tolerated(&daemon_set.placement).is_ok()
+    };
+    fleet
+        .snapshot
+        .plugins(driver)
+        .any(|(daemon_set, _)| fits(daemon_set))
+}
+
+/// A group at zero may give its nodes labels, through the kubelet, that no source shows.
+fn may_have_unseen_label(host: Host<'_>, key: &str) -> bool {
+    let Host::Group { group, .. } = host else {
+        return false;
+    };
+    group.source != Source::Karpenter
+        && group.nodes.is_empty()
+        && !group.labels.constrains(key)
+        && !names::is_zone_key(key)
+}

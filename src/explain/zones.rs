@@ -1,0 +1,122 @@
+//! What each zone has, and whether its volumes can be served.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use crate::api::{Driver, Severity, Str, Zone};
+use crate::capacity::Horizon;
+use crate::rules::{self, Context, Rule, Subject};
+
+#[derive(Default)]
+pub struct ZoneOverview<'a> {
+    pub nodes: usize,
+    pub volumes: usize,
+    pub free_slots: usize,
+    /// Some node runs a driver and publishes no limit for it.
+    pub has_unknown_limit: bool,
+    /// The names of its stranded volumes, sorted.
+    pub stranded: Vec<&'a Str>,
+    pub state: ZoneState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ZoneState {
+    Stranded,
+    /// It has volumes and no node, and a group there that its autoscaler will not wake for them.
+    Blocked,
+    Served,
+    /// No known group serves it, and not every group is known.
+    #[default]
+    Unknown,
+    NoGroup,
+}
+
+pub fn overview<'a>(cx: &Context<'a>) -> BTreeMap<Zone, ZoneOverview<'a>> {
+    let fleet = cx.fleet;
+    let of_groups = fleet
+        .groups
+        .iter()
+        .filter(|group| !group.is_foreign)
+        .flat_map(|group| &group.zones);
+    let mut zones = of_groups
+        .map(|zone| (zone.clone(), ZoneOverview::default()))
+        .collect();
+    count_nodes(cx, &mut zones);
+
+    let is_wanted =
+        |rule: &Rule| rule.name == rules::VOLUME_STRANDED || rule.subject == Subject::NodeGroup;
+    let (on_groups, on_volumes): (Vec<_>, Vec<_>) = rules::evaluate_where(cx, is_wanted)
+        .findings
+        .into_iter()
+        .partition(|finding| finding.subject == Subject::NodeGroup);
+    let stranded: HashSet<&Str> = on_volumes
+        .iter()
+        .map(|finding| &finding.object.name)
+        .collect();
+    for volume in cx
+        .workloads
+        .volumes
+        .iter()
+        .filter(|volume| volume.disk.is_some())
+    {
+        for zone in volume.topology.zones().unwrap_or_default() {
+            let overview = zones.entry(zone).or_default();
+            overview.volumes += 1;
+            overview
+                .stranded
+                .extend(stranded.contains(volume.name()).then(|| volume.name()));
+        }
+    }
+
+    let has_error = |group: &Str| {
+        on_groups
+            .iter()
+            .any(|finding| finding.severity == Severity::Error && finding.object.name == *group)
+    };
+    for (zone, overview) in &mut zones {
+        let has_faulty_group = fleet
+            .groups
+            .iter()
+            .any(|group| group.zones.contains(zone) && has_error(&group.name));
+        overview.stranded.sort();
+        overview.state = if !overview.stranded.is_empty() {
+            ZoneState::Stranded
+        } else if overview.nodes == 0 && overview.volumes > 0 && has_faulty_group {
+            ZoneState::Blocked
+        } else if fleet.zones.contains(zone) {
+            ZoneState::Served
+        } else if cx.groups_in_doubt().is_some() {
+            ZoneState::Unknown
+        } else {
+            ZoneState::NoGroup
+        };
+    }
+    zones
+}
+
+fn count_nodes(cx: &Context<'_>, zones: &mut BTreeMap<Zone, ZoneOverview<'_>>) {
+    let fleet = cx.fleet;
+    for (index, node) in fleet
+        .snapshot
+        .nodes
+        .indexed()
+        .filter(|(_, node)| !node.is_foreign())
+    {
+        let Some(zone) = &node.zone else { continue };
+        let overview = zones.entry(zone.clone()).or_default();
+        overview.nodes += 1;
+        for driver in Driver::all() {
+            match fleet.limit(index, driver) {
+                Some(limit) => {
+                    overview.free_slots +=
+                        limit.saturating_sub(cx.model.slots().used(index, driver))
+                }
+                None => {
+                    overview.has_unknown_limit |=
+                        fleet.runs_driver(fleet.node(index, Horizon::Lasting), driver)
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Manifests as text: reading YAML and JSON as kubectl does, and editing them in place.
+//!
+//! It opens no file. The bytes come from whatever reader it is given.
+
+mod check;
+pub mod edit;
+mod encoding;
+mod json;
+pub mod render;
+mod scalar;
+pub mod yaml;
+mod yaml_builder;
+
+use std::fmt;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub use check::check;
+pub use encoding::Encoding;
+pub use json::{Extent, extent, field, starts_like_json};
+
+/// The limits. A dump of a cluster at Kubernetes' own limits is about 2 GiB, and etcd stores no
+/// object over 1.5 MiB.
+pub const MAX_FILE_BYTES: u64 = 8 << 30;
+pub const MAX_OBJECT_BYTES: usize = 64 << 20;
+pub const MAX_DEPTH: usize = 100;
+pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+
+/// What is wrong at a line of the file being read.
+#[derive(Debug)]
+pub struct Fault {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(line: usize, message: impl fmt::Display) -> Self {
+        Self {
+            line,
+            message: message.to_string(),
+        }
+    }
+
+    pub fn within(&self, file: &Path) -> String {
+        let line = if self.line > 0 {
+            format!(":{}", self.line)
+        } else {
+            String::new()
+        };
+        format!("{}{line}: {}", display(file), self.message)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::new(0, error)
+    }
+}
+
+pub fn display(file: &Path) -> String {
+    if file == Path::new("-") {
+        "(stdin)".to_owned()
+    } else {
+        file.strip_prefix(".").unwrap_or(file).display().to_string()
+    }
+}
+
+/// One object of a file. A list is passed on too, after its items and without them.
+pub struct Manifest<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub json: &'a [u8],
+    pub line: usize,
+    /// The line of a field.
+    pub locate: &'a dyn Fn(&[String]) -> usize,
+}
+
+impl Manifest<'_> {
+    /// Its kind and name, for a message.
+    pub fn title(&self) -> String {
+        let metadata: serde_json::Value = field(self.json, "metadata").unwrap_or_default();
+        let kind = if self.kind.is_empty() {
+            "document"
+        } else {
+            self.kind
+        };
+        format!("{kind} {}", metadata["name"].as_str().unwrap_or_default())
+            .trim_end()
+            .to_owned()
+    }
+}
+
+/// Receives each object of a file, or what is wrong in its place.
+pub type Sink<'s> = dyn FnMut(Result<Manifest<'_>, Fault>) + 's;
+
+pub fn too_large() -> Fault {
+    Fault::new(
+        0,
+        format!(
+            "the input is larger than the limit of {} GiB",
+            MAX_FILE_BYTES >> 30
+        ),
+    )
+}
+
+/// Reads to the end, and gives up early on what is plainly not text.
+pub fn read_all(mut bytes: Vec<u8>, mut reader: impl Read) -> Result<Vec<u8>, Fault> {
+    (&mut reader).take(4096).read_to_end(&mut bytes)?;
+    Encoding::detect(&bytes)?;
+    reader.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
+}
+
+/// JSON is streamed, an object at a time. YAML is held as text, and parsed an object at a time.
+pub fn read(mut reader: impl Read, sink: &mut Sink<'_>) -> Result<(), Fault> {
+    let mut head = Vec::new();
+    (&mut reader).take(4096).read_to_end(&mut head)?;
+    let encoding = Encoding::detect(&head)?;
+    if encoding.is_utf8() && starts_like_json(&head[encoding.mark().len()..]) {
+        head.drain(..encoding.mark().len());
+        // As in kubectl, what starts like JSON and is not may still be YAML.
+        let Some(consumed) = json::read(head, &mut reader, sink)? else {
+            return Ok(());
+        };
+        yaml::read(&Encoding::PLAIN.decode(read_all(consumed, reader)?)?, sink);
+    } else {
+        let text = encoding.decode(read_all(head, reader)?)?;
+        // This is what a redirect leaves when its command fails.
+        if text.trim().is_empty() {
+            return Err(Fault::new(0, "it is empty"));
+        }
+        if !starts_like_json(text.as_bytes())
+            || json::read(Vec::new(), &mut text.as_bytes(), sink)?.is_some()
+        {
+            yaml::read(&text, sink);
+        }
+    }
+    Ok(())
+}
+
+/// The kind of a typed list's items, which name none themselves.
+fn item_kind(list_kind: &str) -> Option<&str> {
+    list_kind.strip_suffix("List")
+}

@@ -1,0 +1,260 @@
+//! YAML as kubectl reads it, into a tree that knows where each element stands in the text.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use granit_parser::ScalarStyle;
+use serde_json::{Map, Value};
+
+pub use super::scalar::resolve;
+use super::yaml_builder::Builder;
+use super::{Fault, MAX_DEPTH, MAX_OBJECT_BYTES, Manifest, Sink, item_kind};
+
+pub const UNRENDERED: &str =
+    "this is an unrendered template; render it first, as with `helm template`";
+
+#[derive(Debug)]
+pub struct Element {
+    pub shape: Shape,
+    /// Bytes of the text that was parsed, without any anchor or tag before the element.
+    pub span: Range<usize>,
+    pub line: usize,
+}
+
+#[derive(Debug)]
+pub enum Shape {
+    Scalar(Value, ScalarStyle),
+    Alias(Rc<Value>),
+    List { items: Vec<Element>, is_flow: bool },
+    Map { entries: Vec<Entry>, is_flow: bool },
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub name: String,
+    pub key: Element,
+    pub value: Element,
+}
+
+impl Entry {
+    pub fn is_merge(&self) -> bool {
+        self.name == "<<" && matches!(self.key.shape, Shape::Scalar(_, ScalarStyle::Plain))
+    }
+}
+
+impl Element {
+    /// Of two equal keys the later wins, and a merge counts where it stands.
+    pub fn value(&self) -> Value {
+        match &self.shape {
+            Shape::Scalar(value, _) => value.clone(),
+            Shape::Alias(value) => Value::clone(value),
+            Shape::List { items, .. } => items.iter().map(Self::value).collect(),
+            Shape::Map { entries, .. } => {
+                let mut map = Map::new();
+                for entry in entries {
+                    match entry.value.value() {
+                        Value::Object(merged) if entry.is_merge() => map.extend(merged),
+                        Value::Array(all) if entry.is_merge() => {
+                            map.extend(
+                                all.iter()
+                                    .rev()
+                                    .filter_map(Value::as_object)
+                                    .flatten()
+                                    .map(|(k, v)| (k.clone(), v.clone())),
+                            );
+                        }
+                        value => _ = map.insert(entry.name.clone(), value),
+                    }
+                }
+                Value::Object(map)
+            }
+        }
+    }
+
+    /// The line of a field, or of the nearest element above it that exists.
+    pub fn line_of(&self, path: &[String]) -> usize {
+        let Some((step, rest)) = path.split_first() else {
+            return self.line;
+        };
+        let line =
+            match &self.shape {
+                Shape::List { items, .. } => step
+                    .parse()
+                    .ok()
+                    .and_then(|index: usize| Some(items.get(index)?.line_of(rest))),
+                Shape::Map { entries, .. } => entries
+                    .iter()
+                    .rfind(|entry| entry.name == *step)
+                    .map(|entry| {
+                        if rest.is_empty() {
+                            entry.key.line
+                        } else {
+                            entry.value.line_of(rest)
+                        }
+                    }),
+                Shape::Scalar(..) | Shape::Alias(_) => None,
+            };
+        line.unwrap_or(self.line)
+    }
+}
+
+pub fn too_deep(line: usize) -> Fault {
+    Fault::new(
+        line,
+        format!("nesting is deeper than the limit of {MAX_DEPTH} levels"),
+    )
+}
+
+pub fn too_long(line: usize) -> Fault {
+    Fault::new(
+        line,
+        format!(
+            "an object is larger than the limit of {} MiB",
+            MAX_OBJECT_BYTES >> 20
+        ),
+    )
+}
+
+/// Splits a text at `---` lines, as kubectl does, so that one broken document spoils no other.
+/// Gives each part's bytes and first line.
+pub fn split(text: &str) -> Vec<(Range<usize>, usize)> {
+    let mut parts = Vec::new();
+    let (mut start, mut first_line, mut at, mut has_content) = (0, 1, 0, false);
+    let mut follows_separator = false;
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        let bare = line.trim_start_matches('\u{feff}');
+        let is_separator = bare
+            .strip_prefix("---")
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
+        // Files that were joined keep their byte order marks, which the parser takes only at a
+        // text's start.
+        let is_joined =
+            std::mem::replace(&mut follows_separator, is_separator) && bare.len() < line.len();
+        if has_content && (is_separator || is_joined) {
+            parts.push((start..at, first_line));
+            (start, first_line) = (at, index + 1);
+        }
+        // A directive belongs to the document after it.
+        has_content = has_content || !(bare.trim().is_empty() || bare.starts_with(['%', '#']));
+        at += line.len();
+    }
+    parts.push((start..text.len(), first_line));
+    parts
+}
+
+/// The documents of one part, whole.
+pub fn parse(text: &str, first_line: usize) -> Result<Vec<Element>, Fault> {
+    let mut roots = Vec::new();
+    Builder::new(text, first_line, &mut 0, None).documents(&mut |root| roots.push(root))?;
+    Ok(roots)
+}
+
+pub fn read(text: &str, sink: &mut Sink<'_>) {
+    read_at(text, 1, sink);
+}
+
+pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
+    let mut expanded = 0;
+    for (range, line) in split(text) {
+        let sink = std::cell::RefCell::new(&mut *sink);
+        // A List's items are passed on as they are parsed, so a dump is never a tree all at once.
+        let mut pass_on = |item: Element| {
+            let value = item.value();
+            if !value["kind"].is_string() {
+                return Some(item);
+            }
+            emit(
+                &value,
+                &mut Vec::new(),
+                &item,
+                ("", ""),
+                &mut **sink.borrow_mut(),
+            );
+            None
+        };
+        let mut builder = Builder::new(
+            &text[range],
+            first_line + line - 1,
+            &mut expanded,
+            Some(&mut pass_on),
+        );
+        let outcome = builder.documents(&mut |root| {
+            emit(
+                &root.value(),
+                &mut Vec::new(),
+                &root,
+                ("", ""),
+                &mut **sink.borrow_mut(),
+            )
+        });
+        if let Err(fault) = outcome {
+            sink.into_inner()(Err(fault));
+        }
+    }
+}
+
+/// Takes an object's path, API version, kind and value.
+type Visit<'a> = dyn FnMut(&[String], &str, &str, &Value) + 'a;
+
+/// Calls `visit` with each object of a document, and with the metadata of each list.
+pub fn objects(
+    value: &Value,
+    path: &mut Vec<String>,
+    inherited: (&str, &str),
+    visit: &mut Visit<'_>,
+) {
+    let own = |name: &str| value[name].as_str();
+    let (api_version, kind) = match own("kind") {
+        Some(kind) => (own("apiVersion").unwrap_or_default(), kind),
+        None => (own("apiVersion").unwrap_or(inherited.0), inherited.1),
+    };
+    let (items, step) = match (value, item_kind(kind), value["items"].as_array()) {
+        (Value::Array(items), ..) => (items, None),
+        (_, Some(_), Some(items)) => (items, Some("items".to_owned())),
+        (Value::Object(_), ..) => return visit(path, api_version, kind, value),
+        _ => return,
+    };
+    let depth = path.len();
+    for (index, item) in items.iter().enumerate() {
+        path.extend(step.clone().into_iter().chain([index.to_string()]));
+        objects(
+            item,
+            path,
+            (api_version, item_kind(kind).unwrap_or_default()),
+            visit,
+        );
+        path.truncate(depth);
+    }
+    if step.is_some() {
+        visit(
+            path,
+            api_version,
+            kind,
+            &serde_json::json!({"metadata": value["metadata"]}),
+        );
+    }
+}
+
+fn emit(
+    value: &Value,
+    path: &mut Vec<String>,
+    root: &Element,
+    inherited: (&str, &str),
+    sink: &mut Sink<'_>,
+) {
+    objects(
+        value,
+        path,
+        inherited,
+        &mut |path, api_version, kind, object| {
+            let locate = |field: &[String]| root.line_of(&[path, field].concat());
+            sink(Ok(Manifest {
+                api_version,
+                kind,
+                json: object.to_string().as_bytes(),
+                line: root.line_of(path),
+                locate: &locate,
+            }));
+        },
+    );
+}

@@ -1,0 +1,278 @@
+//! From the YAML parser's events to a tree of elements, within the limits on size and depth.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
+use serde_json::Value;
+
+use super::yaml::{Element, Entry, Shape, UNRENDERED, resolve, too_deep, too_long};
+use super::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES};
+
+/// An anchored value, with what an alias of it adds to a document.
+struct Anchored {
+    value: Rc<Value>,
+    weight: usize,
+    depth: usize,
+}
+
+/// Roughly the bytes that a value takes in memory, and how deep it is.
+fn measure(value: &Value) -> (usize, usize) {
+    let add = |(weight, depth): (usize, usize), (more, below): (usize, usize)| {
+        (weight + more, depth.max(below + 1))
+    };
+    match value {
+        Value::Array(items) => items.iter().map(measure).fold((32, 1), add),
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, value)| {
+                let (weight, depth) = measure(value);
+                (key.len() + weight, depth)
+            })
+            .fold((32, 1), add),
+        Value::String(text) => (32 + text.len(), 0),
+        _ => (32, 0),
+    }
+}
+
+type PassOn<'a> = &'a mut dyn FnMut(Element) -> Option<Element>;
+
+pub struct Builder<'a> {
+    text: &'a str,
+    first_line: usize,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Anchored>,
+    /// The bytes that aliases have added in this file.
+    expanded: &'a mut usize,
+    /// Takes each element of a top-level `items`, and gives back those to keep.
+    pass_on: Option<PassOn<'a>>,
+    /// Where the object being built starts.
+    object_start: usize,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(
+        text: &'a str,
+        first_line: usize,
+        expanded: &'a mut usize,
+        pass_on: Option<PassOn<'a>>,
+    ) -> Self {
+        let parser = Parser::new_from_str_with_options(
+            text,
+            granit_parser::options! { emit_comments: false },
+        );
+        Self {
+            text,
+            first_line,
+            parser,
+            anchors: HashMap::new(),
+            expanded,
+            pass_on,
+            object_start: 0,
+        }
+    }
+
+    pub fn documents(&mut self, each: &mut dyn FnMut(Element)) -> Result<(), Fault> {
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(()),
+                (event, span) if event.is_node() => each(self.element(event, span, 0, false)?),
+                _ => {}
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, Span), Fault> {
+        match self.parser.next_event() {
+            Some(Ok(next)) => Ok(next),
+            Some(Err(error)) if error.info().contains("recursion limit") => {
+                Err(too_deep(self.line(error.marker().line())))
+            }
+            Some(Err(error)) => Err(self.broken(error.marker().line(), &error.info())),
+            None => Err(self.broken(1, "the text ends early")),
+        }
+    }
+
+    fn line(&self, own: usize) -> usize {
+        self.first_line + own.saturating_sub(1)
+    }
+
+    /// A template breaks YAML in many ways, and not always at its own line.
+    fn broken(&self, line: usize, what: &str) -> Fault {
+        let is_template = |text: &str| {
+            let text = text.trim_start_matches([' ', '\t', '-']);
+            text.starts_with("{{")
+                || text
+                    .split_once(": {{")
+                    .is_some_and(|(key, _)| !key.contains(['#', '"', '\'']))
+        };
+        let own_line = || {
+            Some(line.checked_sub(1)?).filter(|&index| {
+                self.text
+                    .lines()
+                    .nth(index)
+                    .is_some_and(|text| text.contains("{{"))
+            })
+        };
+        match self
+            .text
+            .lines()
+            .take(line + 1)
+            .position(is_template)
+            .or_else(own_line)
+        {
+            Some(index) => Fault::new(self.line(index + 1), UNRENDERED),
+            None => Fault::new(self.line(line), format!("not valid YAML: {what}")),
+        }
+    }
+
+    fn element(
+        &mut self,
+        event: Event<'a>,
+        span: Span,
+        depth: usize,
+        is_items: bool,
+    ) -> Result<Element, Fault> {
+        let line = self.line(span.start.line());
+        let mut range = span.start.byte_offset().unwrap_or_default()
+            ..span.end.byte_offset().unwrap_or_default();
+        if depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
+        if range.end.saturating_sub(self.object_start) > MAX_OBJECT_BYTES {
+            return Err(too_long(line));
+        }
+        let anchor = event.anchor_id();
+        let shape = match event {
+            Event::Scalar(text, style, _, tag) => {
+                let is_typed = tag.map_or(style == ScalarStyle::Plain, |tag| {
+                    matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null"))
+                });
+                Shape::Scalar(
+                    if is_typed {
+                        resolve(&text)
+                    } else {
+                        text.into_owned().into()
+                    },
+                    style,
+                )
+            }
+            Event::SequenceStart(style, ..) => {
+                self.list(style == StructureStyle::Flow, &mut range, depth, is_items)?
+            }
+            Event::MappingStart(style, ..) => {
+                self.map(style == StructureStyle::Flow, &mut range, depth)?
+            }
+            Event::Alias(id) => self.alias(id, line, depth)?,
+            _ => return Err(self.broken(span.start.line(), "a value is missing")),
+        };
+        let element = Element {
+            shape,
+            span: range,
+            line,
+        };
+        if let Some(id) = anchor {
+            let value = element.value();
+            let (weight, depth) = measure(&value);
+            self.charge(weight, line)?;
+            self.anchors.insert(
+                id,
+                Anchored {
+                    value: value.into(),
+                    weight,
+                    depth,
+                },
+            );
+        }
+        Ok(element)
+    }
+
+    fn alias(&mut self, id: usize, line: usize, depth: usize) -> Result<Shape, Fault> {
+        let anchored = self
+            .anchors
+            .get(&id)
+            .ok_or_else(|| Fault::new(line, "not valid YAML: an anchor contains itself"))?;
+        let (value, weight) = (anchored.value.clone(), anchored.weight);
+        if depth + anchored.depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
+        self.charge(weight, line).map(|()| Shape::Alias(value))
+    }
+
+    fn charge(&mut self, weight: usize, line: usize) -> Result<(), Fault> {
+        *self.expanded += weight;
+        if *self.expanded > MAX_ALIAS_BYTES {
+            return Err(Fault::new(
+                line,
+                format!(
+                    "aliases expand to more than the limit of {} MiB",
+                    MAX_ALIAS_BYTES >> 20
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    fn list(
+        &mut self,
+        is_flow: bool,
+        range: &mut Range<usize>,
+        depth: usize,
+        is_items: bool,
+    ) -> Result<Shape, Fault> {
+        let mut items = Vec::new();
+        loop {
+            let (event, span) = self.next()?;
+            if event == Event::SequenceEnd {
+                range.end = span
+                    .end
+                    .byte_offset()
+                    .filter(|_| is_flow)
+                    .unwrap_or(range.end);
+                return Ok(Shape::List { items, is_flow });
+            }
+            if is_items {
+                self.object_start = span.start.byte_offset().unwrap_or_default();
+            }
+            let item = self.element(event, span, depth + 1, false)?;
+            range.end = item.span.end;
+            items.extend(match &mut self.pass_on {
+                Some(pass_on) if is_items => pass_on(item),
+                _ => Some(item),
+            });
+        }
+    }
+
+    fn map(
+        &mut self,
+        is_flow: bool,
+        range: &mut Range<usize>,
+        depth: usize,
+    ) -> Result<Shape, Fault> {
+        let mut entries: Vec<Entry> = Vec::new();
+        loop {
+            let (event, span) = self.next()?;
+            if event == Event::MappingEnd {
+                range.end = span
+                    .end
+                    .byte_offset()
+                    .filter(|_| is_flow)
+                    .unwrap_or(range.end);
+                return Ok(Shape::Map { entries, is_flow });
+            }
+            let key = self.element(event, span, depth + 1, false)?;
+            let name = match key.value() {
+                Value::String(name) => name,
+                Value::Array(_) | Value::Object(_) => {
+                    return Err(self.broken(span.start.line(), "a key must be a string"));
+                }
+                other => other.to_string(),
+            };
+            let (event, span) = self.next()?;
+            let value = self.element(event, span, depth + 1, depth == 0 && name == "items")?;
+            range.end = value.span.end.max(key.span.end);
+            entries.push(Entry { name, key, value });
+        }
+    }
+}

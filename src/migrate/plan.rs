@@ -1,0 +1,145 @@
+//! What a migration will store, and what its user should know first. No I/O.
+
+use anyhow::{Context, anyhow, ensure};
+use serde_json::{Value, json};
+
+use crate::api::{Driver, names, text};
+use crate::capacity::Fleet;
+use crate::mutate::{self, Writer};
+use crate::snapshot::{Class, Kind, Object};
+
+pub struct MigrationPlan {
+    /// As it was stored.
+    pub original: Value,
+    pub replacement: Value,
+    pub warnings: Vec<String>,
+    /// A finalizer would keep the old class standing, unusable, in the way of the new one.
+    pub is_held: bool,
+    /// An earlier run deleted the class, so the original comes from its backup.
+    pub is_deleted: bool,
+    pub driver: &'static Driver,
+}
+
+/// The object without what the API server sets.
+pub fn manifest(stored: &Value) -> Value {
+    let mut manifest = stored.clone();
+    if let Some(metadata) = manifest["metadata"].as_object_mut() {
+        for field in [
+            "uid",
+            "resourceVersion",
+            "creationTimestamp",
+            "generation",
+            "managedFields",
+            "selfLink",
+        ] {
+            metadata.shift_remove(field);
+        }
+    }
+    manifest
+}
+
+impl MigrationPlan {
+    pub fn new(original: Value, fleet: &Fleet) -> anyhow::Result<Self> {
+        let json = original.to_string();
+        let class: Object<Class> = mutate::parse(json.as_bytes())
+            .map_err(|error| anyhow!("cannot understand the class: {error}"))?;
+        let driver = Driver::replacing(&class.provisioner).with_context(|| {
+            let known = text::list(Driver::all().filter_map(|driver| driver.in_tree_provisioner));
+            format!(
+                "class {} has provisioner {}, not {known}",
+                class.name(),
+                class.provisioner
+            )
+        })?;
+        let outcome = mutate::mutate(Kind::Class, json.as_bytes(), None, Writer::Migrate, fleet)
+            .map_err(|error| anyhow!("{error}"))?;
+        ensure!(!outcome.patch.is_empty(), "{}", outcome.warnings.join("; "));
+        let mut replacement = manifest(&original);
+        json_patch::patch(&mut replacement, outcome.patch.operations())?;
+
+        let mut warnings = outcome.warnings;
+        warnings.extend(owner(&original, &class).map(|owner| {
+            format!(
+                "{owner} manages this class, and may put the old one back or fail on the new one. \
+                 Correct its source too; `volumeguard fix` does that for a manifest"
+            )
+        }));
+        if fleet.installation(driver).registered == 0 && fleet.snapshot.csi_nodes.is_whole() {
+            warnings.push(format!(
+                "no node has registered the driver {driver}, which makes this class's volumes"
+            ));
+        }
+        if let Some(winner) = fleet
+            .default_class()
+            .filter(|winner| class.is_default() && winner.name() != class.name())
+        {
+            warnings.push(format!(
+                "the newest default class wins, so claims without a class will get this one, not \
+                 {}",
+                winner.name()
+            ));
+        }
+        let is_held = class.meta.deleting
+            || original["metadata"]["finalizers"]
+                .as_array()
+                .is_some_and(|all| !all.is_empty());
+        Ok(Self {
+            original,
+            replacement,
+            warnings,
+            is_held,
+            is_deleted: false,
+            driver,
+        })
+    }
+
+    /// Whoever creates an object owns its fields. This gives them back to their old managers, whose
+    /// next server-side apply would otherwise conflict, and gives a managed zone list back to the
+    /// operator.
+    pub fn handover(&self) -> Value {
+        let metadata = &self.original["metadata"];
+        let managers = metadata
+            .get("managedFields")
+            .cloned()
+            .unwrap_or_else(|| json!([{}]));
+        let mut patch = json!({"metadata": {"managedFields": managers}});
+        if let Some(marker) = metadata["annotations"].get(names::MANAGED_TOPOLOGY) {
+            patch["metadata"]["annotations"] = json!({names::MANAGED_TOPOLOGY: marker});
+        }
+        patch
+    }
+}
+
+fn owner(stored: &Value, class: &Class) -> Option<&'static str> {
+    let metadata = &stored["metadata"];
+    let has = |keys: &[&str]| {
+        keys.iter().any(|key| {
+            metadata["labels"]
+                .get(key)
+                .or(metadata["annotations"].get(key))
+                .is_some()
+        })
+    };
+    let managed_by = |names: &[&str]| {
+        let label = class.labels.get(names::MANAGED_BY);
+        class.managers.iter().chain(label).any(|manager| {
+            names
+                .iter()
+                .any(|name| manager.to_lowercase().starts_with(name))
+        })
+    };
+    [
+        (
+            "Argo CD",
+            has(&names::ARGO_TRACKING) || managed_by(&["argocd"]),
+        ),
+        (
+            "Flux",
+            has(&names::FLUX_TRACKING) || managed_by(&["kustomize-controller", "helm-controller"]),
+        ),
+        ("Terraform", managed_by(&["terraform", "hashicorp"])),
+        ("Helm", has(&[names::HELM_RELEASE]) || managed_by(&["helm"])),
+    ]
+    .into_iter()
+    .find_map(|(tool, owns)| owns.then_some(tool))
+}

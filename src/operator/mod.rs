@@ -1,0 +1,145 @@
+//! Wires the operator together, and takes it down in order.
+
+mod admission;
+mod signal;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use kube::Client;
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::capacity::Fleet;
+use crate::controller::{Election, Health, Leader, Metrics};
+use crate::snapshot::Infrastructure;
+use crate::sources::{self, Store};
+use crate::webhook::Webhook;
+use crate::webhook::certificate::{CertificateSettings, Keeper, ServingCertificate};
+use admission::Admission;
+
+pub struct Settings {
+    pub webhook_addr: SocketAddr,
+    pub metrics_addr: SocketAddr,
+    pub aws_poll_interval: Duration,
+    pub shutdown_delay: Duration,
+    /// Its name and namespace are the Lease's too.
+    pub certificate: CertificateSettings,
+}
+
+/// Runs until it is told to stop, or a part of it fails.
+pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
+    let stop = signal::stop()?;
+    let name = settings.certificate.name.clone();
+    let namespace = settings.certificate.namespace.clone();
+    let identity = identity(&name);
+    let webhook_listener = listen(settings.webhook_addr)?;
+    let health_listener = listen(settings.metrics_addr)?;
+    let (version, address) = (env!("CARGO_PKG_VERSION"), settings.webhook_addr);
+    tracing::info!(version, identity, namespace, webhook = %address, "starting");
+
+    // None of these tasks ends by itself. If one does, the process exits and Kubernetes starts
+    // another.
+    let mut tasks = JoinSet::new();
+    let (fleet, crds) = follow_cluster(&client, settings.aws_poll_interval, &mut tasks);
+    let mut registry = Registry::with_prefix("volumeguard");
+    let webhook = Arc::new(Webhook::new(fleet.clone(), &mut registry));
+    let metrics = Arc::new(Metrics::new(&mut registry));
+    let certificate = Arc::new(ServingCertificate::default());
+    tasks.spawn(
+        Keeper::new(
+            &client,
+            settings.certificate,
+            certificate.clone(),
+            &mut registry,
+        )
+        .run(),
+    );
+    let obstacle = readiness_obstacle(webhook.clone(), certificate.clone());
+    let health = Health::new(registry, metrics.clone(), fleet.clone(), obstacle);
+    tasks.spawn(async { _ = health.serve(health_listener).await });
+
+    let mut admission = Admission::start(webhook, webhook_listener, certificate)?;
+
+    let (mut election, tenure) = Election::new(client.clone(), &namespace, &name, &identity);
+    let leader = Leader {
+        client,
+        tenure,
+        fleet,
+        crds,
+        metrics: metrics.clone(),
+        identity,
+        name,
+    };
+    let outcome = tokio::select! {
+        () = stop => Ok(()),
+        () = election.run() => Err(anyhow!("the election ended")),
+        () = leader.run() => Err(anyhow!("the controller ended")),
+        ended = tasks.join_next() => Err(anyhow!("a background task ended: {ended:?}")),
+        ended = &mut admission.server => Err(anyhow!("the webhook ended: {ended:?}")),
+    };
+
+    tracing::info!("shutting down");
+    metrics.stop_leading();
+    let delay = settings.shutdown_delay;
+    tokio::join!(election.release(), admission.stop_after(delay));
+    outcome
+}
+
+fn identity(name: &str) -> String {
+    let host = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
+    format!(
+        "{}_{:08x}",
+        host.as_deref().unwrap_or(name),
+        fastrand::u32(..)
+    )
+}
+
+/// Starts the sources that every replica has. Returns the latest fleet, and a signal for changes to
+/// CRDs.
+fn follow_cluster(
+    client: &Client,
+    aws_poll_interval: Duration,
+    tasks: &mut JoinSet<()>,
+) -> (watch::Receiver<Arc<Fleet>>, watch::Receiver<()>) {
+    let (publish, fleet) = watch::channel(Arc::new(Fleet::new(Infrastructure::default())));
+    let (announce_crds, crds) = watch::channel(());
+    let store = Arc::new(Store::<Infrastructure>::default());
+    tasks.spawn(sources::crd_changes(client.clone(), announce_crds));
+    tasks.spawn(sources::watch_all(
+        client.clone(),
+        store.clone(),
+        crds.clone(),
+    ));
+    tasks.spawn(sources::aws::poll(
+        store.clone(),
+        fleet.clone(),
+        aws_poll_interval,
+    ));
+    tasks.spawn(sources::publish_fleet(store, publish));
+    (fleet, crds)
+}
+
+fn readiness_obstacle(
+    webhook: Arc<Webhook>,
+    certificate: Arc<ServingCertificate>,
+) -> impl Fn() -> Option<&'static str> {
+    move || {
+        if webhook.draining.load(Ordering::Relaxed) {
+            Some("shutting down")
+        } else {
+            certificate.get().is_none().then_some("no certificate yet")
+        }
+    }
+}
+
+fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}

@@ -1,0 +1,71 @@
+//! VolumeAttachments.
+
+use serde::Deserialize;
+
+use super::object::Wire;
+use super::{Facts, Meta, Shared};
+use crate::api::{Driver, Str};
+
+/// A VolumeAttachment of one of our drivers.
+#[derive(Debug, PartialEq)]
+pub struct Attachment {
+    pub driver: &'static Driver,
+    pub node: Shared<Str>,
+    /// Empty for an inline volume.
+    pub volume: Str,
+    /// The attach failed because the instance has no slot left.
+    pub lacks_slot: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentSpec {
+    attacher: Str,
+    node_name: Str,
+    source: AttachmentSource,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AttachmentSource {
+    persistent_volume_name: Str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentStatus {
+    attached: bool,
+    attach_error: AttachError,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AttachError {
+    message: String,
+}
+
+impl Facts for Attachment {
+    type Wire = Wire<AttachmentSpec, AttachmentStatus>;
+
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
+        let error = status
+            .attach_error
+            .message
+            .to_ascii_lowercase()
+            .replace(' ', "");
+        let attachment = Driver::named(&spec.attacher).map(|driver| Self {
+            driver,
+            node: spec.node_name.into(),
+            volume: spec.source.persistent_volume_name,
+            lacks_slot: !status.attached
+                && driver.slot_errors.iter().any(|sign| error.contains(sign)),
+        });
+        (metadata.meta(), attachment)
+    }
+}

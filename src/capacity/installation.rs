@@ -3,10 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::label_space::Fit;
-use super::zones::Tolerates;
 use super::{Fleet, Horizon, Host, Misfit, Source};
 use crate::api::{Driver, Str, Zones, names};
 use crate::snapshot::{ByNode, DaemonSet, NodeIndex};
+
+/// What the pods for which zones are sought put up with.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tolerates {
+    Everything,
+    /// No taint, but a wait for a cordon to be lifted or for a pool to launch nodes again.
+    Waiting,
+    Nothing,
+}
 
 pub struct Installation {
     driver: &'static Driver,

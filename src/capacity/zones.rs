@@ -1,18 +1,9 @@
 //! The zones that serve a class, and those that belong on its list.
 
-use super::installation::Installation;
+use super::installation::{Installation, Tolerates};
 use super::{Fleet, Horizon, Host, NodeGroup, Scaler, Source};
 use crate::api::{Requirement, Selector, Zones, names};
 use crate::snapshot::{BindingMode, Class, NodeIndex, Placement};
-
-/// What the pods for which zones are sought put up with.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Tolerates {
-    Everything,
-    /// No taint, but a wait for a cordon to be lifted or for a pool to launch nodes again.
-    Waiting,
-    Nothing,
-}
 
 impl Fleet {
     /// Where some pod can use a volume of the class. The error says what is wrong with its

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Manifest, field, item_kind, yaml};
+use super::{Manifest, field, item_kind};
 use crate::api::{Driver, PolicySpec};
 use crate::mutate::mutable_kind;
 use crate::snapshot::{Kind, ReadError, Snapshot};
@@ -125,7 +125,7 @@ fn check_rendered(json: &[u8]) -> Result<(), ReadError> {
         |key: &str| Driver::all().any(|driver| key.starts_with(driver.parameters.tag_prefix));
     let mut parameters = parameters.filter(|(key, _)| !is_tag(key));
     if let Some((key, _)) = parameters.find(|(_, value)| is_template(value)) {
-        return error(&["parameters", key], yaml::UNRENDERED);
+        return error(&["parameters", key], super::UNRENDERED);
     }
     let fields: [&[&str]; 3] = [
         &["metadata", "name"],
@@ -136,7 +136,7 @@ fn check_rendered(json: &[u8]) -> Result<(), ReadError> {
         .into_iter()
         .find(|path| is_template(path.iter().fold(&object, |value, step| &value[step])))
     {
-        Some(path) => error(path, yaml::UNRENDERED),
+        Some(path) => error(path, super::UNRENDERED),
         None => Ok(()),
     }
 }

@@ -256,7 +256,7 @@ impl Stream<'_> {
             match extent(&self.buffer[self.at..]) {
                 Extent::Length(0) => return Err(self.unexpected("a value")),
                 Extent::Length(length) => return Ok(length),
-                Extent::TooDeep => return Err(yaml::too_deep(self.line)),
+                Extent::TooDeep => return Err(super::too_deep(self.line)),
                 Extent::Incomplete if self.fill()? => {}
                 Extent::Incomplete => {
                     return Err(Fault::new(
@@ -308,7 +308,7 @@ impl Stream<'_> {
             self.held = self.held.map(|_| 0);
         }
         if self.buffer.len() >= MAX_OBJECT_BYTES {
-            return Err(yaml::too_long(self.line));
+            return Err(super::too_long(self.line));
         }
         // Doubling keeps the rescans of one long value linear.
         let more = self.buffer.len().max(1 << 18) as u64;

@@ -4,6 +4,7 @@
 
 mod check;
 pub mod edit;
+mod element;
 mod encoding;
 mod json;
 pub mod render;
@@ -25,6 +26,8 @@ pub const MAX_FILE_BYTES: u64 = 8 << 30;
 pub const MAX_OBJECT_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 100;
 pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+
+const UNRENDERED: &str = "this is an unrendered template; render it first, as with `helm template`";
 
 /// What is wrong at a line of the file being read.
 #[derive(Debug)]
@@ -92,6 +95,23 @@ impl Manifest<'_> {
 
 /// Receives each object of a file, or what is wrong in its place.
 pub type Sink<'s> = dyn FnMut(Result<Manifest<'_>, Fault>) + 's;
+
+fn too_deep(line: usize) -> Fault {
+    Fault::new(
+        line,
+        format!("nesting is deeper than the limit of {MAX_DEPTH} levels"),
+    )
+}
+
+fn too_long(line: usize) -> Fault {
+    Fault::new(
+        line,
+        format!(
+            "an object is larger than the limit of {} MiB",
+            MAX_OBJECT_BYTES >> 20
+        ),
+    )
+}
 
 pub fn too_large() -> Fault {
     Fault::new(

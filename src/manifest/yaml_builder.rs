@@ -7,8 +7,9 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 use serde_json::Value;
 
-use super::yaml::{Element, Entry, Shape, UNRENDERED, resolve, too_deep, too_long};
-use super::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES};
+use super::element::{Element, Entry, Shape};
+use super::scalar::resolve;
+use super::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, UNRENDERED, too_deep, too_long};
 
 /// An anchored value, with what an alias of it adds to a document.
 struct Anchored {

@@ -7,19 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use super::review::Route;
-
-/// What became of a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Disposition {
-    Unchanged,
-    Patched,
-    Denied,
-    /// Admitted unchanged, with a warning.
-    NotUnderstood,
-    /// Not a review, or over a limit.
-    Refused,
-}
+use super::review::{Disposition, Route};
 
 impl Disposition {
     const ALL: [Self; 5] = [

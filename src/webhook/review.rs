@@ -2,7 +2,6 @@
 
 use kube::core::admission::{AdmissionResponse, Operation};
 
-use super::metrics::Disposition;
 use super::validate::{Judgement, validate};
 use super::wire::{self, Reply, Request};
 use crate::api::{Timestamp, names, text};
@@ -18,6 +17,18 @@ const MAX_WARNING: usize = 256;
 pub enum Route {
     Mutate,
     Validate,
+}
+
+/// What became of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    Unchanged,
+    Patched,
+    Denied,
+    /// Admitted unchanged, with a warning.
+    NotUnderstood,
+    /// Not a review, or over a limit.
+    Refused,
 }
 
 enum Decision {

@@ -18,8 +18,8 @@ use tokio::sync::watch;
 
 use super::certificate::{ServingCertificate, provider};
 use super::limits::{self, ConnectionLimit};
-use super::metrics::{AdmissionMetrics, Disposition};
-use super::review::{self, Route};
+use super::metrics::AdmissionMetrics;
+use super::review::{self, Disposition, Route};
 use crate::api::Timestamp;
 use crate::capacity::Fleet;
 

@@ -143,7 +143,8 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (key, values) = (&self.key, text::list(&self.values));
+        let key = text::cite(&self.key);
+        let values = text::list(self.values.iter().map(|value| text::cite(value)));
         match self.operator {
             Operator::In if self.values.len() == 1 => write!(f, "{key}={values}"),
             Operator::In => write!(f, "{key} in ({values})"),

@@ -194,7 +194,7 @@ pub struct Violation {
     /// The claim that is affected, if there is exactly one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<ClaimRef>,
-    /// The workload that is affected, if it is known.
+    /// The workload that is affected, if there is exactly one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<ObjectRef>,
 }

@@ -34,9 +34,11 @@ pub fn truncate(text: &mut String, max: usize) {
     }
 }
 
-/// Whether a character could drive a terminal, start a line, reorder one, or void an HTTP warning.
+/// Whether a character could drive a terminal, start a line, reorder one, hide in one, or void an
+/// HTTP warning.
 pub fn is_unprintable(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    character.is_control()
+        || matches!(character, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 pub fn printable(text: impl Into<String>) -> String {
@@ -51,7 +53,7 @@ pub fn printable(text: impl Into<String>) -> String {
 /// Puts free text from an object in quotes unless it is one word, so that it is not read as our
 /// own.
 pub fn cite(text: &str) -> String {
-    if text.contains(char::is_whitespace) {
+    if text.contains(|character: char| character.is_whitespace() || is_unprintable(character)) {
         format!("{text:?}")
     } else {
         text.to_owned()

@@ -58,6 +58,15 @@ impl<'a> Need<'a> {
         }
     }
 
+    pub fn is_bound_to(&self, volume: &Object<Volume>) -> bool {
+        matches!(self, Self::Bound { volume: own, .. } if own.name() == volume.name())
+    }
+
+    pub fn is_for(&self, claim: &Object<Claim>) -> bool {
+        self.claim()
+            .is_some_and(|own| own.meta.key == claim.meta.key)
+    }
+
     fn check(&self, host: Host<'a>, horizon: Horizon) -> Result<(), Misfit<'a>> {
         match *self {
             _ if horizon == Horizon::Lasting && !self.is_disk() => Ok(()),

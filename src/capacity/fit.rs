@@ -82,15 +82,26 @@ impl fmt::Display for Misfit<'_> {
             Self::ClassTopology(class) => {
                 write!(f, "is outside the topology of class {}", class.name())
             }
-            Self::ClaimMissing(name) => write!(f, "claim {name} or its volume does not exist"),
+            Self::ClaimMissing(name) => {
+                write!(f, "claim {} or its volume does not exist", text::cite(name))
+            }
             Self::ClaimDeleting(claim) => write!(f, "claim {} is being deleted", claim.name),
             Self::ClaimUnbound(claim) => write!(f, "claim {} must be bound first", claim.name),
             Self::ClaimTied(claim, node) => {
-                write!(f, "claim {} is tied to node {node}", claim.name)
+                write!(
+                    f,
+                    "claim {} is tied to node {}",
+                    claim.name,
+                    text::cite(node)
+                )
             }
             Self::NoFreeVolume(claim) => write!(f, "has no free volume for claim {}", claim.name),
             Self::VolumeTaken(name) => {
-                write!(f, "{name} is in use by another pod and cannot be shared")
+                write!(
+                    f,
+                    "{} is in use by another pod and cannot be shared",
+                    text::cite(name)
+                )
             }
             Self::NoDriver(driver) => write!(f, "does not run the {} driver", driver.title),
             Self::AttachLimit {

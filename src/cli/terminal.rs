@@ -36,11 +36,34 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 fn looks_like_command(line: &str) -> bool {
     let plain = anstream::adapter::strip_str(line).to_string();
-    let first_word = plain
-        .trim_start()
-        .split([' ', ';', '&', '|', '<', '>', '$', '`', '"', '\''])
-        .next();
-    ShellCommand::PROGRAMS.contains(&first_word.unwrap_or_default())
+    let plain = plain.trim_start();
+    let plain = plain.strip_prefix("sudo ").unwrap_or(plain);
+    let Some((first_word, rest)) = plain.split_once(|character: char| {
+        character.is_whitespace() || ";&|<>$`'\"".contains(character)
+    }) else {
+        return false;
+    };
+    let program = first_word.rsplit('/').next().unwrap_or_default();
+    // A row of `zones` starts with a group's name, and then its source in brackets.
+    ShellCommand::PROGRAMS.contains(&program) && !rest.starts_with('(')
+}
+
+const NO_BREAK_SPACE: char = '\u{a0}';
+
+/// The text with one space between its words, and with no-break spaces within double quotes.
+fn with_safe_breaks(text: &str) -> String {
+    let spaced = text::join(text::printable(text).split_whitespace(), " ");
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let keep_together = |character: char| {
+        is_quoted ^= character == '"' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped;
+        if is_quoted && character == ' ' {
+            NO_BREAK_SPACE
+        } else {
+            character
+        }
+    };
+    spaced.chars().map(keep_together).collect()
 }
 
 /// Text on its way to standard output.
@@ -74,10 +97,11 @@ impl Page {
         }
     }
 
-    /// Adds lines as they are, but marks one that text from an object has made look like a command.
+    /// Adds lines as they are, but comments out one that text from an object has made look like a
+    /// command.
     pub fn line(&mut self, lines: &str) {
         for line in lines.split('\n') {
-            let mark = if looks_like_command(line) { ">" } else { "" };
+            let mark = if looks_like_command(line) { "# " } else { "" };
             self.verbatim(&format!("{mark}{line}"));
         }
     }
@@ -94,17 +118,17 @@ impl Page {
         self.line(&self.paint(BOLD, heading));
     }
 
-    /// Wraps at spaces only, so that a name can be copied.
+    /// Wraps at spaces only, so that a name can be copied. Quoted text comes from an object and is
+    /// not wrapped, so it never starts a line without its quote.
     pub fn paragraph(&mut self, indent: usize, paragraph: &str) {
         let options = textwrap::Options::new(self.width.saturating_sub(indent))
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        for (index, line) in textwrap::wrap(&text::printable(paragraph), options)
-            .iter()
-            .enumerate()
-        {
+        let paragraph = with_safe_breaks(paragraph);
+        for (index, line) in textwrap::wrap(&paragraph, options).iter().enumerate() {
+            let line = line.replace(NO_BREAK_SPACE, " ");
             // Our own prose names programs too, so such a line goes on from the one before it.
-            if index > 0 && looks_like_command(line) {
+            if index > 0 && looks_like_command(&line) {
                 self.text.pop();
                 self.verbatim(&format!(" {line}"));
             } else {
@@ -132,9 +156,17 @@ impl Page {
     /// A unified diff, which `git apply` takes.
     pub fn diff(&mut self, name: &str, old: &str, new: &str) {
         let name = name.trim_start_matches('/');
+        let path = |side: &str| {
+            let path = format!("{side}/{name}");
+            if path.contains(text::is_unprintable) {
+                format!("{path:?}")
+            } else {
+                path
+            }
+        };
         let diff = similar::TextDiff::from_lines(old, new)
             .unified_diff()
-            .header(&format!("a/{name}"), &format!("b/{name}"))
+            .header(&path("a"), &path("b"))
             .to_string();
         for line in diff.split_terminator('\n') {
             self.verbatim(&match line.as_bytes().first() {

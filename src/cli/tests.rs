@@ -9,7 +9,7 @@ use proptest::prelude::*;
 
 use super::terminal::Page;
 use super::{audit, explain::show, sarif, zones};
-use crate::api::{ShellCommand, WebhookState, text};
+use crate::api::{WebhookState, text};
 use crate::explain::{explain, overview};
 use crate::fixtures::*;
 use crate::rules::{self, Context};
@@ -135,8 +135,8 @@ fn outputs(json: &str) -> Outputs {
 fn check_pages_and_texts(outputs: &Outputs) {
     for line in outputs.pages.iter().flat_map(|page| page.lines()) {
         let line = anstream::adapter::strip_str(line).to_string();
-        let is_command =
-            ShellCommand::PROGRAMS.contains(&line.split_whitespace().next().unwrap_or_default());
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let is_command = words.len() > 1 && ["kubectl", "volumeguard", "aws"].contains(&words[0]);
         assert!(
             !is_command || outputs.commands.contains(line.trim()),
             "{line}"
@@ -188,6 +188,8 @@ fn hostile_text() -> impl Strategy<Value = String> {
         "`CANARY`",
         "\x1b[2K",
         "\u{202e}",
+        "\u{200b}",
+        "\u{a0}",
         "--all ",
         "kubectl ",
         "aws ",
@@ -247,6 +249,58 @@ fn a_topology_key_does_not_choose_the_line_that_is_pasted() {
 #[test]
 fn text_that_is_a_command_starts_no_line() {
     check_in_every_place("kubectl CANARY \nkubectl CANARY ");
+}
+
+/// The lines of a paragraph, without their indentation.
+fn wrapped(paragraph: &str) -> Vec<String> {
+    let mut page = Page::new();
+    page.paragraph(2, paragraph);
+    page.text
+        .lines()
+        .map(|line| line.trim().to_owned())
+        .collect()
+}
+
+#[test]
+fn cited_text_is_not_wrapped_however_it_is_padded() {
+    for padding in 0..130 {
+        let cited = text::cite(&format!("{0} \" helm CANARY {0}", "x".repeat(padding)));
+        let lines = wrapped(&format!("Correct topologyKey {cited} now."));
+        assert!(lines.iter().any(|line| line.contains(&cited)), "{lines:#?}");
+    }
+}
+
+#[test]
+fn what_is_put_before_a_program_does_not_hide_it() {
+    for before in [
+        &" ".repeat(200),
+        "\n",
+        "\u{200b}",
+        "\u{a0}",
+        "sudo ",
+        "/usr/bin/",
+    ] {
+        let lines = wrapped(&format!("{before}kubectl\u{a0}CANARY"));
+        assert!(lines.len() == 1 && lines[0].starts_with('#'), "{lines:#?}");
+    }
+}
+
+#[test]
+fn a_group_may_be_named_as_a_program_is() {
+    let pages = outputs(&json!(base_with(&[pool("aws")])).to_string()).pages;
+    assert!(pages[1].contains("\naws (Karpenter)"), "{}", pages[1]);
+}
+
+#[test]
+fn a_files_name_starts_no_line_of_a_diff() {
+    let mut page = Page::new();
+    page.diff("a\nkubectl CANARY", "old\n", "new\n");
+    assert!(
+        page.text
+            .starts_with("--- \"a/a\\nkubectl CANARY\"\n+++ \"b/"),
+        "{}",
+        page.text
+    );
 }
 
 #[test]

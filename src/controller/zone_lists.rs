@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{PartialObjectMeta, Patch, PatchParams};
-use kube::runtime::controller::{Action, Controller};
+use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use serde_json::json;
@@ -23,6 +23,7 @@ use crate::sources::cluster::{self, CallError};
 /// A list depends on the node groups and on the time. Working it out needs no call, so it is done
 /// this often.
 const RECHECK: Duration = Duration::from_secs(1);
+const MAX_WRITERS: u16 = 4;
 const RETRY: Duration = Duration::from_secs(5);
 
 /// The Controller only needs to know which classes there are. Their content comes from the fleet.
@@ -35,7 +36,7 @@ struct Observed {
     incomplete_since: Option<Timestamp>,
 }
 
-struct Context {
+struct ListKeeper {
     leader: Leader,
     /// Empty until every source has answered.
     observed: watch::Receiver<Option<Observed>>,
@@ -51,14 +52,20 @@ enum WriteError {
 
 pub async fn run(leader: &Leader) {
     let (observer, observed) = watch::channel(None);
-    let context = Arc::new(Context {
+    let keeper = Arc::new(ListKeeper {
         leader: leader.clone(),
         observed,
     });
     let classes = Api::<ClassName>::all(leader.client.clone());
     let controller = Controller::new(classes, watcher::Config::default().timeout(60))
-        .run(reconcile, retry, context)
-        .for_each(|_| std::future::ready(()));
+        .with_config(controller::Config::default().concurrency(MAX_WRITERS))
+        .run(reconcile, retry, keeper)
+        .for_each(async |outcome| {
+            // A reconciliation's own error is logged by `retry`.
+            if let Err(controller::Error::QueueError(error)) = outcome {
+                tracing::warn!(%error, "cannot watch classes for their zone lists; trying again");
+            }
+        });
     tokio::join!(observe(leader.fleet.clone(), observer), controller);
 }
 
@@ -96,8 +103,8 @@ fn gap_in_stored_status(fleet: &Fleet) -> Option<Timestamp> {
     (condition.status == "False").then_some(condition.last_transition_time.0)
 }
 
-async fn reconcile(class: Arc<ClassName>, context: Arc<Context>) -> Result<Action, WriteError> {
-    let observed = context.observed.borrow().clone();
+async fn reconcile(class: Arc<ClassName>, keeper: Arc<ListKeeper>) -> Result<Action, WriteError> {
+    let observed = keeper.observed.borrow().clone();
     if let Some(Observed {
         fleet,
         incomplete_since,
@@ -105,7 +112,7 @@ async fn reconcile(class: Arc<ClassName>, context: Arc<Context>) -> Result<Actio
         && let Some(class) = fleet.snapshot.classes.named(&class.name_any())
         && let Some(marker) = next_marker(class, &fleet, incomplete_since, Timestamp::now())
     {
-        write(&context.leader, class, &marker).await?;
+        write(&keeper.leader, class, &marker).await?;
         let zones = text::join(&marker.zones, ",");
         tracing::info!(class = %class.name(), zones, "updated the zone list");
     }
@@ -116,7 +123,7 @@ async fn reconcile(class: Arc<ClassName>, context: Arc<Context>) -> Result<Actio
     clippy::needless_pass_by_value,
     reason = "the Controller sets the signature"
 )]
-fn retry(class: Arc<ClassName>, error: &WriteError, _: Arc<Context>) -> Action {
+fn retry(class: Arc<ClassName>, error: &WriteError, _: Arc<ListKeeper>) -> Action {
     // The fleet has not caught up with a write to the class yet.
     if matches!(error, WriteError::Call(error) if error.is(409)) {
         return Action::requeue(RECHECK);

@@ -34,10 +34,16 @@ fn describe(need: &Need<'_>, zones: Option<&Zones>) -> String {
     let place = zones.map_or("any zone".to_owned(), text::list);
     let (claim, state) = match *need {
         Need::Inline(id) => {
-            return format!("Inline volume {id}: its zone is not known to the cluster");
+            return format!(
+                "Inline volume {}: its zone is not known to the cluster",
+                text::cite(id)
+            );
         }
-        Need::Missing(name) => return format!("Claim {name} does not exist"),
-        Need::Lost(claim) => (claim, format!("its volume {} does not exist", claim.volume)),
+        Need::Missing(name) => return format!("Claim {} does not exist", text::cite(name)),
+        Need::Lost(claim) => (
+            claim,
+            format!("its volume {} does not exist", text::cite(&claim.volume)),
+        ),
         Need::Bound { claim, volume } => {
             let has_own_nodes = zones.is_none() && volume.topology.affinity.is_some();
             let place = if has_own_nodes {

@@ -1,126 +1,83 @@
-//! Which claim and which workload a finding bears on, so that a report can be sent to their owner.
+//! Which claim and which workload a finding bears on, so that it can be sent to their owner.
 
-use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{Finding, Subject};
-use crate::api::{ClaimRef, Str};
+use crate::api::{ClaimRef, ObjectRef, Str};
 use crate::capacity::{Model, Need, Usage};
-use crate::snapshot::{Key, Kind};
+use crate::snapshot::Key;
 
-pub struct Affected<'a, 'm> {
-    model: &'m Model<'a>,
-    /// Built for the first finding that needs it.
-    index: OnceCell<Index<'a, 'm>>,
+/// Of each, a finding names one only if there is no other.
+#[derive(Clone, Default)]
+pub struct Affected<'a> {
+    pub claims: BTreeSet<&'a Key>,
+    pub workloads: BTreeSet<ObjectRef>,
 }
 
+impl<'a> Affected<'a> {
+    pub fn of(usage: &Usage<'a>, is_at_stake: impl Fn(&Need<'a>) -> bool) -> Self {
+        let mut affected = Self::default();
+        affected.add(usage, is_at_stake);
+        affected
+    }
+
+    /// Adds the usage's workload, and the claims of those needs that are at stake.
+    pub fn add(&mut self, usage: &Usage<'a>, is_at_stake: impl Fn(&Need<'a>) -> bool) {
+        let needs = usage.demand.needs.iter().filter(|need| is_at_stake(need));
+        self.claims
+            .extend(needs.filter_map(Need::claim).map(|claim| &claim.meta.key));
+        self.workloads.extend(usage.workload());
+    }
+
+    pub fn claim(&self) -> Option<ClaimRef> {
+        let Key { namespace, name } = (*only(&self.claims)?).clone();
+        Some(ClaimRef { namespace, name })
+    }
+
+    pub fn workload(&self) -> Option<ObjectRef> {
+        only(&self.workloads).cloned()
+    }
+}
+
+fn only<T: Ord>(set: &BTreeSet<T>) -> Option<&T> {
+    set.first().filter(|_| set.len() == 1)
+}
+
+/// Everyone who uses each claim and each volume, for a rule that is about all of them alike.
 #[derive(Default)]
-struct Index<'a, 'm> {
+pub struct Users<'a, 'm> {
+    by_claim: HashMap<&'a Key, Vec<&'m Usage<'a>>>,
     claims_by_volume: HashMap<&'a Str, &'a Key>,
-    users_by_claim: HashMap<&'a Key, &'m Usage<'a>>,
 }
 
-impl<'a, 'm> Affected<'a, 'm> {
+impl<'a, 'm> Users<'a, 'm> {
     pub fn new(model: &'m Model<'a>) -> Self {
-        Self {
-            model,
-            index: OnceCell::new(),
-        }
-    }
-
-    pub fn add_to(&self, finding: &mut Finding) {
-        let Subject::Object(kind) = finding.subject else {
-            return;
-        };
-        let (workloads, namespace, name) = (
-            self.model.workloads,
-            &finding.object.namespace,
-            &finding.object.name,
-        );
-        let claim_of = |volume: &Str| self.index().claims_by_volume.get(volume).copied();
-        let claim = match kind {
-            Kind::Claim => workloads
-                .claims
-                .get(namespace, name)
-                .map(|claim| &claim.meta.key),
-            Kind::Volume => claim_of(name),
-            Kind::Attachment => workloads
-                .attachments
-                .named(name)
-                .and_then(|attachment| claim_of(&attachment.volume)),
-            Kind::Pod => workloads.pods.get(namespace, name).and_then(|pod| {
-                finding.workload = Some(pod.workload());
-                only_claim(
-                    &self
-                        .model
-                        .demand(namespace, &pod.placement, &pod.mounts)
-                        .needs,
-                )
-            }),
-            Kind::Deployment => workloads
-                .deployments
-                .get(namespace, name)
-                .and_then(|deployment| {
-                    finding.workload = Some(finding.object.clone());
-                    only_claim(
-                        &self
-                            .model
-                            .demand(namespace, &deployment.placement, &deployment.mounts)
-                            .needs,
-                    )
-                }),
-            _ => None,
-        };
-        let Some(claim) = claim else { return };
-        finding.claim = Some(ClaimRef {
-            namespace: claim.namespace.clone(),
-            name: claim.name.clone(),
-        });
-        if finding.workload.is_none() {
-            finding.workload = self
-                .index()
-                .users_by_claim
-                .get(claim)
-                .and_then(|usage| usage.workload());
-        }
-    }
-
-    fn index(&self) -> &Index<'a, 'm> {
-        // Of several that use a claim, one without a node is the one that suffers.
-        let rank = |usage: &Usage<'a>| {
-            (
-                usage.node.is_some(),
-                usage.owner.key.name.clone(),
-                usage.kind.name(),
-            )
-        };
-        self.index.get_or_init(|| {
-            let mut index = Index::default();
-            for usage in self.model.usages() {
-                for need in &usage.demand.needs {
-                    let Some(claim) = need.claim().map(|claim| &claim.meta.key) else {
-                        continue;
-                    };
-                    if let Need::Bound { volume, .. } = need {
-                        index.claims_by_volume.insert(volume.name(), claim);
-                    }
-                    let user = index.users_by_claim.entry(claim).or_insert(usage);
-                    *user = std::cmp::min_by_key(*user, usage, |usage| rank(usage));
+        let mut users = Self::default();
+        for usage in model.usages() {
+            for need in &usage.demand.needs {
+                let Some(claim) = need.claim().map(|claim| &claim.meta.key) else {
+                    continue;
+                };
+                users.by_claim.entry(claim).or_default().push(usage);
+                if let Need::Bound { volume, .. } = need {
+                    users.claims_by_volume.insert(volume.name(), claim);
                 }
             }
-            index
-        })
+        }
+        users
     }
-}
 
-fn only_claim<'a>(needs: &[Need<'a>]) -> Option<&'a Key> {
-    let mut claims = needs
-        .iter()
-        .filter(|need| need.is_disk())
-        .filter_map(Need::claim);
-    claims
-        .next()
-        .filter(|_| claims.next().is_none())
-        .map(|claim| &claim.meta.key)
+    pub fn of_claim(&self, claim: &'a Key) -> Affected<'a> {
+        let usages = self.by_claim.get(claim).into_iter().flatten();
+        Affected {
+            claims: BTreeSet::from([claim]),
+            workloads: usages.filter_map(|usage| usage.workload()).collect(),
+        }
+    }
+
+    pub fn of_volume(&self, volume: &Str) -> Affected<'a> {
+        let claim = self.claims_by_volume.get(volume);
+        claim.map(|claim| self.of_claim(claim)).unwrap_or_default()
+    }
 }

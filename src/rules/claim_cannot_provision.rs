@@ -1,4 +1,4 @@
-use super::{Check, Context, FIT, Findings, Rule, Subject, remedy};
+use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, remedy};
 use crate::api::{Remedy, Severity, Zones, text};
 use crate::capacity::{Demand, Need, Reach};
 use crate::snapshot::{Claim, Kind, Object, Topology};
@@ -58,7 +58,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 class.name(),
                 text::list(&allowed)
             );
-            findings.report(&claim.meta, Severity::Error, message, remedy);
+            let affected = Affected::of(usage, |need| need.is_for(claim));
+            findings.report_affecting(&affected, &claim.meta, Severity::Error, message, remedy);
         }
     }
 }
@@ -71,16 +72,15 @@ fn rest_if_blocked_by<'a>(
     claim: &Object<Claim>,
 ) -> Option<Demand<'a>> {
     let fits_nowhere = |demand: &Demand<'a>| cx.model.reach(demand).is_empty();
-    let is_the_claim = |need: &Need<'a>| need.claim().is_some_and(|own| own.name() == claim.name());
     // Two new claims may each fit by themselves, in zones that differ.
-    let others = demand.only(|need| !is_the_claim(need));
+    let others = demand.only(|need| !need.is_for(claim));
     if fits_nowhere(demand) && !fits_nowhere(&others) {
         return Some(others);
     }
     // A bound volume that is stranded has a rule of its own.
     let bound = demand.only(|need| need.bound_disk().is_some());
     let is_stranded = !bound.needs.is_empty() && fits_nowhere(&bound);
-    let with_claim = demand.only(|need| need.bound_disk().is_some() || is_the_claim(need));
+    let with_claim = demand.only(|need| need.bound_disk().is_some() || need.is_for(claim));
     (!is_stranded && fits_nowhere(&with_claim)).then_some(bound)
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::affected::Affected;
 use super::{Check, Context, Finding, Findings, RULES, Report, Rule, Subject};
 use crate::api::{ObjectRef, RuleSettings, Skipped};
 use crate::capacity::Fleet;
@@ -36,11 +35,6 @@ pub fn evaluate_where(cx: &Context<'_>, is_chosen: impl Fn(&Rule) -> bool) -> Re
         Check::Cluster(check) => check(cx, findings),
     };
     let mut report = run(cx, is_chosen, check);
-    let affected = Affected::new(&cx.model);
-    report
-        .findings
-        .iter_mut()
-        .for_each(|finding| affected.add_to(finding));
     report.problems = problems(cx.fleet, cx.workloads);
     report
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Serialize, Serializer};
 
-use super::{Rule, Subject};
+use super::{Affected, Rule, Subject};
 use crate::api::{
     ClaimRef, MAX_MESSAGE, ObjectRef, Remedy, Severity, Skipped, Str, Summary, Violation, text,
 };
@@ -90,6 +90,17 @@ impl Findings {
     }
 
     pub fn report(&mut self, object: &Meta, severity: Severity, message: String, remedy: Remedy) {
+        self.report_affecting(&Affected::default(), object, severity, message, remedy);
+    }
+
+    pub fn report_affecting(
+        &mut self,
+        affected: &Affected<'_>,
+        object: &Meta,
+        severity: Severity,
+        message: String,
+        remedy: Remedy,
+    ) {
         if object.ignored {
             return;
         }
@@ -100,8 +111,8 @@ impl Findings {
             object: object.reference(self.subject.name()),
             message: text::printable(message),
             remedy,
-            claim: None,
-            workload: None,
+            claim: affected.claim(),
+            workload: affected.workload(),
             uid: object.uid,
             origin: object.origin,
         });

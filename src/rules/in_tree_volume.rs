@@ -1,4 +1,6 @@
-use super::{Check, Context, Findings, Rule, Subject};
+use std::cell::LazyCell;
+
+use super::{Check, Context, Findings, Rule, Subject, Users};
 use crate::api::{Remedy, Severity, Version, text};
 use crate::snapshot::{Disk, Kind};
 
@@ -21,6 +23,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         .fleet
         .autoscaler_version()
         .filter(|version| *version < Version(1, 23, 0));
+    let users = LazyCell::new(|| Users::new(&cx.model));
     for volume in cx.workloads.volumes.iter() {
         let Some(Disk {
             driver,
@@ -52,7 +55,13 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 ),
             ),
         };
-        findings.report(&volume.meta, severity, message, Remedy::new(remedy));
+        findings.report_affecting(
+            &users.of_volume(name),
+            &volume.meta,
+            severity,
+            message,
+            Remedy::new(remedy),
+        );
     }
 }
 

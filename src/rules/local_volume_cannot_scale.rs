@@ -1,4 +1,4 @@
-use super::{Check, Context, Findings, Rule, Subject};
+use super::{Affected, Check, Context, Findings, Rule, Subject};
 use crate::api::{Remedy, Severity, names};
 use crate::capacity::{Horizon, Need};
 use crate::snapshot::{Kind, NodeIndex};
@@ -51,7 +51,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             {
                 continue;
             }
-            findings.report(
+            findings.report_affecting(
+                &Affected::of(usage, |need| need.is_for(claim)),
                 &claim.meta,
                 Severity::Warning,
                 format!(

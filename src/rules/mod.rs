@@ -19,6 +19,7 @@ pub use finding::{Finding, Report};
 
 use crate::api::{Driver, PolicySpec, text};
 use crate::snapshot::{Class, Kind, Object, Pool};
+use affected::{Affected, Users};
 use finding::Findings;
 
 /// Declares each rule's module, and puts its `RULE` in [`RULES`].

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Check, Context, FIT, Findings, Rule, Subject};
+use super::{Affected, Check, Context, FIT, Findings, Rule, Subject};
 use crate::api::{Remedy, Severity, Str, Zone, text};
 use crate::capacity::{Need, NodeGroup};
 use crate::snapshot::{Kind, Object};
@@ -22,6 +22,7 @@ struct Dependents<'a> {
     group: &'a NodeGroup,
     volumes: BTreeSet<&'a Str>,
     zones: BTreeSet<&'a Zone>,
+    affected: Affected<'a>,
 }
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
@@ -33,15 +34,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         return;
     }
     let nodes_are_known = cx.doubt(Kind::Node).is_none();
-    for (
-        (name, has_node),
-        Dependents {
-            group,
-            volumes,
-            zones,
-        },
-    ) in found
-    {
+    for ((name, has_node), dependents) in found {
+        let group = dependents.group;
         let (severity, state) = if has_node || !nodes_are_known {
             (
                 Severity::Warning,
@@ -52,8 +46,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         };
         let (spanned, zones, volumes) = (
             text::list(&group.zones),
-            text::list(zones),
-            text::list(volumes),
+            text::list(dependents.zones),
+            text::list(dependents.volumes),
         );
         let message = format!(
             "Group {name} spans {spanned}, and cluster-autoscaler cannot choose the zone of its \
@@ -63,7 +57,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             "Add a single-zone group with the labels and taints of {name} in each of {zones} \
              (size zero will do), and run cluster-autoscaler with --balance-similar-node-groups."
         );
-        findings.report(
+        findings.report_affecting(
+            &dependents.affected,
             &cx.fleet.meta_of(group),
             severity,
             message,
@@ -108,12 +103,16 @@ fn dependents<'a>(cx: &Context<'a>) -> BTreeMap<(&'a Str, bool), Dependents<'a>>
                 group,
                 volumes: BTreeSet::new(),
                 zones: BTreeSet::new(),
+                affected: Affected::default(),
             };
             let dependents = found
                 .entry((&group.name, has_node))
                 .or_insert_with(none_yet);
             dependents.volumes.extend(&volumes);
             dependents.zones.extend(zones);
+            dependents
+                .affected
+                .add(usage, |need| need.bound_disk().is_some());
         }
     }
     found

@@ -1,4 +1,6 @@
-use super::{Check, Context, Findings, Rule, Subject};
+use std::cell::LazyCell;
+
+use super::{Check, Context, Findings, Rule, Subject, Users};
 use crate::api::{Remedy, Severity, ShellCommand, drivers, names};
 use crate::snapshot::{BindingMode, Kind};
 
@@ -19,6 +21,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         return;
     }
     let remedy = make_a_default(cx);
+    let users = LazyCell::new(|| Users::new(&cx.model));
     for claim in cx
         .workloads
         .claims
@@ -36,7 +39,13 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 "Claim {} names no class, and no class is the default.",
                 claim.meta.key
             );
-            findings.report(&claim.meta, Severity::Error, message, remedy.clone());
+            findings.report_affecting(
+                &users.of_claim(&claim.meta.key),
+                &claim.meta,
+                Severity::Error,
+                message,
+                remedy.clone(),
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
-use super::{Check, Context, Findings, Rule, SLOTS, Subject, remedy};
+use super::{Affected, Check, Context, Findings, Rule, SLOTS, Subject, remedy};
 use crate::api::{Remedy, Severity, ShellCommand, Str, text};
-use crate::capacity::{Demand, Horizon, Misfit, Source, Usage};
+use crate::capacity::{Demand, Horizon, Misfit, Need, Source, Usage};
 use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
@@ -38,7 +38,14 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             None => continue,
         };
         let message = format!("Pod {} is Pending, and {cause}.", pod.meta.key);
-        findings.report(&pod.meta, Severity::Error, message, add_node(cx, usage));
+        let affected = Affected::of(usage, Need::is_disk);
+        findings.report_affecting(
+            &affected,
+            &pod.meta,
+            Severity::Error,
+            message,
+            add_node(cx, usage),
+        );
     }
 }
 

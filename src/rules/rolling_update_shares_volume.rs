@@ -1,7 +1,7 @@
-use super::{Check, Context, Findings, Rule, Subject, remedy};
+use super::{Affected, Check, Context, Findings, Rule, Subject, remedy};
 use crate::api::{Operator, Remedy, Requirement, Severity, names, text};
 use crate::capacity::Need;
-use crate::snapshot::{Kind, Object, Placement};
+use crate::snapshot::{Kind, Placement};
 
 pub const RULE: Rule = Rule {
     name: "RollingUpdateSharesVolume",
@@ -46,21 +46,25 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 claim.modes.is_single_pod()
                     || (claim.modes.is_single_node() && !stays_on_one_node(&deployment.placement))
             });
-        let claims: Vec<_> = claims.map(Object::name).collect();
-        if claims.is_empty() {
+        let affected = Affected {
+            claims: claims.map(|claim| &claim.meta.key).collect(),
+            workloads: [deployment.meta.reference(Kind::Deployment.name())].into(),
+        };
+        if affected.claims.is_empty() {
             continue;
         }
         let patch =
             serde_json::json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
         let patch_command = remedy::on_object("kubectl patch deployment", &deployment.meta.key);
-        findings.report(
+        findings.report_affecting(
+            &affected,
             &deployment.meta,
             Severity::Warning,
             format!(
                 "Deployment {} starts a new pod before it stops the old one, and both need claim \
                  {}. On another node the new pod hangs on Multi-Attach.",
                 deployment.meta.key,
-                text::list(claims)
+                text::list(affected.claims.iter().map(|claim| &claim.name))
             ),
             Remedy::new("Use the Recreate strategy, here and in its manifest")
                 .run(remedy::merging(patch_command, &patch)),

@@ -1,13 +1,13 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Check, Context, FIT, Findings, Rule, Subject};
+use super::{Affected, Check, Context, FIT, Findings, Rule, Subject};
 use crate::api::{Labels, Remedy, Severity, ShellCommand, Str, names, text};
 use crate::capacity::{
-    Demand, DemandKey, Need, NodeGroup, Scaler, Source, TemplateLabels, template_labels,
+    Demand, DemandKey, Need, NodeGroup, Scaler, Source, TemplateLabels, Usage, template_labels,
 };
-use crate::snapshot::{Key, Kind};
+use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
     name: "ScaleFromZeroLabelMissing",
@@ -27,7 +27,7 @@ pub const RULE: Rule = Rule {
 struct Shortfall<'a> {
     group: &'a NodeGroup,
     labels: BTreeMap<Str, Str>,
-    claims: BTreeSet<&'a Key>,
+    affected: Affected<'a>,
 }
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
@@ -42,7 +42,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
     for Shortfall {
         group,
         labels,
-        claims,
+        affected,
     } in shortfalls(cx, findings).into_values()
     {
         let is_at_zero =
@@ -57,14 +57,15 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
              It will not scale up for claims {}.",
             group.name,
             text::list(labels.keys()),
-            text::list(claims)
+            text::list(&affected.claims)
         );
         let first = if group.zones.len() > 1 {
             "A label has one value, so first split the group by zone."
         } else {
             ""
         };
-        findings.report(
+        findings.report_affecting(
+            &affected,
             &cx.fleet.meta_of(group),
             severity,
             message,
@@ -104,12 +105,12 @@ fn shortfalls<'a>(cx: &Context<'a>, findings: &mut Findings) -> BTreeMap<&'a Str
                     let none_yet = || Shortfall {
                         group,
                         labels: BTreeMap::new(),
-                        claims: BTreeSet::new(),
+                        affected: Affected::default(),
                     };
                     found
                         .entry(&group.name)
                         .or_insert_with(none_yet)
-                        .add(labels, demand);
+                        .add(labels, usage);
                 }
             }
         }
@@ -118,7 +119,7 @@ fn shortfalls<'a>(cx: &Context<'a>, findings: &mut Findings) -> BTreeMap<&'a Str
 }
 
 impl<'a> Shortfall<'a> {
-    fn add(&mut self, labels: &BTreeMap<Str, Str>, demand: &Demand<'a>) {
+    fn add(&mut self, labels: &BTreeMap<Str, Str>, usage: &Usage<'a>) {
         for (key, value) in labels {
             // Of several values, the same one whatever order the pods are in.
             let least = self
@@ -128,12 +129,7 @@ impl<'a> Shortfall<'a> {
                 .clone();
             self.labels.insert(key.clone(), least);
         }
-        let claims = demand
-            .needs
-            .iter()
-            .filter(|need| need.is_disk())
-            .filter_map(Need::claim);
-        self.claims.extend(claims.map(|claim| &claim.meta.key));
+        self.affected.add(usage, Need::is_disk);
     }
 }
 

@@ -1,4 +1,6 @@
-use super::{Check, Context, Findings, Rule, Subject, remedy};
+use std::cell::LazyCell;
+
+use super::{Check, Context, Findings, Rule, Subject, Users, remedy};
 use crate::api::{Severity, names, text};
 use crate::snapshot::Kind;
 
@@ -14,6 +16,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
+    let users = LazyCell::new(|| Users::new(&cx.model));
     for claim in cx
         .workloads
         .claims
@@ -35,7 +38,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             && cx.fleet.snapshot.nodes.named(node).is_none()
             && !findings.skip_if(cx.doubt(Kind::Node))
         {
-            findings.report(
+            findings.report_affecting(
+                &users.of_claim(&claim.meta.key),
                 &claim.meta,
                 Severity::Error,
                 format!(

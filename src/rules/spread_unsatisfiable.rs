@@ -1,6 +1,6 @@
-use super::{Check, Context, Findings, Rule, Subject, remedy};
+use super::{Affected, Check, Context, Findings, Rule, Subject, remedy};
 use crate::api::{Remedy, Severity, Zones, names, text};
-use crate::capacity::{Demand, Horizon, Host, Misfit, Spreading};
+use crate::capacity::{Demand, Horizon, Host, Misfit, Need, Spreading};
 use crate::snapshot::{Kind, Object, Pod};
 
 pub const RULE: Rule = Rule {
@@ -78,7 +78,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         let remedy = Remedy::new(format!("In the pod's template, {edit}."))
             .say("A pod's constraints are immutable, so then")
             .run(remedy::on_object("kubectl delete pod", &pod.meta.key));
-        findings.report(&pod.meta, Severity::Error, message, remedy);
+        let affected = Affected::of(usage, Need::is_disk);
+        findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
     }
 }
 

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
-use super::{Check, Context, Findings, Rule, Subject, remedy};
+use super::{Check, Context, Findings, Rule, Subject, Users, remedy};
 use crate::api::{Remedy, Severity, ShellCommand, Str};
-use crate::capacity::{Need, Usage};
-use crate::snapshot::{Key, Kind};
+use crate::capacity::Need;
+use crate::snapshot::{Kind, Object, Pod};
 
 pub const RULE: Rule = Rule {
     name: "StaleAttachment",
@@ -32,6 +32,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
     if stale.is_empty() || findings.skip_if(cx.doubt(Kind::Node)) {
         return;
     }
+    let users = Users::new(&cx.model);
     let waiting = pending_pod_by_volume(cx);
     for attachment in stale {
         let pod = waiting.get(&attachment.volume);
@@ -46,7 +47,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             Severity::Info
         };
         let waits = pod
-            .map(|pod| format!(" Pod {pod} waits for it."))
+            .map(|pod| format!(" Pod {} waits for it.", pod.meta.key))
             .unwrap_or_default();
         let volume = if attachment.volume.is_empty() {
             "An inline volume".to_owned()
@@ -59,21 +60,25 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         );
         let remedy = Remedy::new("Once you are sure that the instance is terminated")
             .run(remove(attachment.name()));
-        findings.report(&attachment.meta, severity, message, remedy);
+        let mut affected = users.of_volume(&attachment.volume);
+        if let Some(pod) = pod {
+            affected.workloads = [pod.workload()].into();
+        }
+        findings.report_affecting(&affected, &attachment.meta, severity, message, remedy);
     }
 }
 
-fn pending_pod_by_volume<'a>(cx: &Context<'a>) -> BTreeMap<&'a Str, &'a Key> {
-    let is_pending = |usage: &&Usage<'a>| {
-        usage
-            .pod
-            .is_some_and(|pod| pod.is_pending && !pod.meta.deleting)
-    };
+fn pending_pod_by_volume<'a>(cx: &Context<'a>) -> BTreeMap<&'a Str, &'a Object<Pod>> {
     let mut waiting = BTreeMap::new();
-    for usage in cx.model.usages().iter().filter(is_pending) {
+    for usage in cx.model.usages() {
+        let Some(pod) = usage.pod.filter(|pod| pod.is_pending && !pod.meta.deleting) else {
+            continue;
+        };
         for volume in usage.demand.needs.iter().filter_map(Need::bound_disk) {
-            let first = waiting.entry(volume.name()).or_insert(&usage.owner.key);
-            *first = (*first).min(&usage.owner.key);
+            let first = waiting.entry(volume.name()).or_insert(pod);
+            if pod.meta.key < first.meta.key {
+                *first = pod;
+            }
         }
     }
     waiting

@@ -1,4 +1,4 @@
-use super::{Check, Context, FIT, Findings, Rule, Subject, remedy};
+use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, remedy};
 use crate::api::{Remedy, Severity, ShellCommand, Zones, text};
 use crate::capacity::{Demand, Horizon, Host, Need, Usage};
 use crate::snapshot::{Kind, Object, Volume};
@@ -40,12 +40,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 continue;
             }
         };
-        let alone = |volume: &Object<Volume>| {
-            bound.only(|need| {
-                need.bound_disk()
-                    .is_some_and(|own| own.name() == volume.name())
-            })
-        };
+        let alone = |volume: &Object<Volume>| bound.only(|need| need.is_bound_to(volume));
         let volumes = || {
             bound
                 .needs
@@ -70,7 +65,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             if doubt.is_some() {
                 message.push_str(" Not every node group is known.");
             }
-            findings.report(&volume.meta, severity, message, remedy);
+            let affected = Affected::of(usage, |need| need.is_bound_to(volume));
+            findings.report_affecting(&affected, &volume.meta, severity, message, remedy);
         }
     }
 }

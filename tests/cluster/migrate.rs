@@ -140,7 +140,8 @@ enum Fault {
 #[derive(Clone, Copy, Debug)]
 struct Plan {
     fault: Fault,
-    /// The write that has the fault. They are: dry run, delete, create, and then hand over; or restore and unmark.
+    /// The write that has the fault. They are: dry run, delete, create, and then hand over; or
+    /// restore and unmark.
     step: usize,
     refuses_replacement: bool,
 }

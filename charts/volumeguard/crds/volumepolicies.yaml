@@ -594,7 +594,7 @@ spec:
                       - Info
                       type: string
                     workload:
-                      description: The workload that is affected, if it is known.
+                      description: The workload that is affected, if there is exactly one.
                       nullable: true
                       properties:
                         kind:

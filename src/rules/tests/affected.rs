@@ -95,3 +95,60 @@ fn a_class_names_none() {
     let violation = topology_missing::RULE.fires(&[class("c")], "c", Warning);
     assert_eq!((violation.claim, violation.workload), (None, None));
 }
+
+#[test]
+fn of_two_pods_on_a_volume_the_stranded_one_is_named() {
+    let stranded = pod("z", &["c"]).with(spec(wants_gpu()));
+    let objects = [volume("c", A), claim("c"), pod("a", &["c"]), stranded];
+    let violation = volume_stranded::RULE.fires(&objects, "pv-c", Error);
+    assert_eq!(affected(&violation), expected("c", "Pod", "z"));
+}
+
+#[test]
+fn a_stale_attachment_names_the_pod_that_waits() {
+    let (old, new) = (pod("a", &["c"]).with(on("gone")), pod("z", &["c"]));
+    let objects = [
+        volume("c", A),
+        claim("c"),
+        attachment("c", "gone"),
+        old,
+        new,
+    ];
+    let violation = stale_attachment::RULE.fires(&objects, "va-c", Warning);
+    assert_eq!(affected(&violation), expected("c", "Pod", "z"));
+}
+
+#[test]
+fn a_deployment_names_the_one_claim_that_cannot_be_shared() {
+    let shared = claim("b").with(spec(json!({"accessModes": ["ReadWriteMany"]})));
+    let objects = [
+        volume("a", A),
+        claim("a"),
+        volume("b", A),
+        shared,
+        deployment("web", &["a", "b"]),
+    ];
+    let violation = SHARES_VOLUME.fires(&objects, "web", Warning);
+    assert_eq!(affected(&violation), expected("a", "Deployment", "web"));
+}
+
+#[test]
+fn a_node_group_names_the_one_claim_that_depends_on_it() {
+    let objects = autoscaled("v1.34.0", json!([{"name": "a", "zones": [A, B]}]), &[]);
+    let violation = multi_zone_node_group::RULE.fires_in(&objects, "a", Error);
+    assert_eq!(
+        affected(&violation),
+        expected("data-db-0", "StatefulSet", "db")
+    );
+}
+
+#[test]
+fn an_in_tree_volume_names_its_claim_and_its_user() {
+    let objects = [
+        in_tree_volume("c", A),
+        claim("c"),
+        pod("p", &["c"]).with(on("n1")),
+    ];
+    let violation = in_tree_volume::RULE.fires(&objects, "pv-c", Info);
+    assert_eq!(affected(&violation), expected("c", "Pod", "p"));
+}

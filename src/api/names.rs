@@ -76,6 +76,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const PROVISIONER: &str = "karpenter.sh/provisioner-name";
 pub const EKS_GROUP: &str = "eks.amazonaws.com/nodegroup";
@@ -94,8 +95,9 @@ pub const INSTANCE_LABELS: [&str; 4] = [
     "node.kubernetes.io/windows-build",
 ];
 pub const KARPENTER_LABEL_PREFIXES: [&str; 2] = ["karpenter.sh/", "karpenter.k8s.aws/"];
+pub const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 pub const EKS_GROUP_DETAILS: [&str; 4] = [
-    "eks.amazonaws.com/capacityType",
+    EKS_CAPACITY_TYPE,
     "eks.amazonaws.com/nodegroup-image",
     "eks.amazonaws.com/sourceLaunchTemplateId",
     "eks.amazonaws.com/sourceLaunchTemplateVersion",
@@ -109,7 +111,7 @@ const LABEL_ALIASES: [(&str, &str); 5] = [
     ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
 ];
 /// Prefixes of the taints that a node carries only while it boots, drains or is unwell.
-pub const PASSING_TAINT_PREFIXES: [&str; 18] = [
+pub const PASSING_TAINT_PREFIXES: [&str; 22] = [
     UNSCHEDULABLE_TAINT,
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
@@ -122,15 +124,29 @@ pub const PASSING_TAINT_PREFIXES: [&str; 18] = [
     "node.cluster.x-k8s.io/",
     "karpenter.sh/disrupt",
     "karpenter.sh/unregistered",
-    "ToBeDeletedByClusterAutoscaler",
+    TO_BE_DELETED_TAINT,
     "DeletionCandidateOfClusterAutoscaler",
-    "ignore-taint.cluster-autoscaler.kubernetes.io/",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    STARTUP_TAINT_PREFIXES[0],
+    STARTUP_TAINT_PREFIXES[1],
+    STATUS_TAINT_PREFIX,
+    READINESS_TAINT_PREFIX,
+    "NodeWithImpairedVolumes",
+    "cloud.google.com/impending-node-termination",
     "aws-node-termination-handler/",
     "eks.amazonaws.com/nodegroup",
 ];
+pub const READINESS_TAINT_PREFIX: &str = "readiness.k8s.io/";
 /// The ending that drivers and network plugins give their startup taints.
 pub const STARTUP_TAINT_SUFFIX: &str = "/agent-not-ready";
+
+// Resources.
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const PODS: &str = "pods";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
+/// Only a pool's limits have this one.
+pub const NODES: &str = "nodes";
 
 // Classes, claims and pods.
 pub const DEFAULT_CLASS: [&str; 2] = [
@@ -161,12 +177,30 @@ pub const FLUX_TRACKING: [&str; 2] = [
 
 // Karpenter.
 pub const AWS_NODE_CLASS_GROUP: &str = "karpenter.k8s.aws";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const INITIALIZED: &str = "karpenter.sh/initialized";
+pub const INSTANCE_CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+pub const INSTANCE_FAMILY: &str = "karpenter.k8s.aws/instance-family";
+pub const INSTANCE_GENERATION: &str = "karpenter.k8s.aws/instance-generation";
+pub const INSTANCE_SIZE: &str = "karpenter.k8s.aws/instance-size";
+pub const INSTANCE_CPU: &str = "karpenter.k8s.aws/instance-cpu";
+pub const INSTANCE_MEMORY: &str = "karpenter.k8s.aws/instance-memory";
+pub const APP_NAME: &str = "app.kubernetes.io/name";
 
 // cluster-autoscaler and AWS.
 pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
+pub const STARTUP_TAINT_FLAGS: [&str; 2] = ["startup-taint", "ignore-taint"];
+pub const STARTUP_TAINT_PREFIX_FLAG: &str = "startup-taint-prefix";
+pub const STATUS_TAINT_FLAG: &str = "status-taint";
+pub const STARTUP_TAINT_PREFIXES: [&str; 2] = [
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+];
+pub const STATUS_TAINT_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
 pub const AUTOSCALER_TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/";
 pub const TEMPLATE_LABEL_TAG: &str = "k8s.io/cluster-autoscaler/node-template/label/";
 pub const TEMPLATE_TAINT_TAG: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
+pub const TEMPLATE_RESOURCE_TAG: &str = "k8s.io/cluster-autoscaler/node-template/resources/";
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 pub const EKS_CLUSTER_TAG: &str = "eks:cluster-name";
 pub const EKS_GROUP_TAG: &str = "eks:nodegroup-name";
@@ -176,6 +210,7 @@ pub const CAPI_MIN_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-gr
 pub const CAPI_MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 pub const CAPI_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
 pub const CAPI_TAINTS: &str = "capacity.cluster-autoscaler.kubernetes.io/taints";
+pub const CAPI_CAPACITY_PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io/";
 pub const CAPI_OWNER_KIND: &str = "cluster.x-k8s.io/owner-kind";
 pub const CAPI_OWNER_NAME: &str = "cluster.x-k8s.io/owner-name";
 pub const CAPI_CLUSTER: &str = "cluster.x-k8s.io/cluster-name";

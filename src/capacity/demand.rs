@@ -1,7 +1,8 @@
 //! What a pod, or a pod to come, needs of a host: its placement and each of its volumes.
 
 use super::label_space::Fit;
-use super::{Fleet, Horizon, Host, Misfit};
+use super::launch::karpenter_objection;
+use super::{Fleet, Horizon, Host, Misfit, Scaler};
 use crate::api::{Driver, Str, drivers, names};
 use crate::snapshot::{
     BindingMode, Claim, Class, Key, Object, Placement, Shared, Volume, VolumeTopology,
@@ -56,6 +57,14 @@ impl<'a> Need<'a> {
             Self::Bound { volume, .. } => volume.disk.is_some().then_some(volume),
             _ => None,
         }
+    }
+
+    /// Whether it is a claim that no provisioner will serve, so that it must find a volume.
+    pub fn awaits_local_volume(&self) -> bool {
+        let Self::Unbound { class, .. } = self else {
+            return false;
+        };
+        class.is_some_and(|class| class.provisioner == names::NO_PROVISIONER)
     }
 
     pub fn is_bound_to(&self, volume: &Object<Volume>) -> bool {
@@ -123,9 +132,6 @@ fn check_unbound<'a>(
         }
         _ => {}
     }
-    if class.provisioner == names::NO_PROVISIONER {
-        return Err(Misfit::NoFreeVolume(key));
-    }
     let terms = &class.topology.0;
     let in_topology = terms.is_empty()
         || terms
@@ -136,10 +142,12 @@ fn check_unbound<'a>(
         || class
             .parameter_zones()
             .is_none_or(|zones| host.zone().is_some_and(|zone| zones.contains(zone)));
-    if in_topology && in_parameters {
-        Ok(())
-    } else {
+    if !in_topology || !in_parameters {
         Err(Misfit::ClassTopology(class))
+    } else if class.provisioner == names::NO_PROVISIONER {
+        Err(Misfit::NoFreeVolume(key))
+    } else {
+        Ok(())
     }
 }
 
@@ -183,6 +191,12 @@ impl<'a> Demand<'a> {
             .iter()
             .filter_map(Need::driver)
             .filter(move |_| needs_driver);
+        let objection = move || match host {
+            Host::Group { group, .. } if group.scaler == Scaler::Karpenter => {
+                karpenter_objection(fleet, group, placement)
+            }
+            _ => None,
+        };
         self.needs
             .iter()
             .filter_map(move |need| need.check(host, horizon).err())
@@ -191,6 +205,7 @@ impl<'a> Demand<'a> {
                     .flatten(),
             )
             .chain(std::iter::once_with(move || host.is_tolerated(placement).err()).flatten())
+            .chain(std::iter::once_with(objection).flatten())
             .chain(
                 drivers
                     .filter(move |driver| !fleet.runs_driver(host, driver))

@@ -1,13 +1,11 @@
 //! Whether one host takes a pod's placement and a volume's topology, as kube-scheduler decides it.
 
-use std::fmt;
-
-use super::NodeGroup;
 use super::label_space::Fit;
-use crate::api::{Driver, Effect, Requirement, Str, Taint, Zone, names, text};
+use super::passing_taints::PassingTaints;
+use super::{Misfit, NodeGroup};
+use crate::api::{Driver, Effect, Requirement, Str, Taint, Zone, names};
 use crate::snapshot::{
-    Class, CsiNode, Key, Node, NodeIndex, NodeSelectorTerm, Object, Placement, Volume,
-    VolumeTopology,
+    CsiNode, Node, NodeIndex, NodeSelectorTerm, Object, Placement, VolumeTopology,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,101 +24,12 @@ pub enum Host<'a> {
         csi: Option<&'a CsiNode>,
         index: NodeIndex,
         horizon: Horizon,
+        passing: &'a PassingTaints,
     },
     Group {
         group: &'a NodeGroup,
         zone: &'a Zone,
     },
-}
-
-/// Why a host does not fit.
-#[derive(Clone, Copy)]
-pub enum Misfit<'a> {
-    Label(&'a Requirement),
-    OtherNode,
-    Taint(&'a Taint),
-    Cordoned,
-    Volume(&'a Object<Volume>),
-    ClassTopology(&'a Object<Class>),
-    ClaimMissing(&'a Str),
-    ClaimDeleting(&'a Key),
-    ClaimUnbound(&'a Key),
-    ClaimTied(&'a Key, &'a Str),
-    NoFreeVolume(&'a Key),
-    VolumeTaken(&'a Str),
-    NoDriver(&'static Driver),
-    AttachLimit {
-        used: usize,
-        wanted: usize,
-        limit: usize,
-    },
-    Short(&'static str),
-    SpreadKey(&'a Str),
-    SpreadSkew(&'a Str),
-}
-
-impl fmt::Display for Misfit<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Label(wanted) => write!(f, "does not match {wanted}"),
-            Self::OtherNode => write!(f, "is not the node that the pod names"),
-            Self::Taint(taint) => write!(f, "taint {taint} is not tolerated"),
-            Self::Cordoned => write!(f, "is cordoned"),
-            Self::Volume(volume) => match volume.topology.zones() {
-                Some(zones) => write!(
-                    f,
-                    "cannot reach volume {} in {}",
-                    volume.name(),
-                    text::list(zones)
-                ),
-                None => write!(
-                    f,
-                    "does not match the node affinity of volume {}",
-                    volume.name()
-                ),
-            },
-            Self::ClassTopology(class) => {
-                write!(f, "is outside the topology of class {}", class.name())
-            }
-            Self::ClaimMissing(name) => {
-                write!(f, "claim {} or its volume does not exist", text::cite(name))
-            }
-            Self::ClaimDeleting(claim) => write!(f, "claim {} is being deleted", claim.name),
-            Self::ClaimUnbound(claim) => write!(f, "claim {} must be bound first", claim.name),
-            Self::ClaimTied(claim, node) => {
-                write!(
-                    f,
-                    "claim {} is tied to node {}",
-                    claim.name,
-                    text::cite(node)
-                )
-            }
-            Self::NoFreeVolume(claim) => write!(f, "has no free volume for claim {}", claim.name),
-            Self::VolumeTaken(name) => {
-                write!(
-                    f,
-                    "{} is in use by another pod and cannot be shared",
-                    text::cite(name)
-                )
-            }
-            Self::NoDriver(driver) => write!(f, "does not run the {} driver", driver.title),
-            Self::AttachLimit {
-                used,
-                wanted,
-                limit,
-            } => {
-                write!(
-                    f,
-                    "uses {used} of {limit} attachment slots, and the pod needs {wanted}"
-                )
-            }
-            Self::Short(resource) => write!(f, "has too little {resource} left"),
-            Self::SpreadKey(key) => {
-                write!(f, "lacks the spread constraint's label {}", text::cite(key))
-            }
-            Self::SpreadSkew(key) => write!(f, "would exceed maxSkew over {}", text::cite(key)),
-        }
-    }
 }
 
 static CORDON: Taint = Taint {
@@ -215,9 +124,13 @@ impl<'a> Host<'a> {
         {
             return Err(Misfit::Cordoned);
         }
+        let passes = |taint: &Taint| match self {
+            Self::Node { passing, .. } => !is_now && passing.contains(taint),
+            Self::Group { .. } => taint.is_passing(),
+        };
         match taints
             .iter()
-            .find(|taint| taint.repels(&placement.tolerations) && (is_now || !taint.is_passing()))
+            .find(|taint| taint.repels(&placement.tolerations) && !passes(taint))
         {
             Some(taint) => Err(Misfit::Taint(taint)),
             None => Ok(()),

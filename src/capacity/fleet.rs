@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::discover::{Gap, discover};
 use super::installation::Installation;
+use super::passing_taints::PassingTaints;
 use super::pool_nodes::PoolNodes;
 use super::{Horizon, Host, NodeGroup};
 use crate::api::{Driver, PolicySpec, Version, Zones};
@@ -26,6 +27,7 @@ pub struct Fleet {
     /// One for every driver in the table.
     installations: BTreeMap<&'static Driver, Installation>,
     pub(super) pool_nodes: PoolNodes,
+    pub(super) passing_taints: PassingTaints,
 }
 
 impl Fleet {
@@ -34,7 +36,8 @@ impl Fleet {
             .policy()
             .map(|policy| policy.spec.clone())
             .unwrap_or_default();
-        let (groups, gaps) = discover(&snapshot, &policy);
+        let passing_taints = PassingTaints::new(&snapshot);
+        let (groups, gaps) = discover(&snapshot, &policy, &passing_taints);
         let csi_node = |index: NodeIndex| snapshot.csi_nodes.named(snapshot.nodes[index].name());
         let mut fleet = Self {
             csi_nodes: snapshot
@@ -48,6 +51,7 @@ impl Fleet {
             policy,
             groups,
             gaps,
+            passing_taints,
         };
         for driver in Driver::all() {
             let installation = Installation::new(&fleet, driver);
@@ -108,6 +112,7 @@ impl Fleet {
             csi: self.csi_nodes[index].as_ref(),
             index,
             horizon,
+            passing: &self.passing_taints,
         }
     }
 
@@ -146,10 +151,14 @@ impl Fleet {
 
     /// The version of cluster-autoscaler, or of the oldest if several run.
     pub fn autoscaler_version(&self) -> Option<Version> {
+        let programs = self.snapshot.cluster_autoscalers();
+        programs.filter_map(|(program, _)| program.version).min()
+    }
+
+    pub fn karpenter_version(&self) -> Option<Version> {
         self.snapshot
-            .autoscalers
-            .iter()
-            .filter_map(|autoscaler| autoscaler.version)
+            .karpenters()
+            .filter_map(|program| program.version)
             .min()
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Refusal;
 use super::label_space::{Fit, LabelSpace};
 use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names};
-use crate::snapshot::NodeIndex;
+use crate::snapshot::{Limit, NodeIndex, Resources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -35,6 +36,19 @@ pub enum Scaler {
     None,
 }
 
+/// All that cluster-autoscaler knows of a group's nodes while it has none.
+#[derive(Clone, Debug, Default)]
+pub struct Declared {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub resources: Resources,
+    pub instance_type: Option<Str>,
+    /// The zone in which it models a group that has several.
+    pub first_zone: Option<Zone>,
+    /// It is not while EKS has not described the managed group.
+    pub is_complete: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct NodeGroup {
     pub name: Str,
@@ -45,8 +59,10 @@ pub struct NodeGroup {
     pub zone_ids: BTreeMap<Zone, Str>,
     pub labels: LabelSpace,
     pub taints: Vec<Taint>,
-    /// The labels that cluster-autoscaler is told of, when we can see them.
-    pub declared: Option<Labels>,
+    /// What cluster-autoscaler is told of its nodes, when we can see that.
+    pub declared: Option<Declared>,
+    /// A pool's limits.
+    pub limits: Vec<Limit>,
     pub min_size: usize,
     pub max_size: Option<usize>,
     /// The size that its source reports, which counts nodes that have not joined yet.
@@ -55,7 +71,9 @@ pub struct NodeGroup {
     /// Why it launches no node at all.
     pub halted: Option<&'static str>,
     /// Why it launches none for now. That passes, so its zones still count.
-    pub stalled: Option<&'static str>,
+    pub stalled: Option<Refusal>,
+    /// Why cluster-autoscaler may not be scaling it.
+    pub scaling_doubt: Option<&'static str>,
     /// EKS Auto Mode and other clouds: its nodes run none of our drivers.
     pub is_foreign: bool,
     /// The namespace and resource of its Cluster API object.
@@ -75,12 +93,14 @@ impl NodeGroup {
             labels: LabelSpace::default(),
             taints: Vec::new(),
             declared: None,
+            limits: Vec::new(),
             min_size: 0,
             max_size: None,
             target: 0,
             nodes: Vec::new(),
             halted: None,
             stalled: None,
+            scaling_doubt: None,
             is_foreign: false,
             machine_group: None,
             alias: None,
@@ -91,12 +111,22 @@ impl NodeGroup {
         self.nodes.len().max(self.target)
     }
 
-    /// Whether it stands for more than the nodes that it has now.
+    /// Whether it has asked for a node that has not joined.
+    pub fn awaits_node(&self) -> bool {
+        self.target > self.nodes.len()
+    }
+
+    /// Whether it is one of Karpenter's, even a static one or one that the policy overrides.
+    pub fn is_pool(&self) -> bool {
+        self.source == Source::Karpenter || self.scaler == Scaler::Karpenter
+    }
+
     /// Whether its next node may land outside `wanted`, which are some of its zones.
     pub fn may_miss(&self, wanted: &[&Zone]) -> bool {
         self.cannot_choose_zone() && wanted.len() < self.zones.len()
     }
 
+    /// Whether it stands for more than the nodes that it has now.
     pub fn can_launch(&self) -> bool {
         self.halted.is_none()
             && (self.scaler != Scaler::None
@@ -151,12 +181,13 @@ impl NodeGroup {
         }
     }
 
-    fn gets_label_from_cloud(&self, key: &str) -> bool {
-        let own_prefix = match self.source {
-            Source::Karpenter if !self.is_foreign => names::KARPENTER_LABEL_PREFIXES
+    pub(super) fn gets_label_from_cloud(&self, key: &str) -> bool {
+        let own_prefix = if self.is_pool() && !self.is_foreign {
+            names::KARPENTER_LABEL_PREFIXES
                 .iter()
-                .any(|p| key.starts_with(p)),
-            _ => names::EKS_GROUP_DETAILS.contains(&key),
+                .any(|prefix| key.starts_with(prefix))
+        } else {
+            names::EKS_GROUP_DETAILS.contains(&key)
         };
         own_prefix
             || key == names::REGION

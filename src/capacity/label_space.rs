@@ -13,6 +13,13 @@ pub enum Fit {
     Yes,
 }
 
+impl Fit {
+    /// The answer that two sources give, if it is the same.
+    pub fn agree(self, other: Self) -> Self {
+        if self == other { self } else { Self::Unknown }
+    }
+}
+
 impl From<bool> for Fit {
     fn from(fits: bool) -> Self {
         if fits { Self::Yes } else { Self::No }
@@ -74,6 +81,34 @@ impl LabelSpace {
         )
     }
 
+    /// Whether some value of the key, or its absence, meets all that is required of it.
+    pub fn can_be_met(&self, key: &str) -> bool {
+        let all = self.requirements(key);
+        let is_bounded = all.iter().any(|requirement| {
+            requirement.operator != Operator::NotIn && requirement.bound().is_some()
+        });
+        let has_value = match self.values(key) {
+            Some(mut values) => values.next().is_some(),
+            None => !is_bounded || self.allows_a_number(key, None),
+        };
+        has_value || all.iter().all(|requirement| requirement.accepts(None))
+    }
+
+    /// If ranges overlap, they do so next to one of their bounds.
+    fn allows_a_number(&self, key: &str, also: Option<&Requirement>) -> bool {
+        let bounds = self
+            .requirements(key)
+            .iter()
+            .chain(also)
+            .filter_map(Requirement::bound);
+        let mut near =
+            bounds.flat_map(|bound| [bound.saturating_sub(1), bound, bound.saturating_add(1)]);
+        near.any(|number| {
+            let number = number.to_string();
+            self.allows(key, &number) && also.is_none_or(|also| also.accepts(Some(&number)))
+        })
+    }
+
     /// Whether a node with this key, in today's spelling, meets a requirement.
     pub fn meets(&self, key: &str, wanted: &Requirement) -> Fit {
         let own = self.requirements(key);
@@ -85,9 +120,7 @@ impl LabelSpace {
         }
         if let Some(values) = self.values(key) {
             let fits = values.map(|value| Fit::from(wanted.accepts(Some(value))));
-            return fits
-                .reduce(|a, b| if a == b { a } else { Fit::Unknown })
-                .unwrap_or(Fit::No);
+            return fits.reduce(Fit::agree).unwrap_or(Fit::No);
         }
         let possible = match wanted.operator {
             // The driver's chart keeps it off a few rare instance types. That must not rule out
@@ -102,17 +135,10 @@ impl LabelSpace {
                 return Fit::Yes;
             }
             Operator::Exists | Operator::NotIn => true,
-            Operator::DoesNotExist => own.is_empty(),
+            Operator::DoesNotExist => own.iter().all(|own| own.accepts(None)),
             Operator::In => wanted.values.iter().any(|value| self.allows(key, value)),
             Operator::Gt | Operator::Lt | Operator::Gte | Operator::Lte => {
-                // If two ranges overlap, they do so next to one of their bounds.
-                let bounds = own.iter().chain([wanted]).filter_map(Requirement::bound);
-                let mut near = bounds
-                    .flat_map(|bound| [bound.saturating_sub(1), bound, bound.saturating_add(1)]);
-                near.any(|number| {
-                    let number = number.to_string();
-                    self.allows(key, &number) && wanted.accepts(Some(&number))
-                })
+                self.allows_a_number(key, Some(wanted))
             }
         };
         if possible { Fit::Unknown } else { Fit::No }

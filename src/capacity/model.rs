@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::slots::Slots;
 use super::{Demand, DemandKey, Fleet, Horizon, Host, Misfit, Need, NodeGroup, Usage, usage};
-use crate::api::{Str, Zone};
+use crate::api::{Str, Zone, names};
 use crate::snapshot::{
     ByNode, Claim, Class, Mount, NodeIndex, Object, Placement, Pod, Resources, Shared, Volume,
     Workloads,
@@ -21,8 +21,17 @@ pub struct Model<'a> {
     slots: OnceCell<Slots<'a>>,
     usages: OnceCell<Vec<Usage<'a>>>,
     pods_by_namespace: OnceCell<HashMap<&'a Str, Vec<&'a Object<Pod>>>>,
-    load: OnceCell<ByNode<(Resources, usize)>>,
+    load: OnceCell<ByNode<Load>>,
     reaches: RefCell<HashMap<DemandKey<'a>, Rc<Reach<'a>>>>,
+}
+
+/// What the pods on a node request.
+#[derive(Default)]
+pub(super) struct Load {
+    pods: u64,
+    all: Resources,
+    /// The part that the group's next node will carry too.
+    pub per_node: Resources,
 }
 
 /// Where a demand fits for good. Thousands of pods share a few of these.
@@ -205,30 +214,38 @@ impl<'a> Model<'a> {
         index.get(namespace).map_or(&[], Vec::as_slice)
     }
 
-    /// What a node lacks for a pod that is not on it: cpu, memory or room for another pod.
-    pub fn shortage(&self, pod: &Pod, index: NodeIndex) -> Option<Misfit<'a>> {
-        let load = self.load.get_or_init(|| {
-            let mut load = self.fleet.snapshot.nodes.map(|_| (Resources::default(), 0));
+    pub(super) fn load(&self, index: NodeIndex) -> &Load {
+        let loads = self.load.get_or_init(|| {
+            let mut loads = self.fleet.snapshot.nodes.map(|_| Load::default());
             for pod in self.workloads.pods.iter() {
-                if let Some((taken, pods)) = self.node_of(pod).map(|index| &mut load[index]) {
-                    (*taken, *pods) = (taken.plus(pod.requests), *pods + 1);
+                let Some(load) = self.node_of(pod).map(|index| &mut loads[index]) else {
+                    continue;
+                };
+                load.pods += 1;
+                load.all = load.all.plus(&pod.requests);
+                if pod.is_per_node {
+                    load.per_node = load.per_node.plus(&pod.requests);
                 }
             }
-            load
+            loads
         });
-        let (offer, max_pods) = self.fleet.snapshot.nodes[index].allocatable?;
-        let (taken, pods) = load[index];
-        let (own, total) = (pod.requests, taken.plus(pod.requests));
-        [
-            ("room for pods", max_pods > 0 && pods >= max_pods),
-            (
-                "cpu",
-                own.milli_cpu > 0 && total.milli_cpu > offer.milli_cpu,
-            ),
-            ("memory", own.memory > 0 && total.memory > offer.memory),
-        ]
-        .into_iter()
-        .find_map(|(resource, is_short)| is_short.then_some(Misfit::Short(resource)))
+        &loads[index]
+    }
+
+    /// What a node lacks for a pod that is not on it: a resource, or room for another pod.
+    pub fn shortage(&self, pod: &'a Pod, index: NodeIndex) -> Option<Misfit<'a>> {
+        let offer = self.fleet.snapshot.nodes[index].allocatable.as_ref()?;
+        let load = self.load(index);
+        if (1..=load.pods).contains(&offer.get(names::PODS)) {
+            return Some(Misfit::NoRoom);
+        }
+        let is_short = |&(resource, wanted): &(&str, u64)| {
+            wanted > offer.get(resource).saturating_sub(load.all.get(resource))
+        };
+        pod.requests
+            .iter()
+            .find(is_short)
+            .map(|(resource, _)| Misfit::Short(resource))
     }
 
     /// The scheduler's VolumeRestrictions: a ReadWriteOncePod claim anywhere, an inline volume on

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::label_space::Fit;
 use super::{Horizon, Host, Misfit, Model};
-use crate::api::{Labels, Operator, Requirement, Str, names};
+use crate::api::{Labels, Operator, Requirement, Str, Zone, names};
 use crate::snapshot::{NodeIndex, Object, Pod, Spread};
 
 /// For each of one pod's constraints, how its like are spread now.
@@ -19,6 +19,11 @@ struct Domains<'a> {
 
 impl<'a> Spreading<'a> {
     pub fn new(model: &Model<'a>, pod: &'a Object<Pod>) -> Self {
+        Self::over(model, pod, &[])
+    }
+
+    /// As if these zones had nodes too.
+    pub(super) fn over(model: &Model<'a>, pod: &'a Object<Pod>, zones: &[&'a Zone]) -> Self {
         let constraints = pod
             .unscheduled
             .as_ref()
@@ -26,7 +31,7 @@ impl<'a> Spreading<'a> {
         Self(
             constraints
                 .iter()
-                .map(|constraint| Domains::new(model, pod, constraint, constraints))
+                .map(|constraint| Domains::new(model, pod, constraint, constraints, zones))
                 .collect(),
         )
     }
@@ -42,6 +47,7 @@ impl<'a> Domains<'a> {
         pod: &'a Object<Pod>,
         constraint: &'a Spread,
         all: &[Spread],
+        zones: &[&'a Zone],
     ) -> Self {
         let nodes = &model.fleet.snapshot.nodes;
         let domain_of = |index: NodeIndex| {
@@ -57,17 +63,7 @@ impl<'a> Domains<'a> {
                 .filter(|_| counts)
                 .map(Str::as_str)
         };
-        let selects = |labels: &Labels| {
-            constraint
-                .label_selector
-                .as_ref()
-                .is_some_and(|selector| selector.matches(labels))
-                && constraint.match_label_keys.iter().all(|key| {
-                    pod.labels
-                        .get(key)
-                        .is_none_or(|own| labels.get(key) == Some(own))
-                })
-        };
+        let selects = |labels: &Labels| constraint.selects(&pod.labels, labels);
         // The scheduler counts no pod for an empty selector.
         let counts_pods = !constraint.match_label_keys.is_empty()
             || constraint
@@ -77,6 +73,12 @@ impl<'a> Domains<'a> {
         let mut counts: HashMap<_, usize> = nodes
             .indexes()
             .filter_map(domain_of)
+            .chain(
+                zones
+                    .iter()
+                    .filter(|_| names::is_zone_key(&constraint.topology_key))
+                    .map(|zone| zone.0.as_str()),
+            )
             .map(|domain| (domain, 0))
             .collect();
         for other in model

@@ -1,7 +1,7 @@
 //! The zones that serve a class, and those that belong on its list.
 
 use super::installation::{Installation, Tolerates};
-use super::{Fleet, Horizon, Host, NodeGroup, Scaler, Source};
+use super::{Fleet, Horizon, Host, NodeGroup, Source};
 use crate::api::{Requirement, Selector, Zones, names};
 use crate::snapshot::{BindingMode, Class, NodeIndex, Placement};
 
@@ -99,18 +99,13 @@ impl Fleet {
     }
 
     fn is_tainted(&self, group: &NodeGroup) -> bool {
-        if group.scaler == Scaler::Karpenter {
-            // Karpenter expects a pod to tolerate all of a pool's `taints`, whatever their keys.
-            return group.taints.iter().any(|taint| taint.repels(&[]));
-        }
-        // The kubelet may set taints that no source shows, so the group's nodes have a say.
+        // Of a pool's `taints`, Karpenter excuses none. Any other group has only its lasting ones.
         let is_tainted_node =
             |&index: &NodeIndex| repels_plain_pods(self.node(index, Horizon::Lasting));
-        group
-            .taints
-            .iter()
-            .any(|taint| taint.repels(&[]) && !taint.is_passing())
-            || (!group.nodes.is_empty() && group.nodes.iter().all(is_tainted_node))
+        group.taints.iter().any(|taint| taint.repels(&[]))
+            || (!group.is_pool()
+                && !group.nodes.is_empty()
+                && group.nodes.iter().all(is_tainted_node))
     }
 }
 

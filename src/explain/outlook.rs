@@ -1,8 +1,8 @@
 //! Whether waiting will help a pod, and what will.
 
-use super::pod::{Case, Prospect, Verdict, Waiting};
+use super::pod::{Case, Verdict, Waiting};
 use crate::api::{Remedy, Severity, ShellCommand, Str, text};
-use crate::capacity::{Horizon, Misfit, Need, NodeGroup};
+use crate::capacity::{Launch, Need, NodeGroup};
 use crate::rules::{self, Finding, Subject};
 use crate::snapshot::{BindingMode, Kind, NodeIndex};
 
@@ -17,7 +17,7 @@ impl Case<'_, '_> {
     pub(super) fn outlook(
         &self,
         fitting_nodes: &[Str],
-        prospects: &[(&NodeGroup, Prospect)],
+        launches: &[(&NodeGroup, Launch<'_>)],
         findings: &[Finding],
     ) -> Waiting {
         if !rules::problems(self.cx.fleet, self.cx.workloads).is_empty() {
@@ -28,8 +28,15 @@ impl Case<'_, '_> {
                 .iter()
                 .filter(|finding| finding.severity == Severity::Error)
         };
-        // A class's error may or may not stop a volume: one that fails to encrypt does not.
-        let is_blocked = errors().any(|finding| finding.subject != Subject::Object(Kind::Class));
+        // A class's error may or may not stop a volume: one that fails to encrypt does not. What a
+        // group's error or `PodStuck` means for this pod is in the groups' own answers.
+        let is_blocked = errors().any(|finding| {
+            finding.rule != rules::POD_STUCK
+                && !matches!(
+                    finding.subject,
+                    Subject::Object(Kind::Class) | Subject::NodeGroup
+                )
+        });
         let Waiting { helps, reason } = match &self.pod.unscheduled {
             None if !self.pod.is_pending => waiting(
                 Verdict::No,
@@ -47,7 +54,7 @@ impl Case<'_, '_> {
                 Verdict::No,
                 "Scheduling gates hold the pod back until their owner lifts them.",
             ),
-            Some(_) => self.outlook_for_a_node(fitting_nodes, prospects, is_blocked),
+            Some(_) => self.outlook_for_a_node(fitting_nodes, launches, is_blocked),
         };
         let doubt = match helps {
             Verdict::Yes if errors().next().is_some() => {
@@ -64,22 +71,14 @@ impl Case<'_, '_> {
     fn outlook_for_a_node(
         &self,
         fitting_nodes: &[Str],
-        prospects: &[(&NodeGroup, Prospect)],
+        launches: &[(&NodeGroup, Launch<'_>)],
         is_blocked: bool,
     ) -> Waiting {
-        let cx = self.cx;
-        let launching = prospects
-            .iter()
-            .filter(|(_, prospect)| matches!(prospect, Prospect::Launches(_)));
-        let launching: Vec<&Str> = launching.map(|(group, _)| &group.name).collect();
-        if fitting_nodes.is_empty()
-            && cx
-                .fleet
-                .snapshot
-                .nodes
-                .indexes()
-                .any(|index| self.fits_once_booted(index))
-        {
+        let (cx, needs) = (self.cx, &self.fit.demand.needs);
+        let nodes = &cx.fleet.snapshot.nodes;
+        let is_booting =
+            |index: NodeIndex| !cx.is_old(&nodes[index].meta) && self.fit.fits_once_booted(index);
+        if fitting_nodes.is_empty() && nodes.indexes().any(is_booting) {
             waiting(Verdict::Yes, "A node that will fit is still booting.")
         } else if is_blocked && cx.is_old(&self.pod.meta) {
             waiting(Verdict::No, "The cause below does not go away by itself.")
@@ -89,30 +88,9 @@ impl Case<'_, '_> {
                 Verdict::Yes,
                 format!("It fits {nodes}, so the scheduler should place it."),
             )
-        } else if !launching.is_empty() {
-            let groups = text::list(launching);
-            waiting(
-                Verdict::Yes,
-                format!(
-                    "{groups} can launch a node for it, if a large enough instance type is to be \
-                     had."
-                ),
-            )
-        } else if prospects
-            .iter()
-            .any(|(_, prospect)| matches!(prospect, Prospect::Doubtful(_)))
-        {
-            waiting(
-                Verdict::Unknown,
-                "A group at zero fits, but its autoscaler's version or tags are not known.",
-            )
-        } else if !is_blocked
-            && self
-                .demand
-                .needs
-                .iter()
-                .any(|need| self.is_being_provisioned(need))
-        {
+        } else if let Some(outlook) = self.outlook_for_a_launch(launches) {
+            outlook
+        } else if !is_blocked && needs.iter().any(|need| self.is_being_provisioned(need)) {
             waiting(Verdict::Unknown, "A new claim's volume is not made yet.")
         } else if let Some(doubt) = cx.groups_in_doubt() {
             waiting(
@@ -124,15 +102,42 @@ impl Case<'_, '_> {
         }
     }
 
-    fn fits_once_booted(&self, index: NodeIndex) -> bool {
-        let fleet = self.cx.fleet;
-        let fits = |horizon: Horizon| {
-            self.demand
-                .fits(fleet, fleet.node(index, horizon), Horizon::Now)
-        };
-        !self.cx.is_old(&fleet.snapshot.nodes[index].meta)
-            && !fits(Horizon::Now)
-            && fits(Horizon::Lasting)
+    /// `None` if every group is known to launch no node.
+    fn outlook_for_a_launch(&self, launches: &[(&NodeGroup, Launch<'_>)]) -> Option<Waiting> {
+        let launching = launches
+            .iter()
+            .filter(|(_, launch)| matches!(launch, Launch::Yes(_)));
+        let launching: Vec<&Str> = launching.map(|(group, _)| &group.name).collect();
+        if launching.is_empty() {
+            let (group, launch) = launches
+                .iter()
+                .find(|(_, launch)| matches!(launch, Launch::Unknown(..)))?;
+            return Some(waiting(
+                Verdict::Unknown,
+                format!("{} may launch a node {launch}.", group.name),
+            ));
+        }
+        let groups = text::list(launching);
+
+        Some(
+            if self.fit.demand.needs.iter().any(Need::awaits_local_volume) {
+                waiting(
+                    Verdict::Unknown,
+                    format!(
+                        "{groups} can launch a node for it, but that node may offer no local \
+                         volume."
+                    ),
+                )
+            } else {
+                waiting(
+                    Verdict::Yes,
+                    format!(
+                        "{groups} can launch a node for it, if a large enough instance type is to \
+                         be had."
+                    ),
+                )
+            },
+        )
     }
 
     fn is_being_provisioned(&self, need: &Need<'_>) -> bool {
@@ -148,21 +153,14 @@ impl Case<'_, '_> {
     }
 
     /// What to do when no rule says.
-    pub(super) fn advice(&self) -> Remedy {
-        if let Some(remedy) = self.demand.needs.iter().find_map(advice_on_claim) {
-            return remedy;
-        }
-        let nodes = self.cx.fleet.snapshot.nodes.indexed();
-        let cordoned =
-            nodes.filter(|(index, _)| matches!(self.node_misfits(*index)[..], [Misfit::Cordoned]));
-        match cordoned.map(|(_, node)| node.name()).min() {
-            Some(node) => Remedy::new("If its maintenance is over")
-                .run(ShellCommand::new("kubectl uncordon").arg(node)),
-            None => Remedy::new(
+    pub(super) fn advice(&self, launches: &[(&NodeGroup, Launch<'_>)]) -> Remedy {
+        let on_claim = self.fit.demand.needs.iter().find_map(advice_on_claim);
+        on_claim.or_else(|| rules::remedy_for_pod(&self.fit, launches)).unwrap_or_else(|| {
+            Remedy::new(
                 "Add a node or a node group without the faults listed above, or change what the \
                  pod asks for.",
-            ),
-        }
+            )
+        })
     }
 }
 

@@ -22,7 +22,7 @@ impl Case<'_, '_> {
     fn findings_on_own_objects(&self) -> Vec<Finding> {
         let cx = self.cx;
         let mut own = vec![self.pod.meta.reference(Kind::Pod.name())];
-        for need in &self.demand.needs {
+        for need in &self.fit.demand.needs {
             own.extend(
                 need.claim()
                     .map(|claim| claim.meta.reference(Kind::Claim.name())),
@@ -45,23 +45,29 @@ impl Case<'_, '_> {
             .now
             .checked_add(cx.fleet.policy.grace_period.length)
             .unwrap_or(cx.now);
-        let mut found = findings_of(&Context::new(cx.fleet, cx.workloads, later), &own);
-        found.retain(|finding| finding.severity != Severity::Info);
+        let can_report_one = |rule: &Rule| {
+            rule.name != rules::POD_STUCK
+                && own.iter().any(|object| object.kind == rule.subject.name())
+        };
+        let impatient = Context::new(cx.fleet, cx.workloads, later);
+        let mut found = rules::evaluate_where(&impatient, can_report_one).findings;
+        found.retain(|finding| finding.severity != Severity::Info && own.contains(&finding.object));
         found
     }
 
     /// On the classes of its new claims, and on the nodes and groups that it is on or waits for.
+    /// `PodStuck` is among these, since it depends on them.
     fn findings_around(&self) -> Vec<Finding> {
         let (fleet, model) = (self.cx.fleet, &self.cx.model);
         let nodes = &fleet.snapshot.nodes;
         let has_room = self.pod.node.is_some()
             || nodes
                 .indexes()
-                .any(|index| self.node_misfits(index).is_empty());
+                .any(|index| self.fit.node_misfits(index).is_empty());
         let is_relevant = |index: NodeIndex| {
             model.node_of(self.pod) == Some(index)
                 || (!has_room
-                    && self.demand.fits(
+                    && self.fit.demand.fits(
                         fleet,
                         fleet.node(index, Horizon::Lasting),
                         Horizon::Lasting,
@@ -72,7 +78,7 @@ impl Case<'_, '_> {
             .filter(|(index, _)| is_relevant(*index))
             .map(|(_, node)| node.meta.reference(Kind::Node.name()))
             .collect();
-        for need in &self.demand.needs {
+        for need in &self.fit.demand.needs {
             if let Need::Unbound {
                 class: Some(class), ..
             } = need
@@ -83,7 +89,7 @@ impl Case<'_, '_> {
         if !has_room {
             around.extend(
                 model
-                    .reach(&self.demand)
+                    .reach(&self.fit.demand)
                     .groups
                     .iter()
                     .map(|(group, _)| ObjectRef {
@@ -93,21 +99,13 @@ impl Case<'_, '_> {
                     }),
             );
         }
-        let mut found = findings_of(self.cx, &around);
-        found.retain(|finding| {
-            finding.severity == Severity::Error || finding.subject == Subject::NodeGroup
+        let pod = self.pod.meta.reference(Kind::Pod.name());
+        let mut found = rules::evaluate(self.cx).findings;
+        found.retain(|finding| match finding.subject {
+            Subject::Object(Kind::Pod) => finding.rule == rules::POD_STUCK && finding.object == pod,
+            Subject::NodeGroup => around.contains(&finding.object),
+            _ => finding.severity == Severity::Error && around.contains(&finding.object),
         });
         found
     }
-}
-
-fn findings_of(cx: &Context<'_>, objects: &[ObjectRef]) -> Vec<Finding> {
-    let can_report_one = |rule: &Rule| {
-        objects
-            .iter()
-            .any(|object| object.kind == rule.subject.name())
-    };
-    let mut found = rules::evaluate_where(cx, can_report_one).findings;
-    found.retain(|finding| objects.contains(&finding.object));
-    found
 }

@@ -120,7 +120,10 @@ fn another_pods_violation_is_left_out() {
 
 #[test]
 fn a_node_that_is_only_cordoned_is_the_advice() {
-    let advice = explained(&[full_pool(), cordoned("n1")]).advice.unwrap();
+    let new_pod = pod("db", &["c"]).with(young());
+    let advice = explained(&[full_pool(), cordoned("n1"), new_pod])
+        .advice
+        .unwrap();
     assert_eq!(advice.commands(), ["kubectl uncordon n1"]);
 }
 

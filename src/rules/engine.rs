@@ -14,7 +14,7 @@ pub fn evaluate(cx: &Context<'_>) -> Report {
 /// Runs the chosen rules on the whole snapshot.
 pub fn evaluate_where(cx: &Context<'_>, is_chosen: impl Fn(&Rule) -> bool) -> Report {
     let snapshot = &cx.fleet.snapshot;
-    let check = |rule: &Rule, findings: &mut Findings| match rule.check {
+    let check = |rule: &Rule, earlier: &[Finding], findings: &mut Findings| match rule.check {
         Check::Class(_) => {
             if !findings.skip_if(cx.unreadable(Kind::Class)) {
                 snapshot
@@ -33,6 +33,7 @@ pub fn evaluate_where(cx: &Context<'_>, is_chosen: impl Fn(&Rule) -> bool) -> Re
                 .for_each(|pool| check_pool(cx, rule, pool, findings));
         }
         Check::Cluster(check) => check(cx, findings),
+        Check::Remainder(check) => check(cx, earlier, findings),
     };
     let mut report = run(cx, is_chosen, check);
     report.problems = problems(cx.fleet, cx.workloads);
@@ -53,7 +54,7 @@ pub fn judge_class(cx: &Context<'_>, class: &Object<Class>) -> Report {
     run(
         cx,
         |rule| matches!(rule.check, Check::Class(_)),
-        |rule, findings| check_class(cx, rule, class, findings),
+        |rule, _, findings| check_class(cx, rule, class, findings),
     )
 }
 
@@ -61,7 +62,7 @@ pub fn judge_pool(cx: &Context<'_>, pool: &Object<Pool>) -> Report {
     run(
         cx,
         |rule| matches!(rule.check, Check::Pool(_)),
-        |rule, findings| check_pool(cx, rule, pool, findings),
+        |rule, _, findings| check_pool(cx, rule, pool, findings),
     )
 }
 
@@ -89,7 +90,7 @@ fn check_pool(cx: &Context<'_>, rule: &Rule, pool: &Object<Pool>, findings: &mut
 fn run(
     cx: &Context<'_>,
     is_chosen: impl Fn(&Rule) -> bool,
-    check: impl Fn(&Rule, &mut Findings),
+    check: impl Fn(&Rule, &[Finding], &mut Findings),
 ) -> Report {
     let mut report = Report::default();
     for rule in RULES.iter().filter(|rule| is_chosen(rule)) {
@@ -99,7 +100,7 @@ fn run(
         }
         let mut findings = Findings::of(rule);
         if !findings.skip_if(rule.needs.iter().find_map(|&kind| cx.unreadable(kind))) {
-            check(rule, &mut findings);
+            check(rule, &report.findings, &mut findings);
         }
         let Findings {
             mut found,

@@ -12,8 +12,8 @@ pub const RULE: Rule = Rule {
               node.",
     cause: "The volume has an `awsElasticBlockStore` source. The scheduler counts it against the \
             CSI limit, but older autoscalers do not, so they believe that the pod fits.",
-    remedy: "Upgrade cluster-autoscaler. To be rid of the in-tree source, re-create the \
-             PersistentVolume for the same EBS volume.",
+    remedy: "cluster-autoscaler counts such volumes on existing nodes from 1.23. To be rid of the \
+             in-tree source, re-create the PersistentVolume for the same EBS volume.",
     needs: &[Kind::Volume],
     check: Check::Cluster(check),
 };
@@ -41,8 +41,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                     "cluster-autoscaler {version} does not count in-tree volume {name}, so it \
                      adds no node when slots run out."
                 ),
-                "Upgrade cluster-autoscaler to 1.23 or later; use the minor version of the \
-                 cluster."
+                "Run cluster-autoscaler 1.23 or later, which counts it on nodes that exist; use \
+                 the minor version of the cluster."
                     .to_owned(),
             ),
             None => (

@@ -1,7 +1,7 @@
-use super::{Affected, Check, Context, Findings, Rule, Subject};
+use super::{Affected, Check, Context, Findings, Rule, Subject, remedy_for_pod};
 use crate::api::{Remedy, Severity, names};
-use crate::capacity::{Horizon, Need};
-use crate::snapshot::{Kind, NodeIndex};
+use crate::capacity::{Horizon, Launch, Need, PodFit, Usage};
+use crate::snapshot::{Claim, Class, Kind, NodeIndex, Object};
 
 pub const RULE: Rule = Rule {
     name: "LocalVolumeCannotScale",
@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
     severity: "warning",
     symptom: "A pod is Pending with `didn't find available persistent volumes to bind`, and no \
               node is added.",
-    cause: "Local volumes appear only after their node does, and autoscalers add no node until a \
-            volume exists.",
+    cause: "Local volumes appear only after their node does. cluster-autoscaler adds no node until \
+            a volume exists. Karpenter does add one, unless a node that exists would take the pod \
+            if it had a volume.",
     remedy: "Add a node with local disks by hand, and keep spare ones, or use a provisioner that \
              makes local volumes on demand.",
     needs: &[
@@ -51,25 +52,57 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             {
                 continue;
             }
-            findings.report_affecting(
-                &Affected::of(usage, |need| need.is_for(claim)),
-                &claim.meta,
-                Severity::Warning,
-                format!(
-                    "Pod {} waits for a volume of class {}, which has no provisioner and no free \
-                     volume that fits. No autoscaler adds a node for that.",
-                    usage.owner.key,
-                    class.name()
-                ),
-                Remedy::new(format!(
-                    "Raise the minimum size of the group with local disks by one, so that a new \
-                     node offers a PersistentVolume of class {}; or create such a volume on a \
-                     node that has a spare disk.",
-                    class.name()
-                )),
-            );
+            report(cx, usage, claim, class, findings);
         }
     }
+}
+
+fn report<'a>(
+    cx: &Context<'a>,
+    usage: &Usage<'a>,
+    claim: &Object<Claim>,
+    class: &Object<Class>,
+    findings: &mut Findings,
+) {
+    let Some(pod) = usage.pod else { return };
+    let fit = PodFit::new(&cx.model, pod);
+    let launches = fit.launches();
+    if launches
+        .iter()
+        .any(|(_, launch)| matches!(launch, Launch::Yes(_)))
+    {
+        return;
+    }
+    let name = class.name();
+    let pool = launches
+        .iter()
+        .find(|(_, launch)| !matches!(launch, Launch::Misfits(_)));
+    let (outlook, remedy) = match pool {
+        Some((pool, launch)) => (
+            format!("Pool {} could launch a node {launch}.", pool.name),
+            Remedy::new(format!(
+                "Create a PersistentVolume of class {name} on a node that has a spare disk, and \
+                 make sure that the pool's nodes have local disks."
+            ))
+            .then(remedy_for_pod(&fit, &launches).unwrap_or_default()),
+        ),
+        None => (
+            "cluster-autoscaler adds no node for that, and no Karpenter pool fits the pod."
+                .to_owned(),
+            Remedy::new(format!(
+                "Raise the minimum size of the group with local disks by one, so that a new node \
+                 offers a PersistentVolume of class {name}; or create such a volume on a node \
+                 that has a spare disk."
+            )),
+        ),
+    };
+    let message = format!(
+        "Pod {} waits for a volume of class {name}, which has no provisioner and no free volume \
+         that fits. {outlook}",
+        usage.owner.key
+    );
+    let affected = Affected::of(usage, |need| need.is_for(claim));
+    findings.report_affecting(&affected, &claim.meta, Severity::Warning, message, remedy);
 }
 
 #[cfg(test)]
@@ -96,6 +129,17 @@ mod tests {
     #[test]
     fn a_pod_without_a_free_volume_is_a_warning() {
         RULE.fires(&waiting(&[]), "c", Warning);
+    }
+
+    #[test]
+    fn karpenter_launches_a_node_for_it_unless_one_seems_to_fit() {
+        let message = RULE.fires(&waiting(&[]), "c", Warning).message;
+        assert!(
+            message.ends_with("Karpenter believes that the pod fits node n1."),
+            "{message}"
+        );
+        let elsewhere = pod("p", &["c"]).with(spec(json!({"nodeSelector": {ZONE: B}})));
+        RULE.is_quiet(&waiting(&[elsewhere]));
     }
 
     #[test]

@@ -7,15 +7,18 @@ mod affected;
 mod context;
 mod engine;
 mod finding;
+mod refusals;
 mod remedy;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
 mod tests;
+mod zero_gaps;
 
 pub use context::{Context, GoneSince};
 pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
 pub use finding::{Finding, Report};
+pub use refusals::remedy_for_pod;
 
 use crate::api::{Driver, PolicySpec, text};
 use crate::snapshot::{Class, Kind, Object, Pool};
@@ -51,6 +54,7 @@ rules! {
     volume_stranded,
     multi_zone_node_group,
     scale_from_zero_label_missing,
+    startup_taint_undeclared,
     no_default_class,
     selected_node_gone,
     claim_cannot_provision,
@@ -58,9 +62,11 @@ rules! {
     rolling_update_shares_volume,
     pod_blocked_by_attach_limit,
     spread_unsatisfiable,
+    pod_stuck,
 }
 
 pub const VOLUME_STRANDED: &str = volume_stranded::RULE.name;
+pub const POD_STUCK: &str = pod_stuck::RULE.name;
 
 pub struct Rule {
     pub name: &'static str,
@@ -102,6 +108,8 @@ enum Check {
     Class(fn(&Context<'_>, &Object<Class>, &'static Driver, &mut Findings)),
     Pool(fn(&Context<'_>, &Object<Pool>, &'static Driver, &mut Findings)),
     Cluster(fn(&Context<'_>, &mut Findings)),
+    /// It is given what the rules before it have found.
+    Remainder(fn(&Context<'_>, &[Finding], &mut Findings)),
 }
 
 /// What it takes to tell who uses a volume and where they fit.

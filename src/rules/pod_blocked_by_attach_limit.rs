@@ -10,8 +10,9 @@ pub const RULE: Rule = Rule {
     symptom: "A pod is Pending with `exceed max volume count`, and no node is added.",
     cause: "Every node that otherwise fits has no attachment slot left, and the autoscaler does \
             not see that.",
-    remedy: "Add a node by hand. For a lasting cure, give Karpenter pools the startup taint, or \
-             upgrade cluster-autoscaler.",
+    remedy: "Add a node by hand. For a lasting cure, give Karpenter pools the startup taint. On \
+             AWS, no version of cluster-autoscaler counts the slots of a node that it has yet to \
+             launch, so give such pods requests or a spread that keep them within the limit.",
     needs: SLOTS,
     check: Check::Cluster(check),
 };

@@ -1,153 +1,63 @@
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
-use super::{Affected, Check, Context, FIT, Findings, Rule, Subject};
-use crate::api::{Labels, Remedy, Severity, ShellCommand, Str, names, text};
-use crate::capacity::{
-    Demand, DemandKey, Need, NodeGroup, Scaler, Source, TemplateLabels, Usage, template_labels,
-};
-use crate::snapshot::Kind;
+use super::zero_gaps::shortfalls;
+use super::{Check, Context, FIT, Findings, Rule, Subject};
+use crate::api::{Remedy, ShellCommand, Str, names, text};
+use crate::capacity::{NodeGroup, Source};
 
 pub const RULE: Rule = Rule {
     name: "ScaleFromZeroLabelMissing",
     subject: Subject::NodeGroup,
     severity: "error at size zero, else warning",
-    symptom: "A pod is Pending with a volume node affinity conflict, and the right group stays at \
-              zero.",
+    symptom: "A pod is Pending, and the right group stays at zero.",
     cause: "At zero, cluster-autoscaler tries the pod on a template node. That lacks a label \
-            which the volume's affinity needs, and no other group can take the volume. The fault \
-            may show only after the autoscaler restarts, since it remembers past nodes.",
+            which the volume's affinity or the pod's selector needs, and no other group can take \
+            the volume. The fault may show only after the autoscaler restarts, since it remembers \
+            past nodes.",
     remedy: "Tag the Auto Scaling group with the label, or annotate the Cluster API group.",
     needs: FIT,
     check: Check::Cluster(check),
 };
 
-/// The labels that a group's template lacks, and the claims that need them.
-struct Shortfall<'a> {
-    group: &'a NodeGroup,
-    labels: BTreeMap<Str, Str>,
-    affected: Affected<'a>,
-}
-
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    if !cx
-        .fleet
-        .groups
-        .iter()
-        .any(|group| group.scaler == Scaler::ClusterAutoscaler)
-    {
-        return;
-    }
-    for Shortfall {
-        group,
-        labels,
-        affected,
-    } in shortfalls(cx, findings).into_values()
-    {
-        let is_at_zero =
-            group.size() == 0 && (cx.doubt(Kind::Node).is_none() || group.min_size == 0);
-        let (severity, state) = if is_at_zero {
-            (Severity::Error, "is at")
-        } else {
-            (Severity::Warning, "can reach")
-        };
+    let found = shortfalls(cx, |group, gap| {
+        if gap.has_unseen_labels && gap.labels.is_empty() {
+            findings.skip(format!(
+                "The template of group {} depends on cluster-autoscaler's version or on tags that \
+                 are not known.",
+                group.name
+            ));
+        }
+        !gap.labels.is_empty()
+    });
+    for shortfall in found {
+        let (group, (severity, state)) = (shortfall.group, shortfall.severity(cx));
         let message = format!(
             "Group {} {state} size zero, where cluster-autoscaler's template lacks the label {}. \
              It will not scale up for claims {}.",
             group.name,
-            text::list(labels.keys()),
-            text::list(&affected.claims)
+            text::list(shortfall.labels.keys().map(|key| text::cite(key))),
+            text::list(&shortfall.affected.claims)
         );
-        let first = if group.zones.len() > 1 {
+        let first = if group.zones.len() > 1
+            && shortfall
+                .labels
+                .keys()
+                .any(|key| names::is_zone_key(key) || key == names::ZONE_ID)
+        {
             "A label has one value, so first split the group by zone."
         } else {
             ""
         };
+        let remedy = Remedy::new(first).then(declare(group, &shortfall.labels));
         findings.report_affecting(
-            &affected,
+            &shortfall.affected,
             &cx.fleet.meta_of(group),
             severity,
             message,
-            Remedy::new(first).then(declare(group, &labels)),
+            remedy,
         );
     }
-}
-
-/// By the group's name.
-fn shortfalls<'a>(cx: &Context<'a>, findings: &mut Findings) -> BTreeMap<&'a Str, Shortfall<'a>> {
-    let mut judged: HashMap<DemandKey<'a>, Vec<(&NodeGroup, TemplateLabels)>> = HashMap::default();
-    let mut found = BTreeMap::new();
-    for usage in cx
-        .model
-        .usages()
-        .iter()
-        .filter(|usage| usage.demand.has_disk() && !usage.owner.ignored)
-    {
-        let demand = &usage.demand;
-        // A claim that is neither bound nor used waits for nothing.
-        if usage.kind == Kind::Claim && demand.needs.iter().all(|need| need.bound_disk().is_none())
-        {
-            continue;
-        }
-        for &(group, ref template) in &*judged
-            .entry(demand.key())
-            .or_insert_with(|| templates_in_the_way(cx, demand))
-        {
-            match template {
-                TemplateLabels::Complete => {}
-                TemplateLabels::Unknown => findings.skip(format!(
-                    "The template of group {} depends on cluster-autoscaler's version or on tags \
-                     that are not known.",
-                    group.name
-                )),
-                TemplateLabels::Missing(labels) => {
-                    let none_yet = || Shortfall {
-                        group,
-                        labels: BTreeMap::new(),
-                        affected: Affected::default(),
-                    };
-                    found
-                        .entry(&group.name)
-                        .or_insert_with(none_yet)
-                        .add(labels, usage);
-                }
-            }
-        }
-    }
-    found
-}
-
-impl<'a> Shortfall<'a> {
-    fn add(&mut self, labels: &BTreeMap<Str, Str>, usage: &Usage<'a>) {
-        for (key, value) in labels {
-            // Of several values, the same one whatever order the pods are in.
-            let least = self
-                .labels
-                .get(key)
-                .map_or(value, |known| known.min(value))
-                .clone();
-            self.labels.insert(key.clone(), least);
-        }
-        self.affected.add(usage, Need::is_disk);
-    }
-}
-
-/// The template of each group that fits, or none if one of the groups is sure to serve the demand.
-fn templates_in_the_way<'a>(
-    cx: &Context<'a>,
-    demand: &Demand<'a>,
-) -> Vec<(&'a NodeGroup, TemplateLabels)> {
-    let mut templates = Vec::new();
-    for &(group, ref zones) in &cx.model.reach(demand).groups {
-        let template = template_labels(cx.fleet, group, zones[0], demand);
-        let can_grow = group.scaler != Scaler::None || group.size() > 0;
-        if template == TemplateLabels::Complete && can_grow && !group.may_miss(zones) {
-            return Vec::new();
-        }
-        templates.push((group, template));
-    }
-    templates
 }
 
 fn declare(group: &NodeGroup, lacking: &BTreeMap<Str, Str>) -> Remedy {
@@ -156,7 +66,7 @@ fn declare(group: &NodeGroup, lacking: &BTreeMap<Str, Str>) -> Remedy {
         let declared = group
             .declared
             .iter()
-            .flat_map(Labels::iter)
+            .flat_map(|declared| declared.labels.iter())
             .map(|(key, value)| (key, value));
         let labels = text::join(declared.chain(lacking).map(pair), ",");
         let annotate = ShellCommand::new("kubectl annotate --overwrite")
@@ -169,10 +79,10 @@ fn declare(group: &NodeGroup, lacking: &BTreeMap<Str, Str>) -> Remedy {
     }
     let tags = lacking
         .iter()
-        .map(|label| format!("{}{}", names::TEMPLATE_LABEL_TAG, pair(label)));
+        .map(|label| text::cite(&format!("{}{}", names::TEMPLATE_LABEL_TAG, pair(label))));
     let tags = text::join(tags, " and ");
     if group.source != Source::Aws {
-        let labels = text::join(lacking.iter().map(pair), ", ");
+        let labels = text::join(lacking.iter().map(|label| text::cite(&pair(label))), ", ");
         return Remedy::new(format!(
             "Tag the group's Auto Scaling group {tags}, and add {labels} to its labels in \
              spec.nodeGroups.static."
@@ -221,12 +131,40 @@ mod tests {
     }
 
     #[test]
-    fn a_new_autoscalers_template_lacks_the_beta_key() {
-        RULE.fires_in(
-            &cluster_with("v1.34.0", BETA_ZONE, json!({}), &[]),
-            "b",
-            Error,
+    fn the_template_has_the_beta_key_too() {
+        RULE.is_quiet_in(&cluster_with("v1.34.0", BETA_ZONE, json!({}), &[]));
+    }
+
+    fn selecting(wanted: &Value) -> [Value; 2] {
+        let [node] = node_of_b();
+        [
+            node.with(labels(wanted.clone())),
+            stateful_set("db").with(template(json!({"nodeSelector": wanted}))),
+        ]
+    }
+
+    #[test]
+    fn it_lacks_a_label_that_only_the_live_nodes_have() {
+        let objects = cluster_with(
+            "v1.34.0",
+            ZONE,
+            json!({}),
+            &selecting(&json!({"tier": "db"})),
         );
+        let remedy = RULE.fires_in(&objects, "b", Warning).remedy;
+        assert!(remedy.contains("node-template/label/tier=db"), "{remedy}");
+    }
+
+    #[test]
+    fn it_lacks_eksctls_label_and_has_that_of_eks() {
+        let of_eksctl = selecting(&json!({"alpha.eksctl.io/nodegroup-name": "b"}));
+        RULE.fires_in(
+            &cluster_with("v1.34.0", ZONE, json!({}), &of_eksctl),
+            "b",
+            Warning,
+        );
+        let of_eks = selecting(&json!({"eks.amazonaws.com/nodegroup": "b"}));
+        RULE.is_quiet_in(&cluster_with("v1.34.0", ZONE, json!({}), &of_eks));
     }
 
     #[test]

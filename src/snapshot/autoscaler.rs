@@ -1,149 +1,116 @@
-//! cluster-autoscaler: its Deployment, its status ConfigMap, and the Auto Scaling groups that it
-//! scales.
+//! The Deployments of cluster-autoscaler and Karpenter: which version runs, and with which flags.
 
 use serde::Deserialize;
 
-use super::object::{Wire, WireMeta};
-use super::program::ProgramSpec;
+use super::object::Wire;
+use super::program::{Program, ProgramSpec};
 use super::{Facts, Meta};
-use crate::api::{Labels, Str, Taint, Version, Zones, names};
+use crate::api::{Str, Version, names};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Autoscaler {
     pub version: Option<Version>,
+    /// It is known to have no replica that is ready.
+    pub is_down: bool,
+    /// cluster-autoscaler's. `None` for Karpenter.
+    pub flags: Option<Flags>,
 }
 
-impl Facts for Autoscaler {
-    type Wire = Wire<ProgramSpec>;
+/// A command line, as the names and values of its flags.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Flags(Vec<(Str, Str)>);
 
-    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
-        // The name is the project's manifests' and chart's, for an image that was copied under
-        // another.
-        let is_autoscaler = |name: &str| {
-            let name = name.trim_end_matches("-amd64").trim_end_matches("-arm64");
-            name.ends_with("cluster-autoscaler")
-        };
-        let program = spec
-            .template
-            .spec
-            .containers
-            .iter()
-            .find(|c| is_autoscaler(c.image().0) || is_autoscaler(&c.name));
-        let running = program.filter(|_| spec.replicas != Some(0));
-        (
-            metadata.meta(),
-            running.map(|program| Self {
-                version: program.version(),
-            }),
-        )
+impl Flags {
+    /// Reads `--name=value` and `--name value`. A flag without a value is `true`.
+    fn parse(words: Vec<String>) -> Self {
+        let mut flags = Vec::new();
+        let mut words = words.into_iter().peekable();
+        while let Some(word) = words.next() {
+            let Some(flag) = word.strip_prefix("--") else {
+                continue;
+            };
+            let (name, value) = match flag.split_once('=') {
+                Some((name, value)) => (name, Some(value.to_owned())),
+                None => (
+                    flag,
+                    words.next_if(|next| !next.starts_with("--") && next != "\\"),
+                ),
+            };
+            flags.push((
+                name.replace('_', "-").into(),
+                value.as_deref().unwrap_or("true").into(),
+            ));
+        }
+        Self(flags)
     }
-}
 
-/// The status names groups and their sizes, but neither zones nor labels.
-#[derive(Clone, Debug, PartialEq)]
-pub struct AutoscalerStatus {
-    /// `None` when the status is in neither known form, or the autoscaler is still starting.
-    pub groups: Option<Vec<StatusGroup>>,
-}
+    /// Every value of a flag that can be repeated.
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let named = self.0.iter().filter(move |(own, _)| own == name);
+        named.map(|(_, value)| value.as_str())
+    }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct StatusGroup {
-    pub name: Str,
-    #[serde(default)]
-    pub health: Sizes,
-}
+    pub fn last<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.all(name).last()
+    }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Sizes {
-    pub cloud_provider_target: usize,
-    pub min_size: usize,
-    pub max_size: usize,
-}
-
-#[derive(Deserialize)]
-pub struct WireConfigMap {
-    metadata: WireMeta,
-    #[serde(default)]
-    data: Data,
+    /// Whether a value of the flag comes from a variable that the Deployment does not show.
+    pub fn is_partly_unseen(&self, name: &str) -> bool {
+        self.all(name).any(|value| value.contains('$'))
+    }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Data {
-    status: serde_json::Value,
+#[serde(default, rename_all = "camelCase")]
+pub struct DeploymentStatus {
+    ready_replicas: usize,
+    unavailable_replicas: usize,
 }
 
-impl Facts for AutoscalerStatus {
-    type Wire = WireConfigMap;
-
-    fn from_wire(WireConfigMap { metadata, data }: WireConfigMap) -> (Meta, Option<Self>) {
-        let status = (metadata.name == names::AUTOSCALER_STATUS).then(|| Self {
-            groups: data
-                .status
-                .as_str()
-                .and_then(|text| from_yaml(text).or_else(|| from_text(text))),
-        });
-        (metadata.meta(), status)
-    }
-}
-
-/// The form of 1.30 and later.
-fn from_yaml(text: &str) -> Option<Vec<StatusGroup>> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Status {
-        autoscaler_status: Option<String>,
-        node_groups: Option<Vec<StatusGroup>>,
-    }
-    let status: Status = serde_saphyr::from_str(text).ok()?;
-    status
-        .node_groups
-        .or_else(|| (status.autoscaler_status? == "Running").then(Vec::new))
-}
-
-/// The form up to 1.29: a `Name:` line, then a `Health:` line with the sizes.
-fn from_text(text: &str) -> Option<Vec<StatusGroup>> {
-    let Some((_, groups)) = text.split_once("NodeGroups:") else {
-        return text.contains("Cluster-wide:").then(Vec::new);
-    };
-    let group = |block: &str| {
-        let number = |name: &str| {
-            block
-                .split_once(name)?
-                .1
-                .split(|c: char| !c.is_ascii_digit())
-                .next()?
-                .parse()
-                .ok()
-        };
-        let health = Sizes {
-            cloud_provider_target: number("cloudProviderTarget=")?,
-            min_size: number("minSize=")?,
-            max_size: number("maxSize=")?,
-        };
-        Some(StatusGroup {
-            name: block.lines().next()?.trim().into(),
-            health,
+/// The name is the project's manifests' and chart's, for an image that was copied under another.
+fn is_cluster_autoscaler(container: &Program) -> bool {
+    [container.image().0, &container.name]
+        .into_iter()
+        .any(|name| {
+            name.trim_end_matches("-amd64")
+                .trim_end_matches("-arm64")
+                .ends_with("cluster-autoscaler")
         })
-    };
-    groups.split(" Name:").skip(1).map(group).collect()
 }
 
-/// An Auto Scaling group of this cluster.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ScalingGroup {
-    pub name: Str,
-    /// The EKS managed node group that owns it.
-    pub managed_group: Option<Str>,
-    pub zones: Zones,
-    pub min_size: usize,
-    pub max_size: usize,
-    pub desired: usize,
-    /// From node-template tags and the managed group: all that cluster-autoscaler knows at zero.
-    pub labels: Labels,
-    pub taints: Vec<Taint>,
-    pub instances: Vec<Str>,
-    /// It has a tag by which cluster-autoscaler discovers groups.
-    pub is_tagged_for_autoscaler: bool,
+impl Facts for Autoscaler {
+    type Wire = Wire<ProgramSpec, DeploymentStatus>;
+
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
+        let containers = &spec.template.spec.containers;
+        let is_stopped = spec.replicas == Some(0);
+        let facts = |container: &Program, flags: Option<Flags>| Self {
+            version: container.version(),
+            is_down: is_stopped || (status.ready_replicas == 0 && status.unavailable_replicas > 0),
+            flags,
+        };
+        // One that was stopped has usually made way for Karpenter, and counts as gone.
+        let cluster_autoscaler = containers
+            .iter()
+            .find(|container| is_cluster_autoscaler(container) && !is_stopped)
+            .map(|container| facts(container, Some(Flags::parse(container.words()))));
+        let is_karpenter = metadata.name == "karpenter"
+            || metadata
+                .labels
+                .get(names::APP_NAME)
+                .is_some_and(|name| name == "karpenter");
+        let karpenter = containers
+            .iter()
+            .find(|container| container.name == "controller")
+            .or(containers.first())
+            .filter(|_| is_karpenter)
+            .map(|container| facts(container, None));
+        (metadata.meta(), cluster_autoscaler.or(karpenter))
+    }
 }

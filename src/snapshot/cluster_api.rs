@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::object::Wire;
-use super::{Facts, Meta};
+use super::{Facts, Meta, Resources};
 use crate::api::{Labels, Str, Taint, Zone, Zones, names};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +16,8 @@ pub struct MachineGroup {
     /// The labels that cluster-autoscaler knows at zero.
     pub labels: Labels,
     pub taints: Vec<Taint>,
+    /// The size of a node, as far as the annotations give it.
+    pub resources: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,6 +46,20 @@ struct MachineMeta {
 #[serde(default, rename_all = "camelCase")]
 struct MachineSpec {
     failure_domain: Option<Zone>,
+    taints: Vec<Taint>,
+}
+
+fn declared_resources(annotations: &Labels) -> Resources {
+    let value = |name: &str| {
+        let key = format!("{}{name}", names::CAPI_CAPACITY_PREFIX);
+        annotations.get(&key).map_or("", Str::as_str)
+    };
+    Resources::parse([
+        (names::CPU, value("cpu")),
+        (names::MEMORY, value("memory")),
+        (names::EPHEMERAL_STORAGE, value("ephemeral-disk")),
+        (value("gpu-type"), value("gpu-count")),
+    ])
 }
 
 impl Facts for MachineGroup {
@@ -67,6 +83,15 @@ impl Facts for MachineGroup {
         let declared = annotation(names::CAPI_LABELS)
             .split(',')
             .filter_map(|pair| pair.trim().split_once('='));
+        let mut taints: Vec<Taint> = annotation(names::CAPI_TAINTS)
+            .split(',')
+            .filter_map(Taint::parse)
+            .collect();
+        for taint in spec.template.spec.taints {
+            if taints.iter().all(|annotated| annotated.id() != taint.id()) {
+                taints.push(taint);
+            }
+        }
         let zones = spec
             .failure_domains
             .into_iter()
@@ -82,10 +107,8 @@ impl Facts for MachineGroup {
             labels: synced
                 .chain(declared.map(|(key, value)| (key.into(), value.into())))
                 .collect(),
-            taints: annotation(names::CAPI_TAINTS)
-                .split(',')
-                .filter_map(Taint::parse)
-                .collect(),
+            taints,
+            resources: declared_resources(&metadata.annotations.0),
         };
         (metadata.meta(), Some(group))
     }

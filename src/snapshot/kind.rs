@@ -15,7 +15,7 @@ pub enum Kind {
     Node,
     CsiNode,
     DaemonSet,
-    /// The Deployments that run cluster-autoscaler.
+    /// The Deployments that run cluster-autoscaler or Karpenter.
     Autoscaler,
     AutoscalerStatus,
     MachineDeployment,

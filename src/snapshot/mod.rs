@@ -5,6 +5,7 @@
 
 mod attachment;
 mod autoscaler;
+mod autoscaler_status;
 mod class;
 mod cluster_api;
 mod daemon_set;
@@ -18,6 +19,8 @@ mod pod;
 mod policy;
 mod program;
 mod quantity;
+mod resources;
+mod scaling_group;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -25,11 +28,12 @@ mod volume;
 mod workload;
 
 pub use attachment::Attachment;
-pub use autoscaler::{Autoscaler, AutoscalerStatus, ScalingGroup, StatusGroup};
+pub use autoscaler::{Autoscaler, Flags};
+pub use autoscaler_status::{AutoscalerStatus, StatusGroup};
 pub use class::{BindingMode, Class, ManagedTopology, Topology};
 pub use cluster_api::MachineGroup;
 pub use daemon_set::{DaemonSet, Plugin};
-pub use karpenter::{LaunchSpec, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind};
+pub use karpenter::{LaunchSpec, Limit, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind};
 pub use kind::Kind;
 pub use node::{CsiNode, Node};
 pub use node_index::{ByNode, NodeIndex};
@@ -37,7 +41,8 @@ pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, read};
 pub use placement::{NodeSelectorTerm, Placement, Spread};
 pub use pod::{Mount, Pod};
 pub use policy::Policy;
-pub use quantity::Resources;
+pub use resources::Resources;
+pub use scaling_group::{ManagedGroup, ScalingGroup};
 pub use table::{AnyTable, State, Table};
 pub use volume::{Claim, Disk, Volume, VolumeTopology};
 
@@ -194,6 +199,19 @@ impl Infrastructure {
             PoolKind::NodePool => &self.node_claims,
             PoolKind::Provisioner => &self.machines,
         }
+    }
+
+    /// The flags of each cluster-autoscaler that runs.
+    pub fn cluster_autoscalers(&self) -> impl Iterator<Item = (&Object<Autoscaler>, &Flags)> {
+        self.autoscalers
+            .iter()
+            .filter_map(|program| Some((program, program.flags.as_ref()?)))
+    }
+
+    pub fn karpenters(&self) -> impl Iterator<Item = &Object<Autoscaler>> {
+        self.autoscalers
+            .iter()
+            .filter(|program| program.flags.is_none())
     }
 
     /// The DaemonSets that run a driver's node plugin.

@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use super::object::Wire;
-use super::quantity::Quantity;
+use super::object::{Condition, Wire};
 use super::{Facts, Meta, Resources, Shared};
 use crate::api::{Driver, Labels, Str, Taint, Zone, names};
 
@@ -13,10 +12,12 @@ pub struct Node {
     pub zone: Option<Zone>,
     pub taints: Shared<Vec<Taint>>,
     pub cordoned: bool,
+    /// A manifest without conditions is.
+    pub is_ready: bool,
     pub instance_id: Str,
     pub cluster_api: Option<Shared<MachineOwner>>,
     /// `None` when the node reports nothing.
-    pub allocatable: Option<(Resources, usize)>,
+    pub allocatable: Option<Resources>,
     /// The drivers that the kubelet has noted on the node itself.
     pub noted_drivers: Shared<Vec<&'static Driver>>,
 }
@@ -49,16 +50,10 @@ pub struct NodeSpec {
 }
 
 #[derive(Default, Deserialize)]
-pub struct NodeStatus {
-    allocatable: Option<Allocatable>,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default)]
-struct Allocatable {
-    cpu: Quantity,
-    memory: Quantity,
-    pods: Quantity,
+pub struct NodeStatus {
+    allocatable: Option<Resources>,
+    conditions: Vec<Condition>,
 }
 
 impl Facts for Node {
@@ -101,12 +96,8 @@ impl Facts for Node {
                 .into(),
             cluster_api: (!owner.cluster.is_empty() || !owner.group.is_empty())
                 .then(|| owner.into()),
-            allocatable: status.allocatable.map(|offer| {
-                (
-                    Resources::new(offer.cpu, offer.memory),
-                    usize::try_from(offer.pods.scaled(1.0)).unwrap_or(usize::MAX),
-                )
-            }),
+            is_ready: !Condition::denies(&status.conditions, "Ready"),
+            allocatable: status.allocatable,
             noted_drivers: Shared::new(
                 Driver::all()
                     .filter(|driver| node_ids.contains(driver.name))

@@ -199,6 +199,22 @@ pub struct OwnerReference {
     controller: bool,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    name: Str,
+    status: Str,
+}
+
+impl Condition {
+    /// Whether the list has this condition, and it is anything but True.
+    pub fn denies(all: &[Self], name: &str) -> bool {
+        all.iter()
+            .any(|condition| condition.name == name && condition.status != "True")
+    }
+}
+
 /// The metadata of a kind that the webhook changes: all annotations, and who manages the fields.
 pub type MutableMeta = WireMeta<Option<Labels>, Vec<ManagedFields>>;
 

@@ -62,6 +62,14 @@ impl Placement {
         }
     }
 
+    /// Those of its node selector and of every term of its affinity.
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        let terms = self.affinity.iter().flatten();
+        self.selector
+            .iter()
+            .chain(terms.flat_map(|term| &term.labels))
+    }
+
     pub fn new(
         selector: &Labels,
         affinity: Affinity,
@@ -106,6 +114,18 @@ pub struct Spread {
 impl Spread {
     pub fn is_hard(&self) -> bool {
         self.when_unsatisfiable != "ScheduleAnyway"
+    }
+
+    /// Whether it counts a pod with `other` labels, if its own pod has these.
+    pub fn selects(&self, own: &Labels, other: &Labels) -> bool {
+        let is_shared = |key: &Str| {
+            own.get(key)
+                .is_none_or(|value| other.get(key) == Some(value))
+        };
+        self.label_selector
+            .as_ref()
+            .is_some_and(|selector| selector.matches(other))
+            && self.match_label_keys.iter().all(is_shared)
     }
 
     pub fn honours_affinity(&self) -> bool {

@@ -40,6 +40,8 @@ pub struct Pod {
     pub unscheduled: Option<Box<Unscheduled>>,
     /// The phase is Pending, with or without a node. A manifest without a status is not.
     pub is_pending: bool,
+    /// It is a DaemonSet's or a static pod, so the next node of its group will have one like it.
+    pub is_per_node: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -50,6 +52,7 @@ pub struct Unscheduled {
     pub gated: bool,
     /// The hard constraints.
     pub spread: Vec<Spread>,
+    pub priority: i64,
 }
 
 impl Pod {
@@ -88,6 +91,7 @@ pub struct PodSpec<C: Default> {
     scheduling_gates: Vec<IgnoredAny>,
     pub containers: Vec<C>,
     init_containers: Vec<Container>,
+    priority: i64,
     overhead: Resources,
     resources: Requests,
 }
@@ -139,7 +143,7 @@ impl Requests {
     /// The API server takes a limit for the request where there is none.
     fn amount(&self) -> Resources {
         self.requests.combine(
-            self.limits,
+            &self.limits,
             |request, limit| if request == 0 { limit } else { request },
         )
     }
@@ -189,19 +193,19 @@ impl PodSpec<Container> {
     fn requests(&self) -> Resources {
         let (mut sidecars, mut peak) = (Resources::default(), Resources::default());
         for container in &self.init_containers {
-            let running = sidecars.plus(container.resources.amount());
-            peak = peak.combine(running, u64::max);
+            let running = sidecars.plus(&container.resources.amount());
+            peak = peak.combine(&running, u64::max);
             if container.restart_policy == "Always" {
                 sidecars = running;
             }
         }
         let running = self.containers.iter().fold(sidecars, |sum, container| {
-            sum.plus(container.resources.amount())
+            sum.plus(&container.resources.amount())
         });
         running
-            .combine(peak, u64::max)
-            .combine(self.resources.requests, u64::max)
-            .plus(self.overhead)
+            .combine(&peak, u64::max)
+            .combine(&self.resources.requests, u64::max)
+            .plus(&self.overhead)
     }
 }
 
@@ -270,6 +274,7 @@ impl Facts for Pod {
                         .find(|c| c.name == "PodScheduled")
                         .and_then(|c| c.message),
                     gated: !spec.scheduling_gates.is_empty(),
+                    priority: spec.priority,
                     spread: spec
                         .topology_spread_constraints
                         .into_iter()
@@ -285,6 +290,9 @@ impl Facts for Pod {
                 .map(Shared::new),
             mounts,
             is_pending: status.phase == "Pending",
+            is_per_node: metadata
+                .controller()
+                .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),
         };
         (meta, Some(pod))
     }

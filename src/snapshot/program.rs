@@ -4,7 +4,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::pod::Template;
-use crate::api::{Selector, Str, Version};
+use crate::api::{Selector, Str, Version, text};
+
+/// The longest value that is filled into a command line. A flag's value is a name or a few tags.
+const MAX_VARIABLE: usize = 512;
 
 /// A container, as far as what it runs goes.
 #[derive(Default, Deserialize)]
@@ -12,6 +15,8 @@ use crate::api::{Selector, Str, Version};
 pub struct Program {
     pub name: Str,
     image: String,
+    command: Vec<serde_json::Value>,
+    args: Vec<serde_json::Value>,
     env: Vec<Variable>,
     env_from: Vec<IgnoredAny>,
 }
@@ -46,6 +51,32 @@ impl Program {
             numbers.next()?.ok()?,
             numbers.next().unwrap_or(Ok(0)).ok()?,
         ))
+    }
+
+    /// The words of its command line, also where a shell is given them as one text. `$(NAME)` is
+    /// filled in where the spec has the variable's value.
+    pub fn words(&self) -> Vec<String> {
+        let texts = self
+            .command
+            .iter()
+            .chain(&self.args)
+            .map(|word| match word.as_str() {
+                Some(text) => text.to_owned(),
+                None => word.to_string(),
+            });
+        let mut line = text::join(texts, " ");
+        for variable in &self.env {
+            if let Some(value) = variable
+                .value
+                .as_str()
+                .filter(|value| value.len() <= MAX_VARIABLE && !value.contains('$'))
+            {
+                line = line.replace(&format!("$({})", variable.name), value);
+            }
+        }
+        line.split_whitespace()
+            .map(|word| word.replace(['"', '\''], ""))
+            .collect()
     }
 
     /// Whether it may get variables that its spec does not show.

@@ -40,10 +40,6 @@ impl Quantity {
             .filter(|quantity| quantity.0.is_finite())
     }
 
-    pub fn is_zero(self) -> bool {
-        self.0 <= 0.0
-    }
-
     #[expect(
         clippy::cast_possible_truncation,
         clippy::cast_sign_loss,
@@ -74,47 +70,6 @@ impl<'de> Deserialize<'de> for Quantity {
             }
         }
         deserializer.deserialize_any(Number)
-    }
-}
-
-/// What a pod requests, or a node offers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(from = "WireResources")]
-pub struct Resources {
-    pub milli_cpu: u64,
-    pub memory: u64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireResources {
-    cpu: Quantity,
-    memory: Quantity,
-}
-
-impl From<WireResources> for Resources {
-    fn from(wire: WireResources) -> Self {
-        Self::new(wire.cpu, wire.memory)
-    }
-}
-
-impl Resources {
-    pub fn new(cpu: Quantity, memory: Quantity) -> Self {
-        Self {
-            milli_cpu: cpu.scaled(1000.0),
-            memory: memory.scaled(1.0),
-        }
-    }
-
-    pub fn combine(self, other: Self, how: fn(u64, u64) -> u64) -> Self {
-        Self {
-            milli_cpu: how(self.milli_cpu, other.milli_cpu),
-            memory: how(self.memory, other.memory),
-        }
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        self.combine(other, u64::saturating_add)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_sdk_autoscaling::error::{ErrorMetadata, ProvideErrorMetadata};
-use aws_sdk_autoscaling::types::AutoScalingGroup;
+use aws_sdk_autoscaling::types::{AutoScalingGroup, TagDescription};
 use aws_sdk_eks::types::{Nodegroup, TaintEffect};
 use aws_smithy_http_client::tls;
 use tokio::sync::watch;
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use super::{Backoff, Store};
 use crate::api::{Aws, Effect, Str, Taint, Zone, names};
 use crate::capacity::Fleet;
-use crate::snapshot::{AwsGroups, Infrastructure, ScalingGroup, State};
+use crate::snapshot::{AwsGroups, Infrastructure, ManagedGroup, ScalingGroup, State};
 
 /// A managed group's labels seldom change, and each costs a call.
 const MANAGED_GROUP_POLLS: u32 = 10;
@@ -153,7 +153,7 @@ impl Reader {
     async fn add_managed_facts(&mut self, groups: &mut [ScalingGroup]) -> Result<(), String> {
         let mut outcome = Ok(());
         for group in groups {
-            let Some(name) = &group.managed_group else {
+            let Some(name) = group.managed_name() else {
                 continue;
             };
             let is_fresh = self
@@ -180,7 +180,7 @@ impl Reader {
                 }
             }
             if let Some((_, Some(managed))) = self.managed.get(&group.name) {
-                merge(group, managed);
+                group.managed = Some(convert_managed(managed));
             }
         }
         outcome
@@ -217,38 +217,18 @@ fn describe(
 }
 
 fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
-    let tags = || {
-        group.tags().iter().map(|tag| {
-            (
-                tag.key().unwrap_or_default(),
-                tag.value().unwrap_or_default(),
-            )
-        })
-    };
-    let tag = |wanted: &str| {
-        tags()
-            .find(|(key, _)| *key == wanted)
-            .map(|(_, value)| value)
-    };
-    let prefixed = |prefix: &'static str| {
-        tags().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
-    };
-    let has = |prefix, name| prefixed(prefix).any(|(key, _)| key == name);
-    // `k8s.io/cluster-autoscaler/enabled` alone is on other clusters' groups too.
-    let is_ours = match tag(names::EKS_CLUSTER_TAG) {
-        Some(owner) => owner == cluster,
-        None => {
-            has(names::CLUSTER_TAG_PREFIX, cluster) || has(names::AUTOSCALER_TAG_PREFIX, cluster)
-        }
-    };
     let size = |size: Option<i32>| {
         size.and_then(|size| size.try_into().ok())
             .unwrap_or_default()
     };
-    // A group has a status only while it is being deleted.
-    (is_ours && group.status().is_none_or(str::is_empty)).then(|| ScalingGroup {
+    let tag =
+        |tag: &TagDescription| Some((tag.key()?.into(), tag.value().unwrap_or_default().into()));
+    let first_type = || {
+        let template = group.mixed_instances_policy()?.launch_template()?;
+        template.overrides().first()?.instance_type()
+    };
+    let converted = ScalingGroup {
         name: group.auto_scaling_group_name().unwrap_or_default().into(),
-        managed_group: tag(names::EKS_GROUP_TAG).map(Str::from),
         zones: group
             .availability_zones()
             .iter()
@@ -257,54 +237,51 @@ fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
         min_size: size(group.min_size()),
         max_size: size(group.max_size()),
         desired: size(group.desired_capacity()),
-        labels: prefixed(names::TEMPLATE_LABEL_TAG)
-            .map(|(key, value)| (key.into(), value.into()))
-            .collect(),
-        // cluster-autoscaler, too, drops a taint whose value is not `value:Effect`.
-        taints: prefixed(names::TEMPLATE_TAINT_TAG)
-            .filter_map(|(key, value)| Taint::parse(&format!("{key}={value}")))
-            .collect(),
+        tags: group.tags().iter().filter_map(tag).collect(),
         instances: group
             .instances()
             .iter()
             .filter_map(|instance| instance.instance_id())
             .map(Str::from)
             .collect(),
-        is_tagged_for_autoscaler: has(names::AUTOSCALER_TAG_PREFIX, "enabled")
-            || has(names::AUTOSCALER_TAG_PREFIX, cluster),
-    })
+        instance_type: first_type().map(Str::from),
+        is_launch_suspended: group
+            .suspended_processes()
+            .iter()
+            .any(|process| process.process_name() == Some("Launch")),
+        managed: None,
+    };
+    // A group has a status only while it is being deleted.
+    (converted.belongs_to(cluster) && group.status().is_none_or(str::is_empty)).then_some(converted)
 }
 
-/// As in cluster-autoscaler, the managed group's labels win over tags, and its taints are added.
-fn merge(group: &mut ScalingGroup, managed: &Nodegroup) {
-    let is_windows = managed
-        .ami_type()
-        .is_some_and(|ami| ami.as_str().starts_with("WINDOWS"));
+fn convert_managed(managed: &Nodegroup) -> ManagedGroup {
+    let taint = |taint: &aws_sdk_eks::types::Taint| {
+        let effect = match taint.effect()? {
+            TaintEffect::NoExecute => Effect::NoExecute,
+            TaintEffect::NoSchedule => Effect::NoSchedule,
+            _ => Effect::PreferNoSchedule,
+        };
+        Some(Taint {
+            key: taint.key()?.into(),
+            value: taint.value().unwrap_or_default().into(),
+            effect,
+        })
+    };
+    let capacity_type = managed
+        .capacity_type()
+        .map(|kind| (names::EKS_CAPACITY_TYPE.into(), kind.as_str().into()));
     let labels = managed
         .labels()
         .into_iter()
         .flatten()
         .map(|(key, value)| (key.into(), value.into()));
-    let os = is_windows.then(|| (names::OS.into(), "windows".into()));
-    group.labels = group
-        .labels
-        .iter()
-        .cloned()
-        .chain(os)
-        .chain(labels)
-        .collect();
-    group
-        .taints
-        .extend(managed.taints().iter().filter_map(|taint| {
-            let effect = match taint.effect()? {
-                TaintEffect::NoExecute => Effect::NoExecute,
-                TaintEffect::NoSchedule => Effect::NoSchedule,
-                _ => Effect::PreferNoSchedule,
-            };
-            Some(Taint {
-                key: taint.key()?.into(),
-                value: taint.value().unwrap_or_default().into(),
-                effect,
-            })
-        }));
+    ManagedGroup {
+        labels: capacity_type.into_iter().chain(labels).collect(),
+        taints: managed.taints().iter().filter_map(taint).collect(),
+        instance_type: managed.instance_types().first().map(Str::from),
+        is_windows: managed
+            .ami_type()
+            .is_some_and(|ami| ami.as_str().starts_with("WINDOWS")),
+    }
 }

@@ -4,69 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use crate::support::*;
 
-struct Moto {
-    address: String,
-    _process: Process,
-}
-
-impl Moto {
-    fn start(cluster: &Cluster) -> Self {
-        let mut command = tool("moto_server");
-        command
-            .args(["-H", &format!("{}.251", cluster.net), "-p", "5000"])
-            .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
-        let moto = Self {
-            address: cluster.address(251, 5000),
-            _process: Process::start(&mut command, cluster.path("moto.log")),
-        };
-        wait("moto", || connect(&moto.address));
-        moto.scaling(
-            "CreateLaunchConfiguration&LaunchConfigurationName=lc&ImageId=ami-1&InstanceType=m5.\
-             large",
-        );
-        moto
-    }
-
-    #[track_caller]
-    fn call(&self, service: &str, path: &str, content_type: &str, body: &str) {
-        let scope = format!(
-            "authorization: AWS4-HMAC-SHA256 \
-             Credential=test/20260101/us-east-1/{service}/aws4_request, SignedHeaders=host, \
-             Signature=0"
-        );
-        let answer = http(
-            &self.address,
-            &format!("POST {path}"),
-            &[&scope, &format!("content-type: application/{content_type}")],
-            body,
-        )
-        .unwrap();
-        assert_eq!(answer.0, 200, "{}", answer.1);
-    }
-
-    #[track_caller]
-    fn scaling(&self, action: &str) {
-        self.call(
-            "autoscaling",
-            "/",
-            "x-www-form-urlencoded",
-            &format!("Version=2011-01-01&Action={action}"),
-        );
-    }
-
-    /// A group at size zero.
-    fn add_group(&self, name: &str, zone: &str, tags: &[(&str, &str)]) {
-        let tags = tags.iter().zip(1..).map(|((key, value), n)| {
-            format!("&Tags.member.{n}.Key={key}&Tags.member.{n}.Value={value}")
-        });
-        self.scaling(&format!(
-            "CreateAutoScalingGroup&AutoScalingGroupName={name}&LaunchConfigurationName=lc&\
-             MinSize=0&MaxSize=5&DesiredCapacity=0&AvailabilityZones.member.1={zone}{}",
-            tags.collect::<String>()
-        ));
-    }
-}
-
 const OURS: (&str, &str) = ("kubernetes.io/cluster/prod", "owned");
 const SCALED: (&str, &str) = ("k8s.io/cluster-autoscaler/enabled", "true");
 

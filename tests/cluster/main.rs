@@ -5,7 +5,9 @@
     reason = "a test's helpers fail by panicking"
 )]
 
+mod autoscalers;
 mod aws;
+mod cases;
 mod certificates;
 mod chart;
 mod classes;

@@ -3,31 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::cases::unmet;
 use crate::support::*;
-
-/// The lines of a case's header that its violations do not bear out.
-fn unmet(case: &str, violations: &Value) -> Vec<String> {
-    let has = |words: &[&str]| {
-        items(violations).iter().any(|violation| {
-            let own = [
-                text(&violation["rule"]),
-                text(&violation["object"]["name"]),
-                &text(&violation["severity"]).to_lowercase(),
-            ];
-            if words == ["any", "warning"] {
-                own[2] != "info"
-            } else {
-                own.starts_with(words)
-            }
-        })
-    };
-    let is_unmet = |line: &&str| match line.split(' ').collect::<Vec<_>>().as_slice() {
-        ["#", "expect:", words @ ..] => !has(words),
-        ["#", "reject:", words @ ..] => has(words),
-        _ => false,
-    };
-    case.lines().filter(is_unmet).map(str::to_owned).collect()
-}
 
 /// Runs a violation's own commands, as a person would paste them.
 #[track_caller]
@@ -101,6 +78,7 @@ fn every_case_gets_its_verdict_and_clears_with_its_remedy() {
         .read_dir()
         .unwrap()
         .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
         .collect();
     assert!(!files.is_empty());
     for file in files {

@@ -1,12 +1,15 @@
 //! Our model of fit against the real kube-scheduler.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
 use fastrand::Rng;
 
 use crate::support::*;
 
 /// The node that the scheduler chose for a pod, or its message if it found none. With a new claim
 /// it notes its choice on the claim, and then waits for a provisioner.
-fn decision(cluster: &Cluster, pod: &Value, new_claims: &[Value]) -> Result<String, String> {
+pub fn decision(cluster: &Cluster, pod: &Value, new_claims: &[Value]) -> Result<String, String> {
     wait("the scheduler", || {
         let pod = cluster.get(pod);
         let noted = new_claims.iter().map(|claim| {
@@ -147,9 +150,11 @@ impl Trial<'_> {
             }])
         });
         let cordoned = self.chance(5);
+        let disk = json!({"ephemeral-storage": self.pick(&["10Gi", "20Gi"])});
         self.add(
             &node(&name, zone)
                 .with(labels(own))
+                .with(json!({"status": {"allocatable": disk, "capacity": disk}}))
                 .with(spec(json!({"taints": taints, "unschedulable": cordoned}))),
         );
         let csi = csi_node(&name, self.rng.usize(1..4));
@@ -176,24 +181,27 @@ impl Trial<'_> {
             }
         }
         if self.counts_attachments && self.chance(30) {
-            let mount = self.mount();
-            let claim = mount["persistentVolumeClaim"]["claimName"]
-                .as_str()
-                .unwrap_or("none");
-            let is_its_volume =
-                |object: &&Value| object["metadata"]["name"] == format!("pv-{claim}");
-            let attacher = self
-                .stored
-                .iter()
-                .find(is_its_volume)
-                .and_then(|volume| volume["spec"]["csi"]["driver"].as_str())
-                .unwrap_or(DRIVER);
-            self.add(
-                &attachment(claim, &name)
-                    .with(spec(json!({"attacher": attacher})))
-                    .with(json!({"metadata": {"name": self.fresh_name()}})),
-            );
+            self.add_attachment(&name);
         }
+    }
+
+    fn add_attachment(&mut self, node: &str) {
+        let mount = self.mount();
+        let claim = mount["persistentVolumeClaim"]["claimName"]
+            .as_str()
+            .unwrap_or("none");
+        let is_its_volume = |object: &&Value| object["metadata"]["name"] == format!("pv-{claim}");
+        let attacher = self
+            .stored
+            .iter()
+            .find(is_its_volume)
+            .and_then(|volume| volume["spec"]["csi"]["driver"].as_str())
+            .unwrap_or(DRIVER);
+        self.add(
+            &attachment(claim, node)
+                .with(spec(json!({"attacher": attacher})))
+                .with(json!({"metadata": {"name": self.fresh_name()}})),
+        );
     }
 
     fn pod_spec(&mut self, volumes: Vec<Value>) -> Value {
@@ -229,7 +237,10 @@ impl Trial<'_> {
             "containers": [{
                 "name": "app",
                 "image": "app",
-                "resources": {"requests": {"cpu": if self.chance(3) { "17" } else { "100m" }}},
+                "resources": {"requests": {
+                    "cpu": if self.chance(3) { "17" } else { "100m" },
+                    "ephemeral-storage": if self.chance(10) { "15Gi" } else { "0" },
+                }},
             }],
             "volumes": volumes.into_iter().zip(0..).map(named).collect::<Value>(),
         })
@@ -288,6 +299,59 @@ impl Trial<'_> {
     }
 }
 
+/// kube-scheduler with an extender, to which it sends every node that has passed its filters.
+struct ObservedScheduler {
+    fitting: Arc<Mutex<HashMap<String, Vec<String>>>>,
+    _parts: (Listener, Process),
+}
+
+impl ObservedScheduler {
+    fn start(cluster: &Cluster) -> Self {
+        let fitting: Arc<Mutex<HashMap<String, Vec<String>>>> = Arc::default();
+        let noted = fitting.clone();
+        let extender = intercept("", move |request| {
+            let asked: Value = serde_json::from_str(&request.body).unwrap();
+            let mut nodes: Vec<String> =
+                serde_json::from_value(asked["NodeNames"].clone()).unwrap();
+            nodes.sort();
+            let pod = text(&asked["Pod"]["metadata"]["name"]).to_owned();
+            noted.lock().unwrap().entry(pod).or_insert(nodes);
+            request.answer(200, &json!({"NodeNames": asked["NodeNames"]}).to_string())
+        });
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": cluster.path("kubeconfig")},
+            "percentageOfNodesToScore": 100,
+            "extenders": [
+                {
+                    "urlPrefix": format!("http://{}", extender.address),
+                    "filterVerb": "filter",
+                    "nodeCacheCapable": true,
+                    "httpTimeout": "60s",
+                },
+            ],
+        });
+        let path = cluster.path("scheduler.json");
+        std::fs::write(&path, config.to_string()).unwrap();
+        let process =
+            cluster.start_part_with("scheduler", &[format!("--config={}", path.display())]);
+        Self {
+            fitting,
+            _parts: (extender, process),
+        }
+    }
+
+    /// For a pod that it has decided on.
+    fn fitting_nodes(&self, pod: &Value) -> Vec<String> {
+        let fitting = self.fitting.lock().unwrap();
+        fitting
+            .get(text(&pod["metadata"]["name"]))
+            .cloned()
+            .unwrap_or_default()
+    }
+}
+
 #[test]
 fn our_verdict_is_the_schedulers_on_random_clusters() {
     const TRIALS: u64 = 320;
@@ -331,26 +395,34 @@ fn our_verdict_is_the_schedulers_on_random_clusters() {
     let trials: Vec<_> = (first_seed..first_seed + TRIALS).map(trial).collect();
 
     // Started last, so that its caches hold every object before its first decision.
-    let _scheduler = cluster.start_part("scheduler");
-    let (mut placed, mut full, mut disagreements) = (0, 0, Vec::new());
-    for (pod, new_claims, ours) in &trials {
-        let theirs = decision(&cluster, pod, new_claims);
-        let fitting = items(&ours["fittingNodes"]);
-        if !theirs
-            .as_ref()
-            .map_or(fitting.is_empty(), |node| fitting.contains(&json!(node)))
-        {
+    let scheduler = ObservedScheduler::start(&cluster);
+    assert_agreement(&cluster, &scheduler, &trials);
+}
+
+/// Each trial is its pod, its new claims and our explanation.
+fn assert_agreement(
+    cluster: &Cluster,
+    scheduler: &ObservedScheduler,
+    trials: &[(Value, Vec<Value>, Value)],
+) {
+    let (mut placed, mut with_a_choice, mut full, mut disagreements) = (0, 0, 0, Vec::new());
+    for (pod, new_claims, ours) in trials {
+        let theirs = decision(cluster, pod, new_claims);
+        let fitting = scheduler.fitting_nodes(pod);
+        if ours["fittingNodes"] != json!(fitting) || theirs.is_ok() == fitting.is_empty() {
             disagreements.push(format!(
-                "{}: {theirs:?}, but {} for {}",
+                "{}: {fitting:?} and {theirs:?}, but {} for {}",
                 pod["metadata"]["name"], ours["nodes"], ours["volumes"]
             ));
         }
-        placed += u64::from(theirs.is_ok());
-        full += u64::from(theirs.is_err_and(|message| message.contains("max volume count")));
+        placed += usize::from(theirs.is_ok());
+        with_a_choice += usize::from(fitting.len() > 1);
+        full += usize::from(theirs.is_err_and(|message| message.contains("max volume count")));
     }
     assert_eq!(disagreements, [""; 0]);
+    let all = trials.len();
     assert!(
-        (TRIALS / 4..TRIALS * 3 / 4).contains(&placed) && full >= TRIALS / 20,
-        "{placed} placed, {full} refused for slots"
+        (all / 4..all * 3 / 4).contains(&placed) && full >= all / 20 && with_a_choice >= all / 20,
+        "{placed} placed, {with_a_choice} with a choice of nodes, {full} refused for slots"
     );
 }

@@ -3,27 +3,64 @@
 use std::collections::BTreeSet;
 
 use crate::api::{Labels, PolicySpec, StaticGroup, Zone, names};
+use crate::capacity::group::Declared;
 use crate::capacity::label_space::LabelSpace;
-use crate::capacity::{NodeGroup, Scaler, Source};
-use crate::snapshot::{Infrastructure, Kind, ScalingGroup};
+use crate::capacity::launch::{architecture_of, discovers};
+use crate::capacity::{NodeGroup, Refusal, Scaler, Source};
+use crate::snapshot::{Infrastructure, Kind, MachineGroup, Object, ScalingGroup};
 
-pub fn from_aws(listed: &ScalingGroup, snapshot: &Infrastructure) -> NodeGroup {
+pub fn from_aws(listed: &ScalingGroup, snapshot: &Infrastructure, cluster: &str) -> NodeGroup {
     // EKS tags every managed group for cluster-autoscaler, whether or not the cluster runs it.
-    let scaled = listed.is_tagged_for_autoscaler && !snapshot.autoscalers.is_empty();
-    let scaler = if scaled {
+    let is_scaled = snapshot.cluster_autoscalers().any(|(_, flags)| {
+        discovers(flags, listed).unwrap_or_else(|| listed.has_usual_autoscaler_tag(cluster))
+    });
+    let scaler = if is_scaled {
         Scaler::ClusterAutoscaler
     } else {
         Scaler::None
     };
+    let managed = listed.managed.as_ref();
+    let declared = Declared {
+        labels: listed.labels(),
+        taints: listed.taints(),
+        resources: listed.resources(),
+        instance_type: listed
+            .instance_type
+            .clone()
+            .or_else(|| managed?.instance_type.clone()),
+        first_zone: listed.zones.first().cloned(),
+        is_complete: managed.is_some() || listed.managed_name().is_none(),
+    };
+    let mut labels = LabelSpace::of(&declared.labels);
+    let implied = [
+        (
+            names::OS,
+            managed
+                .is_some_and(|managed| managed.is_windows)
+                .then_some("windows"),
+        ),
+        (
+            names::ARCH,
+            declared.instance_type.as_deref().and_then(architecture_of),
+        ),
+    ];
+    for (key, value) in implied {
+        if let Some(value) = value.filter(|_| !labels.constrains(key)) {
+            labels.set(key, [value.into()]);
+        }
+    }
     NodeGroup {
-        zones: listed.zones.clone(),
-        labels: LabelSpace::of(&listed.labels),
-        taints: listed.taints.clone(),
-        declared: Some(listed.labels.clone()),
+        zones: listed.zones.iter().cloned().collect(),
+        labels,
+        taints: declared.taints.clone(),
+        declared: Some(declared),
         min_size: listed.min_size,
         max_size: Some(listed.max_size),
         target: listed.desired,
-        alias: listed.managed_group.clone(),
+        stalled: listed
+            .is_launch_suspended
+            .then_some(Refusal::LaunchSuspended),
+        alias: listed.managed_name().cloned(),
         ..NodeGroup::new(listed.name.clone(), Source::Aws, scaler)
     }
 }
@@ -60,36 +97,52 @@ pub fn from_cluster_api(snapshot: &Infrastructure) -> Vec<NodeGroup> {
             .iter()
             .filter(|object| clusters.is_empty() || clusters.contains(&object.cluster))
         {
-            let scaler = if object.bounds.is_some() {
-                Scaler::ClusterAutoscaler
-            } else {
-                Scaler::None
-            };
-            let labelled = || {
-                names::zone_keys()
-                    .filter_map(|key| object.labels.get(key))
-                    .cloned()
-                    .map(Zone)
-            };
-            groups.push(NodeGroup {
-                zones: if object.zones.is_empty() {
-                    labelled().collect()
-                } else {
-                    object.zones.clone()
-                },
-                labels: LabelSpace::of(&object.labels),
-                taints: object.taints.clone(),
-                declared: Some(object.labels.clone()),
-                min_size: object.bounds.map_or(0, |(min, _)| min),
-                max_size: object.bounds.map(|(_, max)| max),
-                target: object.replicas.unwrap_or_default(),
-                halted: object.meta.deleting.then_some("it is being deleted"),
-                machine_group: Some((object.namespace().clone(), kind.api_names().plural)),
-                ..NodeGroup::new(object.name().clone(), Source::ClusterApi, scaler)
-            });
+            groups.push(from_machines(object, kind));
         }
     }
     groups
+}
+
+fn from_machines(object: &Object<MachineGroup>, kind: Kind) -> NodeGroup {
+    let scaler = if object.bounds.is_some() {
+        Scaler::ClusterAutoscaler
+    } else {
+        Scaler::None
+    };
+    let labelled = || {
+        names::zone_keys()
+            .filter_map(|key| object.labels.get(key))
+            .cloned()
+            .map(Zone)
+    };
+    let target = object.replicas.unwrap_or_default();
+    let is_sized = object.resources.milli_cpu > 0 && object.resources.memory > 0;
+    NodeGroup {
+        zones: if object.zones.is_empty() {
+            labelled().collect()
+        } else {
+            object.zones.clone()
+        },
+        labels: LabelSpace::of(&object.labels),
+        taints: object.taints.clone(),
+        declared: Some(Declared {
+            labels: object.labels.clone(),
+            taints: object.taints.clone(),
+            resources: object.resources.clone(),
+            is_complete: true,
+            ..Declared::default()
+        }),
+        min_size: object.bounds.map_or(0, |(min, _)| min),
+        max_size: object.bounds.map(|(_, max)| max),
+        target,
+        halted: object.meta.deleting.then_some("it is being deleted"),
+        scaling_doubt: (target == 0 && !is_sized).then_some(
+            "cluster-autoscaler scales it from zero only if its machine template reports cpu and \
+             memory",
+        ),
+        machine_group: Some((object.namespace().clone(), kind.api_names().plural)),
+        ..NodeGroup::new(object.name().clone(), Source::ClusterApi, scaler)
+    }
 }
 
 pub fn apply_static(groups: &mut Vec<NodeGroup>, policy: &PolicySpec) {
@@ -125,6 +178,17 @@ fn overwrite(group: &mut NodeGroup, entry: &StaticGroup) {
     }
     group.source = Source::Static;
     group.zones = entry.zones.iter().cloned().collect();
-    group.declared = Some(labels);
+    group.scaling_doubt = None;
+    let known = group.declared.take().unwrap_or_default();
+    group.declared = Some(Declared {
+        labels,
+        taints: entry.taints.clone(),
+        first_zone: known
+            .first_zone
+            .clone()
+            .filter(|zone| group.zones.contains(zone)),
+        is_complete: true,
+        ..known
+    });
     (group.min_size, group.max_size) = (entry.min_size.unwrap_or_default(), entry.max_size);
 }

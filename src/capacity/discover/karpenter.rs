@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
 use crate::api::{Requirement, Str, Zone, names};
-use crate::capacity::{NodeGroup, Scaler, Source};
-use crate::snapshot::{Infrastructure, LaunchSpec, Object, Pool, PoolKind};
+use crate::capacity::{NodeGroup, Refusal, Scaler, Source};
+use crate::snapshot::{Infrastructure, LaunchSpec, Limit, Object, Pool, PoolKind};
 
 pub type ZoneIds = BTreeMap<Zone, Str>;
 
@@ -18,10 +20,17 @@ pub fn group(
     if pool.replicas.is_some() {
         group.scaler = Scaler::None;
     }
-    group.stalled = pool.stalled;
+    group.limits.clone_from(&pool.limits);
+    let used_up = pool.limits.iter().find(|limit| limit.is_used_up());
+    group.stalled = if pool.is_ready {
+        used_up.cloned().map(Refusal::Limit)
+    } else {
+        Some(Refusal::NotReady)
+    };
+    let is_limited_to_zero = pool.limits.iter().any(Limit::allows_no_node);
     if pool.meta.deleting {
         group.halted = Some("it is being deleted");
-    } else if pool.limited_to_zero || pool.replicas == Some(0) {
+    } else if is_limited_to_zero || pool.replicas == Some(0) {
         group.halted = Some("it is limited to zero");
     }
     let zones_known = zones_known || group.is_foreign || group.halted.is_some();
@@ -99,4 +108,19 @@ fn required_zones(group: &NodeGroup) -> Option<Vec<Zone>> {
         Some(zone.clone())
     };
     group.labels.values(names::ZONE_ID)?.map(zone_of).collect()
+}
+
+/// How many NodeClaims each pool has, apart from those that are going.
+pub fn count_claims(snapshot: &Infrastructure) -> HashMap<(PoolKind, &Str), usize> {
+    let mut counts = HashMap::default();
+    for kind in [PoolKind::NodePool, PoolKind::Provisioner] {
+        for claim in snapshot
+            .claims_of(kind)
+            .iter()
+            .filter(|claim| !claim.meta.deleting)
+        {
+            *counts.entry((kind, &claim.pool)).or_default() += 1;
+        }
+    }
+    counts
 }

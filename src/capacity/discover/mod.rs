@@ -3,8 +3,10 @@
 mod declared;
 pub mod karpenter;
 mod nodes;
+mod status;
 
-use super::{NodeGroup, Scaler, Source};
+use super::passing_taints::PassingTaints;
+use super::{NodeGroup, Source};
 use crate::api::{PolicySpec, names, text};
 use crate::snapshot::{Half, Infrastructure, Kind, Object, Pool, State, StatusGroup};
 
@@ -16,26 +18,34 @@ pub struct Gap {
     pub message: String,
 }
 
-pub fn discover(snapshot: &Infrastructure, policy: &PolicySpec) -> (Vec<NodeGroup>, Vec<Gap>) {
+pub fn discover(
+    snapshot: &Infrastructure,
+    policy: &PolicySpec,
+    passing: &PassingTaints,
+) -> (Vec<NodeGroup>, Vec<Gap>) {
     let zone_ids = nodes::zone_ids(snapshot);
+    let claims = karpenter::count_claims(snapshot);
     let mut groups = Vec::new();
     let mut zoneless = Vec::new();
     for pool in snapshot.pools() {
-        let (group, zones_known) = karpenter::group(pool, snapshot, &zone_ids);
+        let (mut group, zones_known) = karpenter::group(pool, snapshot, &zone_ids);
         if !zones_known {
             zoneless.push(pool);
         }
+        group.target = claims
+            .get(&(pool.kind, pool.name()))
+            .copied()
+            .unwrap_or_default();
         groups.push(group);
     }
-    let aws = snapshot.aws.settings.is_some() && snapshot.aws.settings == policy.node_groups.aws;
-    if aws {
-        groups.extend(
-            snapshot
-                .aws
-                .groups
-                .iter()
-                .map(|group| declared::from_aws(group, snapshot)),
-        );
+    if let Some(aws) = policy
+        .node_groups
+        .aws
+        .as_ref()
+        .filter(|aws| snapshot.aws.settings.as_ref() == Some(aws))
+    {
+        let listed = snapshot.aws.groups.iter();
+        groups.extend(listed.map(|group| declared::from_aws(group, snapshot, &aws.cluster_name)));
     }
     groups.extend(declared::from_cluster_api(snapshot));
     // Table order depends on history. Sorting makes every replica join nodes and overrides alike.
@@ -43,13 +53,11 @@ pub fn discover(snapshot: &Infrastructure, policy: &PolicySpec) -> (Vec<NodeGrou
         (&a.name, a.source, &a.machine_group).cmp(&(&b.name, b.source, &b.machine_group))
     });
     declared::apply_static(&mut groups, policy);
-    let has_source = groups
-        .iter()
-        .any(|group| group.source != Source::Karpenter && group.scaler != Scaler::Karpenter);
+    let has_source = groups.iter().any(|group| !group.is_pool());
     nodes::join(&mut groups, snapshot);
-    let unseen = apply_status(&mut groups, snapshot);
+    let unseen = status::apply(&mut groups, snapshot);
     for group in &mut groups {
-        finish(group, &zone_ids);
+        finish(group, &zone_ids, passing);
     }
     groups.sort_by(|a, b| (&a.name, a.source).cmp(&(&b.name, b.source)));
 
@@ -92,7 +100,10 @@ fn machine_group_without_zones(group: &NodeGroup) -> Option<Gap> {
     })
 }
 
-fn finish(group: &mut NodeGroup, zone_ids: &karpenter::ZoneIds) {
+fn finish(group: &mut NodeGroup, zone_ids: &karpenter::ZoneIds, passing: &PassingTaints) {
+    if !group.is_pool() {
+        group.taints.retain(|taint| !passing.contains(taint));
+    }
     if !group.labels.constrains(names::OS) {
         group.labels.set(names::OS, ["linux".into()]);
     }
@@ -107,55 +118,6 @@ fn finish(group: &mut NodeGroup, zone_ids: &karpenter::ZoneIds) {
                 .or_insert_with(|| id.clone());
         }
     }
-}
-
-/// Marks the groups that cluster-autoscaler says it scales, and returns those at zero that no
-/// source knows.
-fn apply_status<'a>(
-    groups: &mut [NodeGroup],
-    snapshot: &'a Infrastructure,
-) -> Vec<&'a StatusGroup> {
-    let mut unseen = Vec::new();
-    for listed in snapshot
-        .autoscaler_status
-        .iter()
-        .filter_map(|status| status.groups.as_ref())
-        .flatten()
-    {
-        let candidates = || {
-            groups
-                .iter()
-                .enumerate()
-                .filter(|(_, group)| group.source != Source::Karpenter)
-        };
-        let exact = candidates().find(|(_, group)| group.name == listed.name);
-        let found = exact
-            .or_else(|| candidates().find(|(_, group)| group.is_called(&listed.name)))
-            .map(|(i, _)| i);
-        let sizes = listed.health;
-        // A Gardener pool is one group a zone under one label, so its nodes cannot speak for a part
-        // at zero.
-        let is_part =
-            |group: &NodeGroup| group.source == Source::Nodes && listed.name.contains("shoot--");
-        match found
-            .map(|index| &mut groups[index])
-            .filter(|group| !is_part(group))
-        {
-            Some(group) => {
-                group.scaler = Scaler::ClusterAutoscaler;
-                if group.source == Source::Nodes {
-                    (group.min_size, group.max_size) = (sizes.min_size, Some(sizes.max_size));
-                }
-                if matches!(group.source, Source::Nodes | Source::Static) {
-                    group.target = sizes.cloud_provider_target;
-                }
-            }
-            None if sizes.cloud_provider_target == 0 && sizes.max_size > 0 => unseen.push(listed),
-            None => {}
-        }
-    }
-    unseen.sort_by_key(|group| &group.name);
-    unseen
 }
 
 fn unread(snapshot: &Infrastructure, policy: &PolicySpec) -> Vec<Gap> {
@@ -214,7 +176,7 @@ fn autoscaler_gap(
         .autoscaler_status
         .iter()
         .any(|status| status.groups.is_some());
-    (!snapshot.autoscalers.is_empty() && !has_status && !has_source).then(|| Gap {
+    (snapshot.cluster_autoscalers().next().is_some() && !has_status && !has_source).then(|| Gap {
         reason: "AutoscalerGroupsUnknown",
         message: format!(
             "cluster-autoscaler runs with no readable ConfigMap {}, so groups at size zero cannot \

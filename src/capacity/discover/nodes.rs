@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::karpenter::ZoneIds;
-use crate::api::{Str, names};
+use crate::api::{Str, Taint, names};
 use crate::capacity::{NodeGroup, Scaler, Source};
 use crate::snapshot::{Infrastructure, Node};
 
@@ -26,7 +26,7 @@ enum Tie<'a> {
 
 impl Tie<'_> {
     fn leads_to(&self, group: &NodeGroup) -> bool {
-        let is_pool = group.source == Source::Karpenter || group.scaler == Scaler::Karpenter;
+        let is_pool = group.is_pool();
         match *self {
             Self::Pool(name) => group.name == *name && (is_pool || group.source == Source::Static),
             Self::Instance(name) => group.name == *name && !is_pool,
@@ -105,10 +105,7 @@ pub fn join(groups: &mut Vec<NodeGroup>, snapshot: &Infrastructure) {
         });
         groups[place].nodes.push(index);
     }
-    for group in groups
-        .iter_mut()
-        .filter(|group| group.source != Source::Karpenter && group.scaler != Scaler::Karpenter)
-    {
+    for group in groups.iter_mut().filter(|group| !group.is_pool()) {
         learn_from_nodes(group, snapshot);
     }
 }
@@ -145,13 +142,13 @@ fn learn_from_nodes(group: &mut NodeGroup, snapshot: &Infrastructure) {
             .zones
             .extend(nodes.iter().filter_map(|node| node.zone.clone()));
     }
+    let is_shared = |taint: &&Taint| nodes.iter().all(|node| node.taints.contains(taint));
+    group
+        .taints
+        .extend(first.taints.iter().filter(is_shared).cloned());
+    group.taints.sort();
+    group.taints.dedup();
     if group.source == Source::Nodes {
-        let shared = first
-            .taints
-            .iter()
-            .filter(|taint| nodes.iter().all(|node| node.taints.contains(taint)));
-        group.taints = shared.cloned().collect();
-        group.taints.sort();
         group.is_foreign = nodes.iter().all(|node| node.is_foreign());
     }
 }

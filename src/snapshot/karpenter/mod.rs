@@ -8,4 +8,4 @@ mod pool;
 pub use launch::LaunchSpec;
 pub use node_claim::{NewNodeClaim, NodeClaim};
 pub use node_class::NodeClass;
-pub use pool::{Pool, PoolKind};
+pub use pool::{Limit, Pool, PoolKind};

@@ -1,12 +1,14 @@
 //! Karpenter's NodePools, and the Provisioners that came before them.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::launch::{LaunchSpec, NodeClassRef, WireLaunchSpec};
 use crate::api::{Labels, Requirement, Str, Taint, names};
-use crate::snapshot::object::MutableMeta;
-use crate::snapshot::quantity::Quantity;
-use crate::snapshot::{Facts, Kind, Meta};
+use crate::snapshot::object::{Condition, MutableMeta};
+use crate::snapshot::resources::Lenient;
+use crate::snapshot::{Facts, Kind, Meta, Resources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub enum PoolKind {
@@ -57,14 +59,50 @@ pub struct Pool {
     /// Whether the object that holds the taints exists.
     pub has_template: bool,
     pub template: LaunchSpec,
-    pub limited_to_zero: bool,
-    /// Why it launches nothing for now.
-    pub stalled: Option<&'static str>,
+    pub limits: Vec<Limit>,
+    /// A manifest without conditions is.
+    pub is_ready: bool,
     /// Set on a static pool, which launches nothing for a pod.
     pub replicas: Option<i64>,
     /// What the pool's own status says. It needs no cache, so it covers the moment before a watch
     /// event.
     pub reports_nodes: bool,
+}
+
+/// One entry of a pool's `limits`, in the unit that [`Resources`] counts it in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    pub resource: Str,
+    pub amount: u64,
+    pub used: u64,
+}
+
+impl Limit {
+    pub fn left(&self) -> u64 {
+        self.amount.saturating_sub(self.used)
+    }
+
+    fn counts_every_node(&self) -> bool {
+        [
+            names::CPU,
+            names::MEMORY,
+            names::NODES,
+            names::PODS,
+            names::EPHEMERAL_STORAGE,
+        ]
+        .contains(&self.resource.as_str())
+    }
+
+    /// Whether it switches the pool off.
+    pub fn allows_no_node(&self) -> bool {
+        self.amount == 0 && self.counts_every_node()
+    }
+
+    /// A pool that is over any limit launches nothing, but one that is just at its limit of GPUs
+    /// still launches nodes without them.
+    pub fn is_used_up(&self) -> bool {
+        self.used > self.amount || (self.left() == 0 && self.counts_every_node())
+    }
 }
 
 impl Pool {
@@ -104,7 +142,7 @@ pub struct WirePool {
 #[serde(default, rename_all = "camelCase")]
 struct PoolSpec {
     template: Template,
-    limits: Amounts,
+    limits: WireLimits,
     replicas: Option<i64>,
     // A Provisioner keeps here what a NodePool keeps in its template.
     labels: Labels,
@@ -146,35 +184,40 @@ impl PoolSpec {
     }
 }
 
+/// A Provisioner nests its limits under `resources`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Amounts {
-    cpu: Option<Quantity>,
-    nodes: Option<Quantity>,
-    resources: Option<Box<Amounts>>,
-    conditions: Vec<PoolCondition>,
+struct WireLimits {
+    resources: Amounts,
+    #[serde(flatten)]
+    direct: Amounts,
+}
+
+type Amounts = BTreeMap<Str, Lenient>;
+
+impl WireLimits {
+    fn against(self, used: &Resources) -> Vec<Limit> {
+        let limit = |(resource, amount): (Str, Lenient)| {
+            Some(Limit {
+                amount: Resources::count(&resource, amount.amount()?),
+                used: used.get(&resource),
+                resource,
+            })
+        };
+        self.direct
+            .into_iter()
+            .chain(self.resources)
+            .filter_map(limit)
+            .collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct PoolCondition {
-    #[serde(rename = "type")]
-    name: Str,
-    status: Str,
-}
-
-type PoolStatus = Amounts;
-
-impl Amounts {
-    fn cpu_and_nodes(&self) -> [Option<Quantity>; 2] {
-        self.resources
-            .as_ref()
-            .map_or([self.cpu, self.nodes], |inner| inner.cpu_and_nodes())
-    }
-
-    fn any(&self, test: fn(Quantity) -> bool) -> bool {
-        self.cpu_and_nodes().into_iter().flatten().any(test)
-    }
+struct PoolStatus {
+    resources: Resources,
+    nodes: u64,
+    conditions: Vec<Condition>,
 }
 
 impl Facts for Pool {
@@ -185,28 +228,12 @@ impl Facts for Pool {
             api_version,
             kind,
             metadata,
-            spec,
+            mut spec,
             status,
         }: WirePool,
     ) -> (Meta, Option<Self>) {
-        let limited_to_zero = spec
-            .as_ref()
-            .is_some_and(|spec| spec.limits.any(Quantity::is_zero));
-        let limits = spec
-            .as_ref()
-            .map(|spec| spec.limits.cpu_and_nodes())
-            .unwrap_or_default();
-        let is_full = limits
-            .iter()
-            .zip(status.cpu_and_nodes())
-            .any(|(limit, used)| limit.is_some() && used >= *limit);
-        let is_unready = status
-            .conditions
-            .iter()
-            .any(|condition| condition.name == "Ready" && condition.status == "False");
-        let stalled = is_unready
-            .then_some("the pool is not Ready")
-            .or(is_full.then_some("the pool has used up its limits"));
+        let limits = spec.as_mut().map(|spec| std::mem::take(&mut spec.limits));
+        let used = &status.resources;
         let replicas = spec.as_ref().and_then(|spec| spec.replicas);
         let template = spec
             .map(|spec| spec.into_template(kind))
@@ -225,10 +252,10 @@ impl Facts for Pool {
             managers: metadata.managers(),
             has_template,
             template,
-            stalled,
-            limited_to_zero,
+            limits: limits.unwrap_or_default().against(used),
+            is_ready: !Condition::denies(&status.conditions, "Ready"),
             replicas,
-            reports_nodes: status.any(|amount| !amount.is_zero()),
+            reports_nodes: status.nodes > 0 || used.milli_cpu > 0 || used.get(names::NODES) > 0,
         };
         (metadata.meta(), Some(pool))
     }

@@ -136,10 +136,14 @@ impl Cluster {
 
     /// `scheduler` or `controllers`.
     pub fn start_part(&self, part: &str) -> Process {
+        self.start_part_with(part, &[])
+    }
+
+    pub fn start_part_with(&self, part: &str, flags: &[String]) -> Process {
         ["kube-scheduler", "kube-controller-manager"]
             .into_iter()
             .for_each(require);
-        start_part(self.dir.path(), part, &[])
+        start_part(self.dir.path(), part, flags)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

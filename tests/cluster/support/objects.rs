@@ -234,6 +234,21 @@ pub fn autoscaler(version: &str) -> Value {
     )
 }
 
+pub fn autoscaler_with(version: &str, arguments: &Value) -> Value {
+    let mut deployment = autoscaler(version);
+    deployment["spec"]["template"]["spec"]["containers"][0]["args"] = arguments.clone();
+    deployment
+}
+
+pub fn karpenter(version: &str) -> Value {
+    let image = format!("registry.example/karpenter/controller:{version}");
+    workload(
+        "Deployment",
+        "karpenter",
+        json!({"name": "controller", "image": image}),
+    )
+}
+
 pub fn autoscaler_status(status: &str) -> Value {
     namespaced("v1", "ConfigMap", "cluster-autoscaler-status")
         .with(json!({"data": {"status": status}}))

@@ -1,0 +1,285 @@
+//! cluster-autoscaler's view of a pod. It cannot choose anything about a group's next node, so it
+//! tries the pod on a template of that node.
+
+mod flags;
+mod template;
+
+pub use flags::discovers;
+pub use template::{ZeroGap, gap_at_zero};
+
+use super::instance_type::InstanceType;
+use super::{Check, Launch, Obstacle, Refusal, all, doubt, refuse};
+use crate::api::{Taint, Zone, names, text};
+use crate::capacity::label_space::Fit;
+use crate::capacity::{Fleet, Host, Misfit, NodeGroup, PodFit, Scaler, Source};
+use crate::snapshot::{Node, NodeIndex, Resources};
+use flags::{allows, is_startup_taint};
+use template::Template;
+
+/// Whether it may take the node for the group's template.
+fn is_model(fleet: &Fleet, node: &Node) -> bool {
+    let is_unfit = |taint: &Taint| {
+        taint.key == names::TO_BE_DELETED_TAINT || is_startup_taint(fleet, &taint.key) == Fit::Yes
+    };
+    node.is_ready && !node.cordoned && !node.taints.iter().any(is_unfit)
+}
+
+fn model_nodes(fleet: &Fleet, group: &NodeGroup) -> Vec<NodeIndex> {
+    let nodes = &fleet.snapshot.nodes;
+    let mut models: Vec<NodeIndex> = group
+        .nodes
+        .iter()
+        .copied()
+        .filter(|&index| is_model(fleet, &nodes[index]))
+        .collect();
+    models.sort_by_key(|&index| nodes[index].name());
+    models
+}
+
+/// `zones` are those where the group's node would fit.
+pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
+    let has_labels =
+        |zone: &&'a Zone| Host::Group { group, zone }.is_selected(&fit.pod.placement, Fit::Yes);
+    let labels = match zones.iter().map(has_labels).find_map(Result::err) {
+        Some(Misfit::Label(wanted)) => doubt(format!(
+            "it is not known whether its next node has {wanted}"
+        )),
+        _ => Ok(()),
+    };
+    let zone = if group.may_miss(zones) {
+        doubt("cluster-autoscaler cannot choose the zone of its next node")
+    } else {
+        Ok(())
+    };
+    all([
+        is_able(fit, group),
+        zone,
+        fits_the_templates(fit, group, zones),
+        labels,
+    ])
+}
+
+/// A group whose declared labels or taints rule the pod out is scaled all the same if the node that
+/// it is modelled on lacks them. Which of the two its next node takes after cannot be told.
+pub(super) fn despite_misfits<'a>(
+    fit: &PodFit<'a, '_>,
+    group: &'a NodeGroup,
+) -> Option<Launch<'a>> {
+    let is_declared = |misfit: &Misfit<'_>| match misfit {
+        Misfit::Label(wanted) => !names::is_zone_key(&wanted.key),
+        other => matches!(other, Misfit::Taint(_)),
+    };
+    if group.scaler != Scaler::ClusterAutoscaler || is_able(fit, group).is_err() {
+        return None;
+    }
+    let zones: Vec<&Zone> = group
+        .zones
+        .iter()
+        .filter(|zone| {
+            fit.group_misfits(Host::Group { group, zone })
+                .iter()
+                .all(is_declared)
+        })
+        .collect();
+    let mut models = model_nodes(fit.model.fleet, group).into_iter();
+    let index = models.find(|&index| fits_model_node(fit, group, index, &zones).is_ok())?;
+    let node = fit.model.fleet.snapshot.nodes[index].name();
+    let reason =
+        format!("only if its next node is like {node}, and not like the rest of the group");
+    (!zones.is_empty()).then_some(Launch::Unknown(zones, reason))
+}
+
+/// Whether it would scale the group for any pod of this priority.
+fn is_able(fit: &PodFit<'_, '_>, group: &NodeGroup) -> Check {
+    let fleet = fit.model.fleet;
+    let programs = || {
+        fleet
+            .snapshot
+            .cluster_autoscalers()
+            .map(|(program, _)| program)
+    };
+    let running = match programs().map(|program| &program.meta.key).min() {
+        Some(key) if programs().all(|program| program.is_down) => {
+            refuse(Refusal::Down(key.clone()))
+        }
+        _ if fleet
+            .snapshot
+            .autoscaler_status
+            .iter()
+            .any(|status| status.is_halted) =>
+        {
+            refuse(Refusal::ClusterUnhealthy)
+        }
+        _ => Ok(()),
+    };
+    let size = match group.max_size.filter(|&max| group.size() >= max) {
+        Some(_) if group.awaits_node() => {
+            doubt("it is at its greatest size, and a node that it asked for has not joined")
+        }
+        Some(max) => refuse(Refusal::AtGreatestSize(max)),
+        None => Ok(()),
+    };
+    // With several autoscalers, nothing says whose flags hold for this group.
+    let flags = fleet
+        .snapshot
+        .cluster_autoscalers()
+        .map(|(_, flags)| allows(fit, flags))
+        .collect::<Vec<_>>();
+    let flags = if flags.iter().any(Result::is_err) && flags.iter().any(Result::is_ok) {
+        doubt("the flags of one of several autoscalers would stop it")
+    } else {
+        all(flags)
+    };
+    all([
+        running,
+        group.stalled.clone().map_or(Ok(()), refuse),
+        size,
+        flags,
+        group.scaling_doubt.map_or(Ok(()), doubt),
+    ])
+}
+
+/// It takes any one of the group's sound nodes for its template, and with none, what the group
+/// declares.
+fn fits_the_templates<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
+    let models = model_nodes(fit.model.fleet, group);
+    let checks: Vec<Check> = if models.is_empty() {
+        let first = group
+            .declared
+            .as_ref()
+            .and_then(|declared| declared.first_zone.as_ref());
+        let possible = group
+            .zones
+            .iter()
+            .filter(|zone| first.is_none_or(|first| first == *zone));
+        possible
+            .map(|zone| fits_at_zero(fit, group, zone, zones))
+            .collect()
+    } else {
+        models
+            .into_iter()
+            .map(|index| fits_model_node(fit, group, index, zones))
+            .collect()
+    };
+    let is_refusal = |check: &Check| matches!(check, Err(Obstacle::Refusal(_)));
+    if checks.iter().any(is_refusal) && !checks.iter().all(is_refusal) {
+        return doubt(
+            "cluster-autoscaler models it on any one of its nodes, and only some would do",
+        );
+    }
+    all(checks)
+}
+
+fn fits_model_node<'a>(
+    fit: &PodFit<'a, '_>,
+    group: &'a NodeGroup,
+    index: NodeIndex,
+    zones: &[&'a Zone],
+) -> Check {
+    let fleet = fit.model.fleet;
+    let node = &fleet.snapshot.nodes[index];
+    let Some(zone) = zones
+        .iter()
+        .find(|zone| node.zone.as_ref().is_none_or(|own| own == **zone))
+    else {
+        return refuse(Refusal::OtherZone);
+    };
+    let fault = |fault: String| {
+        refuse(Refusal::ModelNode {
+            node: node.name().clone(),
+            fault,
+        })
+    };
+    let template = Template::of_node(fleet, group, zone, node);
+    let labels = template
+        .unmet(&fit.demand)
+        .into_iter()
+        .map(|(wanted, _)| fault(format!("does not match {wanted}")));
+    let taints = template
+        .untolerated(&fit.demand)
+        .map(|(taint, overlooked)| match overlooked {
+            // Without the autoscaler's flags, only a taint that looks like a startup taint is in
+            // doubt.
+            Fit::Unknown if taint.is_passing() => unknown_flags(taint),
+            _ => fault(format!("has taint {taint}")),
+        });
+    let room = node
+        .allocatable
+        .as_ref()
+        .map(|offer| offer.minus(&fit.model.load(index).per_node));
+    let size = match room.and_then(|room| fit.pod.requests.exceeding(&room)) {
+        Some(resource) => refuse(Refusal::TooSmall(resource.into())),
+        None => Ok(()),
+    };
+    all(labels.chain(taints).chain([size]))
+}
+
+fn unknown_flags(taint: &Taint) -> Check {
+    doubt(format!(
+        "only if a --startup-taint of cluster-autoscaler names {}",
+        text::cite(&taint.key)
+    ))
+}
+
+fn fits_at_zero<'a>(
+    fit: &PodFit<'a, '_>,
+    group: &'a NodeGroup,
+    zone: &'a Zone,
+    zones: &[&'a Zone],
+) -> Check {
+    if !zones.contains(&zone) {
+        return refuse(Refusal::OtherZone);
+    }
+    let template = Template::at_zero(fit.model.fleet, group, zone);
+    let (lacking, unseen): (Vec<_>, Vec<_>) = template
+        .unmet(&fit.demand)
+        .into_iter()
+        .partition(|(_, met)| *met == Fit::No);
+    let labels = match unseen.first() {
+        _ if !lacking.is_empty() => refuse(Refusal::TemplateLacksLabels(
+            lacking
+                .iter()
+                .map(|(wanted, _)| wanted.key.clone())
+                .collect(),
+        )),
+        Some((wanted, _)) => doubt(format!(
+            "only if cluster-autoscaler's template has {wanted}, which depends on its version or \
+             on tags"
+        )),
+        None => Ok(()),
+    };
+    let taints = template
+        .untolerated(&fit.demand)
+        .map(|(taint, overlooked)| match overlooked {
+            Fit::Unknown => unknown_flags(taint),
+            _ => refuse(Refusal::TemplateTaint(taint.clone())),
+        });
+    all(taints.chain([labels, is_large_enough_at_zero(group, &fit.pod.requests)]))
+}
+
+fn is_large_enough_at_zero(group: &NodeGroup, requests: &Resources) -> Check {
+    let declared = group.declared.clone().unwrap_or_default();
+    let instance = InstanceType::named(declared.instance_type.as_deref().unwrap_or_default())
+        .overridden_by(&declared.resources);
+    all(requests.iter().map(|(resource, amount)| {
+        let offered = match (resource, declared.resources.get(resource)) {
+            (names::CPU | names::MEMORY, _) | (names::NVIDIA_GPU, 0) => {
+                instance.offers(resource, amount)
+            }
+            // The AWS provider gives a template no other resource unless a tag does.
+            (_, 0) if group.source == Source::Aws && declared.is_complete => {
+                return refuse(Refusal::TemplateLacksResource(resource.into()));
+            }
+            (_, 0) => Fit::Unknown,
+            (_, offered) => (amount <= offered).into(),
+        };
+        match offered {
+            Fit::No => refuse(Refusal::TooSmall(resource.into())),
+            Fit::Unknown => doubt(format!(
+                "it is not known whether its nodes have enough {}",
+                text::cite(resource)
+            )),
+            Fit::Yes => Ok(()),
+        }
+    }))
+}

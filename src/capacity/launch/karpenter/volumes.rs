@@ -1,0 +1,119 @@
+//! What Karpenter reads of a pod's volumes: a bound volume's node affinity, and the allowed
+//! topologies of a new claim's class. It reads neither a volume's labels nor a class's parameters,
+//! and it does not ask whether a claim will find a volume.
+
+use super::super::{Check, Refusal, all, doubt, refuse};
+use crate::api::{Requirement, Str, Version, Zone, names};
+use crate::capacity::{Horizon, Host, Misfit, Need, NodeGroup, PodFit, Scaler};
+use crate::snapshot::{BindingMode, Node};
+
+const IGNORES_DELETED_VOLUMES_SINCE: Version = Version(1, 10, 0);
+const READS_ALL_TERMS_SINCE: Version = Version(1, 13, 0);
+
+/// The alternatives that a volume allows, with the name of the object that has them.
+fn terms_of<'a>(need: &Need<'a>) -> Option<(&'a Str, Vec<&'a [Requirement]>)> {
+    let (name, terms): (_, Vec<&[Requirement]>) = match *need {
+        Need::Bound { volume, .. } => (
+            volume.name(),
+            volume
+                .topology
+                .affinity
+                .iter()
+                .flatten()
+                .map(|term| &term.labels[..])
+                .collect(),
+        ),
+        Need::Unbound {
+            class: Some(class), ..
+        } => (
+            class.name(),
+            class.topology.0.iter().map(Vec::as_slice).collect(),
+        ),
+        _ => return None,
+    };
+    (!terms.is_empty()).then_some((name, terms))
+}
+
+pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
+    let version = fit.model.fleet.karpenter_version();
+    let is_kept = |need: &Need<'_>| match need {
+        Need::Bound { volume, .. } if volume.meta.deleting => {
+            if version.is_some_and(|version| version < IGNORES_DELETED_VOLUMES_SINCE) {
+                doubt(format!(
+                    "volume {} is being deleted, and may not attach",
+                    volume.name()
+                ))
+            } else {
+                refuse(Refusal::VolumeDeleting(volume.name().clone()))
+            }
+        }
+        _ => Ok(()),
+    };
+    let is_read_far_enough = |(name, terms): (&Str, Vec<&[Requirement]>)| {
+        let is_first_met = zones
+            .iter()
+            .any(|zone| Host::Group { group, zone }.may_meet_all(terms[0]));
+        match version {
+            _ if is_first_met => Ok(()),
+            Some(version) if version >= READS_ALL_TERMS_SINCE => Ok(()),
+            Some(_) => refuse(Refusal::FirstTermOnly(name.clone())),
+            None => doubt(format!(
+                "{}, and its version is not known",
+                Refusal::FirstTermOnly(name.clone())
+            )),
+        }
+    };
+    let needs = &fit.demand.needs;
+    all(needs
+        .iter()
+        .map(is_kept)
+        .chain(needs.iter().filter_map(terms_of).map(is_read_far_enough))
+        .chain([chooses_a_fitting_zone(fit)]))
+}
+
+/// It may take any pool and any zone that seem to fit, and then waits for the pod to use that node.
+fn chooses_a_fitting_zone<'a>(fit: &PodFit<'a, '_>) -> Check {
+    let fleet = fit.model.fleet;
+    let anywhere = fit.demand.only(|_| false);
+    let is_decoy = |host: &Host<'a>| {
+        let mut volumes = fit.demand.needs.iter().filter_map(terms_of);
+        volumes.all(|(_, terms)| terms.iter().any(|term| host.may_meet_all(term)))
+            && anywhere.fits(fleet, *host, Horizon::Now)
+            && fit
+                .group_misfits(*host)
+                .iter()
+                .any(|misfit| matches!(misfit, Misfit::Volume(_) | Misfit::ClassTopology(_)))
+    };
+    let pools = fleet.groups.iter().filter(|group| {
+        group.scaler == Scaler::Karpenter && group.can_launch() && group.stalled.is_none()
+    });
+    let mut hosts = pools.flat_map(|group| {
+        group
+            .zones
+            .iter()
+            .map(move |zone| Host::Group { group, zone })
+    });
+    match hosts.find(is_decoy).and_then(Host::zone) {
+        Some(zone) => doubt(format!(
+            "Karpenter does not see the volume's zone, and may choose {zone}"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Whether Karpenter believes that the node can have all of the pod's volumes.
+pub(super) fn seem_to_reach(fit: &PodFit<'_, '_>, node: &Node) -> bool {
+    let matches = |wanted: &Requirement| match &node.zone {
+        Some(zone) if names::is_zone_key(&wanted.key) => wanted.accepts(Some(zone.as_ref())),
+        _ => wanted.matches(&node.labels),
+    };
+    let is_reached = |need: &Need<'_>| match need {
+        Need::Missing(_) | Need::Lost(_) | Need::Unbound { class: None, .. } => false,
+        Need::Unbound {
+            class: Some(class), ..
+        } if class.binding_mode == BindingMode::Immediate => false,
+        _ => terms_of(need)
+            .is_none_or(|(_, terms)| terms.iter().any(|term| term.iter().all(matches))),
+    };
+    fit.demand.needs.iter().all(is_reached)
+}

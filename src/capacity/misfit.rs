@@ -1,0 +1,106 @@
+//! The reasons why a host does not fit a pod.
+
+use std::fmt;
+
+use crate::api::{Driver, Requirement, Str, Taint, text};
+use crate::snapshot::{Class, Key, Object, Volume};
+
+/// Why a host does not fit.
+#[derive(Clone, Copy)]
+pub enum Misfit<'a> {
+    Label(&'a Requirement),
+    OtherNode,
+    Taint(&'a Taint),
+    /// Karpenter ignores a pod that selects on this.
+    Restricted(&'a str),
+    Cordoned,
+    Volume(&'a Object<Volume>),
+    ClassTopology(&'a Object<Class>),
+    ClaimMissing(&'a Str),
+    ClaimDeleting(&'a Key),
+    ClaimUnbound(&'a Key),
+    ClaimTied(&'a Key, &'a Str),
+    NoFreeVolume(&'a Key),
+    VolumeTaken(&'a Str),
+    NoDriver(&'static Driver),
+    AttachLimit {
+        used: usize,
+        wanted: usize,
+        limit: usize,
+    },
+    NoRoom,
+    Short(&'a str),
+    SpreadKey(&'a Str),
+    SpreadSkew(&'a Str),
+}
+
+impl fmt::Display for Misfit<'_> {
+    #[expect(clippy::too_many_lines, reason = "one arm for each variant")]
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Label(wanted) => write!(f, "does not match {wanted}"),
+            Self::OtherNode => write!(f, "is not the node that the pod names"),
+            Self::Taint(taint) => write!(f, "taint {taint} is not tolerated"),
+            Self::Restricted(key) => write!(
+                f,
+                "Karpenter ignores a pod that selects on {}",
+                text::cite(key)
+            ),
+            Self::Cordoned => write!(f, "is cordoned"),
+            Self::Volume(volume) => match volume.topology.zones() {
+                Some(zones) => write!(
+                    f,
+                    "cannot reach volume {} in {}",
+                    volume.name(),
+                    text::list(zones)
+                ),
+                None => write!(
+                    f,
+                    "does not match the node affinity of volume {}",
+                    volume.name()
+                ),
+            },
+            Self::ClassTopology(class) => {
+                write!(f, "is outside the topology of class {}", class.name())
+            }
+            Self::ClaimMissing(name) => {
+                write!(f, "claim {} or its volume does not exist", text::cite(name))
+            }
+            Self::ClaimDeleting(claim) => write!(f, "claim {} is being deleted", claim.name),
+            Self::ClaimUnbound(claim) => write!(f, "claim {} must be bound first", claim.name),
+            Self::ClaimTied(claim, node) => {
+                write!(
+                    f,
+                    "claim {} is tied to node {}",
+                    claim.name,
+                    text::cite(node)
+                )
+            }
+            Self::NoFreeVolume(claim) => write!(f, "has no free volume for claim {}", claim.name),
+            Self::VolumeTaken(name) => {
+                write!(
+                    f,
+                    "{} is in use by another pod and cannot be shared",
+                    text::cite(name)
+                )
+            }
+            Self::NoDriver(driver) => write!(f, "does not run the {} driver", driver.title),
+            Self::AttachLimit {
+                used,
+                wanted,
+                limit,
+            } => {
+                write!(
+                    f,
+                    "uses {used} of {limit} attachment slots, and the pod needs {wanted}"
+                )
+            }
+            Self::NoRoom => write!(f, "has too little room for pods left"),
+            Self::Short(resource) => write!(f, "has too little {} left", text::cite(resource)),
+            Self::SpreadKey(key) => {
+                write!(f, "lacks the spread constraint's label {}", text::cite(key))
+            }
+            Self::SpreadSkew(key) => write!(f, "would exceed maxSkew over {}", text::cite(key)),
+        }
+    }
+}

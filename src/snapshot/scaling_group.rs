@@ -1,0 +1,85 @@
+//! Auto Scaling groups, and what their tags tell cluster-autoscaler.
+
+use super::Resources;
+use crate::api::{Labels, Str, Taint, Zone, names};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScalingGroup {
+    pub name: Str,
+    /// In the order in which AWS lists them.
+    pub zones: Vec<Zone>,
+    pub min_size: usize,
+    pub max_size: usize,
+    pub desired: usize,
+    pub tags: Labels,
+    pub instances: Vec<Str>,
+    /// The first of a mixed instances policy. A launch template's own type is not read.
+    pub instance_type: Option<Str>,
+    pub is_launch_suspended: bool,
+    /// What EKS says of the managed node group that owns it.
+    pub managed: Option<ManagedGroup>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ManagedGroup {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub instance_type: Option<Str>,
+    pub is_windows: bool,
+}
+
+impl ScalingGroup {
+    fn tags_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let tags = self.tags.iter();
+        tags.filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+    }
+
+    pub fn belongs_to(&self, cluster: &str) -> bool {
+        let has = |prefix: &str| self.tags_under(prefix).any(|(key, _)| key == cluster);
+        // `k8s.io/cluster-autoscaler/enabled` alone is on other clusters' groups too.
+        match self.tags.get(names::EKS_CLUSTER_TAG) {
+            Some(owner) => owner == cluster,
+            None => has(names::CLUSTER_TAG_PREFIX) || has(names::AUTOSCALER_TAG_PREFIX),
+        }
+    }
+
+    /// Whether it has one of the tags by which cluster-autoscaler usually discovers groups.
+    pub fn has_usual_autoscaler_tag(&self, cluster: &str) -> bool {
+        self.tags_under(names::AUTOSCALER_TAG_PREFIX)
+            .any(|(key, _)| key == "enabled" || key == cluster)
+    }
+
+    /// The name of the EKS managed node group that owns it.
+    pub fn managed_name(&self) -> Option<&Str> {
+        self.tags.get(names::EKS_GROUP_TAG)
+    }
+
+    /// The labels that cluster-autoscaler is told of. The managed group's win over tags.
+    pub fn labels(&self) -> Labels {
+        let tagged = self
+            .tags_under(names::TEMPLATE_LABEL_TAG)
+            .map(|(key, value)| (key.into(), value.into()));
+        let managed = self
+            .managed
+            .iter()
+            .flat_map(|managed| managed.labels.iter().cloned());
+        tagged.chain(managed).collect()
+    }
+
+    /// cluster-autoscaler, too, drops a tag whose value is not `value:Effect`.
+    pub fn taints(&self) -> Vec<Taint> {
+        let tagged = self
+            .tags_under(names::TEMPLATE_TAINT_TAG)
+            .filter_map(|(key, value)| Taint::parse(&format!("{key}={value}")));
+        let managed = self
+            .managed
+            .iter()
+            .flat_map(|managed| managed.taints.iter().cloned());
+        tagged.chain(managed).collect()
+    }
+
+    /// The amounts that override those of the instance type.
+    pub fn resources(&self) -> Resources {
+        Resources::parse(self.tags_under(names::TEMPLATE_RESOURCE_TAG))
+    }
+}

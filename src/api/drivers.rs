@@ -24,17 +24,22 @@ pub struct Driver {
     /// How its node plugin is recognised, if that runs as a DaemonSet. Until one is seen, such a
     /// driver is taken to run on every node, as its chart has it.
     pub daemon_set: Option<NodePlugin>,
+    /// The value of the `compute-type` label of the nodes that have it built in. They run no other
+    /// driver, and volumeguard judges their classes and pools without changing them.
+    pub compute_type: Option<&'static str>,
     pub startup_taint: Option<StartupTaint>,
     pub parameters: Parameters,
     /// Words in an attach error that mean that no slot is left, in lower case and without spaces.
     pub slot_errors: &'static [&'static str],
-    /// Its name as an EKS add-on.
+    /// Its name as an EKS add-on, unless it is built in.
     pub add_on: &'static str,
 }
 
 #[derive(Debug)]
 pub struct NodePlugin {
+    /// A container is the plugin if it has this name, or this last part of an image's repository.
     pub container: &'static str,
+    pub image: &'static str,
     /// The name and the pod selector that its chart gives the DaemonSet.
     pub name: &'static str,
     pub selector: &'static str,
@@ -64,6 +69,35 @@ pub struct Parameters {
     pub file_systems: &'static [&'static str],
 }
 
+const EBS_PARAMETERS: Parameters = Parameters {
+    whole_numbers: &[
+        "iops",
+        "iopspergb",
+        "throughput",
+        "volumeinitializationrate",
+    ],
+    others: &[
+        "kmskeyid",
+        "allowautoiopspergbincrease",
+        "allowautoiopsincreaseonmodify",
+        "blockexpress",
+        "blocksize",
+        "inodesize",
+        "bytesperinode",
+        "numberofinodes",
+        "ext4bigalloc",
+        "ext4clustersize",
+        "ext4encryptionsupport",
+        "blockattachuntilinitialized",
+        "encrypted",
+    ],
+    tag_prefix: "tagSpecification",
+    volume_types: &[
+        "", "gp2", "gp3", "gp3a", "io1", "io2", "io2a", "sc1", "st1", "standard", "sbp1", "sbg1",
+    ],
+    file_systems: &["", "ext2", "ext3", "ext4", "xfs", "ntfs"],
+};
+
 pub const EBS: &Driver = &Driver {
     name: "ebs.csi.aws.com",
     title: "EBS",
@@ -78,9 +112,11 @@ pub const EBS: &Driver = &Driver {
     ],
     daemon_set: Some(NodePlugin {
         container: "ebs-plugin",
+        image: "aws-ebs-csi-driver",
         name: "ebs-csi-node",
         selector: "app=ebs-csi-node",
     }),
+    compute_type: None,
     startup_taint: Some(StartupTaint {
         key: "ebs.csi.aws.com/agent-not-ready",
         removed_since: Version(1, 19, 0),
@@ -88,34 +124,7 @@ pub const EBS: &Driver = &Driver {
         needs_variable: "CSI_NODE_NAME",
         disabled_by_variable: "DISABLE_TAINT_WATCHER",
     }),
-    parameters: Parameters {
-        whole_numbers: &[
-            "iops",
-            "iopspergb",
-            "throughput",
-            "volumeinitializationrate",
-        ],
-        others: &[
-            "kmskeyid",
-            "allowautoiopspergbincrease",
-            "allowautoiopsincreaseonmodify",
-            "blockexpress",
-            "blocksize",
-            "inodesize",
-            "bytesperinode",
-            "numberofinodes",
-            "ext4bigalloc",
-            "ext4clustersize",
-            "ext4encryptionsupport",
-            "blockattachuntilinitialized",
-            "encrypted",
-        ],
-        tag_prefix: "tagSpecification",
-        volume_types: &[
-            "", "gp2", "gp3", "io1", "io2", "sc1", "st1", "standard", "sbp1", "sbg1",
-        ],
-        file_systems: &["", "ext2", "ext3", "ext4", "xfs", "ntfs"],
-    },
+    parameters: EBS_PARAMETERS,
     // EC2's wording, the driver's, and gRPC's. `RequestLimitExceeded` is throttling, and no match.
     slot_errors: &[
         "attachmentlimitexceeded",
@@ -124,6 +133,23 @@ pub const EBS: &Driver = &Driver {
         "maximumnumberofvolumes",
     ],
     add_on: "aws-ebs-csi-driver",
+};
+
+/// EKS Auto Mode's own driver. It makes the same disks, but neither driver mounts the other's
+/// volumes.
+pub const AUTO_MODE: &Driver = &Driver {
+    name: "ebs.csi.eks.amazonaws.com",
+    title: "Auto Mode EBS",
+    in_tree_provisioner: None,
+    node_class_group: super::names::AUTO_MODE_GROUP,
+    zone_key: "topology.ebs.csi.eks.amazonaws.com/zone",
+    outpost_keys: &[],
+    daemon_set: None,
+    compute_type: Some("auto"),
+    startup_taint: None,
+    parameters: EBS_PARAMETERS,
+    slot_errors: EBS.slot_errors,
+    add_on: "",
 };
 
 /// The driver behind an `awsElasticBlockStore` source, in a volume or inline in a pod.
@@ -139,6 +165,7 @@ pub const EXAMPLE: &Driver = &Driver {
     zone_key: "topology.disk.csi.example.com/zone",
     outpost_keys: &[],
     daemon_set: None,
+    compute_type: None,
     startup_taint: None,
     parameters: Parameters {
         whole_numbers: &[],
@@ -153,6 +180,7 @@ pub const EXAMPLE: &Driver = &Driver {
 
 const TABLE: &[&Driver] = &[
     EBS,
+    AUTO_MODE,
     #[cfg(test)]
     EXAMPLE,
 ];
@@ -182,6 +210,10 @@ impl Driver {
                     .filter(|taint| taint.key == key)?,
             ))
         })
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.compute_type.is_some()
     }
 
     pub fn is_zone_key(key: &str) -> bool {

@@ -174,13 +174,24 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
+        self.accepts(|key| labels.get(key).map(Str::as_str))
+    }
+
+    /// `label` gives the value of an object's label.
+    pub fn accepts<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.match_labels
             .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
+            .all(|(key, value)| label(key) == Some(value))
             && self
                 .match_expressions
                 .iter()
-                .all(|requirement| requirement.matches(labels))
+                .all(|wanted| wanted.accepts(label(&wanted.key)))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Str> {
+        self.match_labels
+            .keys()
+            .chain(self.match_expressions.iter().map(|wanted| &wanted.key))
     }
 }
 

@@ -32,6 +32,7 @@ pub type Str = smol_str::SmolStr;
 #[derive(
     Clone,
     Debug,
+    Default,
     PartialEq,
     Eq,
     PartialOrd,

@@ -76,15 +76,17 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 pub const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const PROVISIONER: &str = "karpenter.sh/provisioner-name";
 pub const EKS_GROUP: &str = "eks.amazonaws.com/nodegroup";
+pub const KOPS_GROUP: &str = "kops.k8s.io/instancegroup";
 /// The labels by which EKS, eksctl, kOps and Gardener name a node's group.
 pub const GROUP_LABELS: [&str; 4] = [
     EKS_GROUP,
     "alpha.eksctl.io/nodegroup-name",
-    "kops.k8s.io/instancegroup",
+    KOPS_GROUP,
     "worker.gardener.cloud/pool",
 ];
 /// Labels that a node gets from its instance type or its cloud, without its group naming them.
@@ -119,7 +121,7 @@ pub const PASSING_TAINT_PREFIXES: [&str; 22] = [
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/pid-pressure",
     "node.kubernetes.io/network-unavailable",
-    "node.kubernetes.io/out-of-service",
+    OUT_OF_SERVICE_TAINT,
     "node.cloudprovider.kubernetes.io/",
     "node.cluster.x-k8s.io/",
     "karpenter.sh/disrupt",
@@ -156,6 +158,10 @@ pub const DEFAULT_CLASS: [&str; 2] = [
 pub const BETA_CLAIM_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+pub const FARGATE_SCHEDULER: &str = "fargate-scheduler";
+pub const PROVISIONING_FAILED: &str = "ProvisioningFailed";
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 /// Labels that differ on every pod of a StatefulSet.
 pub const PER_POD_LABELS: [&str; 2] = [
@@ -177,6 +183,10 @@ pub const FLUX_TRACKING: [&str; 2] = [
 
 // Karpenter.
 pub const AWS_NODE_CLASS_GROUP: &str = "karpenter.k8s.aws";
+pub const AUTO_MODE_GROUP: &str = "eks.amazonaws.com";
+/// The start of an instance type's labels in Karpenter, and in Auto Mode.
+pub const INSTANCE_PREFIX: &str = "karpenter.k8s.aws/instance-";
+pub const AUTO_MODE_INSTANCE_PREFIX: &str = "eks.amazonaws.com/instance-";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
 pub const INSTANCE_CATEGORY: &str = "karpenter.k8s.aws/instance-category";

@@ -60,6 +60,19 @@ pub fn cite(text: &str) -> String {
     }
 }
 
+/// Another program's message, in quotes. Its middle goes if it is long, since the cause tends to
+/// come last.
+pub fn quote(message: &str) -> String {
+    const START: usize = 120;
+    const END: usize = 360;
+    if message.len() <= START + END {
+        return format!("{:?}", message.trim());
+    }
+    let start = &message[..message.floor_char_boundary(START)];
+    let end = &message[message.ceil_char_boundary(message.len() - END)..];
+    format!("{:?}", format!("{start} ... {}", end.trim_end()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::discover::karpenter;
 use super::label_space::Fit;
 use super::{Fleet, Host, Misfit, NodeGroup};
-use crate::api::{Driver, Str, Taint, Version, Zone, Zones, names};
+use crate::api::{Driver, Operator, Requirement, Str, Taint, Version, Zone, Zones, names};
 use crate::snapshot::{DaemonSet, LaunchSpec, Object, Pool};
 
 /// Whether the driver would run on some nodes and remove the startup taint.
@@ -24,7 +24,7 @@ pub enum Coverage {
 /// The nodes that a pool's template, or one of its NodeClaims, can give.
 pub struct NewNodes<'a> {
     fleet: &'a Fleet,
-    /// One group for each operating system, since each has DaemonSets of its own.
+    /// One group for each kind of node that may have a driver DaemonSet of its own.
     groups: Vec<NodeGroup>,
     zones: Zones,
     startup_taints: Vec<Taint>,
@@ -45,7 +45,7 @@ impl<'a> NewNodes<'a> {
             group.labels.set(names::OS, [system]);
             group
         };
-        let groups = systems.into_iter().map(with_system).collect();
+        let groups = split_by_daemon_sets(fleet, systems.into_iter().map(with_system).collect());
         let zones = if group.zones.is_empty() {
             Zones::from([Zone::new("")])
         } else {
@@ -161,4 +161,45 @@ impl<'a> NewNodes<'a> {
         };
         kept_off.filter_map(reason).min()
     }
+}
+
+/// A driver may be split into DaemonSets by instance type or by any other label. This divides the
+/// groups so that each is wholly inside or outside what any of those asks for.
+fn split_by_daemon_sets(fleet: &Fleet, mut groups: Vec<NodeGroup>) -> Vec<NodeGroup> {
+    const MOST_PARTS: usize = 64;
+    let plugins = fleet
+        .snapshot
+        .daemon_sets
+        .iter()
+        .filter(|daemon_set| daemon_set.plugin.is_some());
+    let mut plugins: Vec<&Object<DaemonSet>> = plugins.collect();
+    plugins.sort_by_key(|daemon_set| &daemon_set.meta.key);
+    let asked = plugins
+        .iter()
+        .flat_map(|daemon_set| daemon_set.placement.requirements());
+    for inside in
+        asked.filter(|wanted| wanted.operator == Operator::In && !names::is_zone_key(&wanted.key))
+    {
+        let outside = Requirement {
+            operator: Operator::NotIn,
+            ..inside.clone()
+        };
+        let key = names::canonical_label(&inside.key);
+        let parts = |group: NodeGroup| -> Vec<NodeGroup> {
+            let may_have_label = group.labels.constrains(key) || group.gets_label_from_cloud(key);
+            if !may_have_label || group.labels.meets(key, inside) != Fit::Unknown {
+                return vec![group];
+            }
+            let part = |wanted: &Requirement| {
+                let mut part = group.clone();
+                part.labels.narrow(wanted);
+                part
+            };
+            vec![part(inside), part(&outside)]
+        };
+        if groups.len() < MOST_PARTS {
+            groups = groups.into_iter().flat_map(parts).collect();
+        }
+    }
+    groups
 }

@@ -3,7 +3,7 @@
 use super::label_space::Fit;
 use super::launch::karpenter_objection;
 use super::{Fleet, Horizon, Host, Misfit, Scaler};
-use crate::api::{Driver, Str, drivers, names};
+use crate::api::{Driver, Str, Zones, drivers, names};
 use crate::snapshot::{
     BindingMode, Claim, Class, Key, Object, Placement, Shared, Volume, VolumeTopology,
 };
@@ -87,9 +87,13 @@ impl<'a> Need<'a> {
             Self::Inline(_) => Ok(()),
             Self::Lost(claim) => Err(Misfit::ClaimMissing(claim.name())),
             Self::Missing(name) => Err(Misfit::ClaimMissing(name)),
-            Self::Bound { volume, .. } => {
-                let reached =
-                    host.has_affinity(&volume.topology) && host.has_zone_labels(&volume.topology);
+            Self::Bound { claim, volume } => {
+                // The scheduler's VolumeZone plugin passes over generic ephemeral volumes.
+                let skips_labels = horizon == Horizon::Now
+                    && matches!(host, Host::Node { .. })
+                    && claim.is_ephemeral();
+                let reached = host.has_affinity(&volume.topology)
+                    && (skips_labels || host.has_zone_labels(&volume.topology));
                 if reached {
                     Ok(())
                 } else {
@@ -160,6 +164,21 @@ pub struct Demand<'a> {
 impl<'a> Demand<'a> {
     pub fn has_disk(&self) -> bool {
         self.needs.iter().any(Need::is_disk)
+    }
+
+    /// The zones that all of its disks allow, if any of them names zones.
+    pub fn zones(&self) -> Option<Zones> {
+        let of_need = |need: &Need<'_>| match need {
+            Need::Bound { volume, .. } => volume.topology.zones(),
+            Need::Unbound { class, .. } => class.and_then(|class| class.zones()),
+            _ => None,
+        };
+        let all = self
+            .needs
+            .iter()
+            .filter(|need| need.is_disk())
+            .filter_map(of_need);
+        all.reduce(|so_far, zones| &so_far & &zones)
     }
 
     /// The same pod with only some of its volumes.

@@ -20,10 +20,12 @@ pub struct Fleet {
     pub groups: Vec<NodeGroup>,
     /// Empty when every node group is known.
     pub gaps: Vec<Gap>,
-    /// Where a node that runs some driver exists or can be launched.
+    /// Where a node exists or can be launched for the classes that get a zone list.
     pub zones: Zones,
     pub is_on_outposts: bool,
     csi_nodes: ByNode<Option<CsiNode>>,
+    /// A place in `groups`.
+    group_of_node: ByNode<Option<usize>>,
     /// One for every driver in the table.
     installations: BTreeMap<&'static Driver, Installation>,
     pub(super) pool_nodes: PoolNodes,
@@ -39,7 +41,14 @@ impl Fleet {
         let passing_taints = PassingTaints::new(&snapshot);
         let (groups, gaps) = discover(&snapshot, &policy, &passing_taints);
         let csi_node = |index: NodeIndex| snapshot.csi_nodes.named(snapshot.nodes[index].name());
+        let mut group_of_node = snapshot.nodes.map(|_| None);
+        for (place, group) in groups.iter().enumerate() {
+            for &index in &group.nodes {
+                group_of_node[index] = Some(place);
+            }
+        }
         let mut fleet = Self {
+            group_of_node,
             csi_nodes: snapshot
                 .nodes
                 .map(|index| csi_node(index).map(|csi| csi.facts.clone())),
@@ -55,7 +64,9 @@ impl Fleet {
         };
         for driver in Driver::all() {
             let installation = Installation::new(&fleet, driver);
-            fleet.zones.extend(installation.zones.iter().cloned());
+            if !driver.is_built_in() {
+                fleet.zones.extend(installation.zones.iter().cloned());
+            }
             fleet.is_on_outposts |= installation.is_on_outposts;
             fleet.installations.insert(driver, installation);
         }
@@ -85,14 +96,28 @@ impl Fleet {
     /// What could not be read, one sentence each.
     pub fn problems(&self) -> Vec<String> {
         let mut problems = self.snapshot.problems();
+        problems.extend(self.aws_problem());
+        problems
+    }
+
+    fn aws_problem(&self) -> Option<String> {
         let (wanted, aws) = (&self.policy.node_groups.aws, &self.snapshot.aws);
         match &aws.state {
-            _ if wanted.is_none() || aws.state == State::Omitted => {}
-            _ if aws.settings != *wanted => problems.push("AWS has not answered yet".to_owned()),
-            State::Failed(cause) => problems.push(format!("cannot read AWS: {cause}")),
-            _ => {}
+            _ if wanted.is_none() || aws.state == State::Omitted => None,
+            _ if aws.settings != *wanted => Some("AWS has not answered yet".to_owned()),
+            State::Failed(cause) => Some(format!("cannot read AWS: {cause}")),
+            _ => None,
         }
-        problems
+    }
+
+    /// Whether something could not be read that is more than a supplement.
+    pub fn lacks_essentials(&self) -> bool {
+        self.snapshot.lacks_essentials() || self.aws_problem().is_some()
+    }
+
+    /// The group that the node is in.
+    pub fn group_of(&self, index: NodeIndex) -> Option<&NodeGroup> {
+        self.groups.get(self.group_of_node[index]?)
     }
 
     pub fn is_registered(&self, index: NodeIndex, driver: &Driver) -> bool {
@@ -155,11 +180,13 @@ impl Fleet {
         programs.filter_map(|(program, _)| program.version).min()
     }
 
-    pub fn karpenter_version(&self) -> Option<Version> {
-        self.snapshot
+    /// The version of the Karpenter that runs a pool. AWS does not tell that of Auto Mode's.
+    pub fn karpenter_version(&self, pool: &NodeGroup) -> Option<Version> {
+        let programs = self
+            .snapshot
             .karpenters()
-            .filter_map(|program| program.version)
-            .min()
+            .filter(|_| pool.built_in_driver.is_none());
+        programs.filter_map(|program| program.version).min()
     }
 
     /// The class that a claim without one gets: the newest default, then the first by name.

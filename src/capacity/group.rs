@@ -63,6 +63,8 @@ pub struct NodeGroup {
     pub declared: Option<Declared>,
     /// A pool's limits.
     pub limits: Vec<Limit>,
+    /// A pool insists on a choice among several instance types.
+    pub has_min_values: bool,
     pub min_size: usize,
     pub max_size: Option<usize>,
     /// The size that its source reports, which counts nodes that have not joined yet.
@@ -74,8 +76,12 @@ pub struct NodeGroup {
     pub stalled: Option<Refusal>,
     /// Why cluster-autoscaler may not be scaling it.
     pub scaling_doubt: Option<&'static str>,
-    /// EKS Auto Mode and other clouds: its nodes run none of our drivers.
+    /// Its nodes run none of our drivers, as on another cloud.
     pub is_foreign: bool,
+    /// The only driver that its nodes run, if it is a pool of EKS Auto Mode.
+    pub built_in_driver: Option<&'static Driver>,
+    /// It may have more zones than we know of. For any other group that is a gap.
+    pub has_unseen_zones: bool,
     /// The namespace and resource of its Cluster API object.
     pub machine_group: Option<(Str, &'static str)>,
     /// The name that EKS knows it by, when that differs.
@@ -94,6 +100,7 @@ impl NodeGroup {
             taints: Vec::new(),
             declared: None,
             limits: Vec::new(),
+            has_min_values: false,
             min_size: 0,
             max_size: None,
             target: 0,
@@ -102,6 +109,8 @@ impl NodeGroup {
             stalled: None,
             scaling_doubt: None,
             is_foreign: false,
+            built_in_driver: None,
+            has_unseen_zones: false,
             machine_group: None,
             alias: None,
         }
@@ -131,6 +140,11 @@ impl NodeGroup {
         self.halted.is_none()
             && (self.scaler != Scaler::None
                 || !matches!(self.source, Source::Nodes | Source::Karpenter))
+    }
+
+    /// Whether it can launch, or might be some group that can.
+    pub fn may_launch(&self) -> bool {
+        self.can_launch() || (self.halted.is_none() && self.scaling_doubt.is_some())
     }
 
     /// cluster-autoscaler cannot choose the zone of such a group's next node.
@@ -182,7 +196,9 @@ impl NodeGroup {
     }
 
     pub(super) fn gets_label_from_cloud(&self, key: &str) -> bool {
-        let own_prefix = if self.is_pool() && !self.is_foreign {
+        let own_prefix = if self.built_in_driver.is_some() {
+            key == names::CAPACITY_TYPE || key.starts_with(names::AUTO_MODE_INSTANCE_PREFIX)
+        } else if self.is_pool() && !self.is_foreign {
             names::KARPENTER_LABEL_PREFIXES
                 .iter()
                 .any(|prefix| key.starts_with(prefix))

@@ -52,9 +52,15 @@ impl Installation {
                     .any(|node| node.labels.get(key).is_some())
         });
         let runs = |index: NodeIndex| {
+            let node = &snapshot.nodes[index];
             fleet.is_registered(index, driver)
-                || (!snapshot.nodes[index].is_foreign()
-                    && may_run(driver, fleet.node(index, Horizon::Lasting), fleet))
+                || match node.built_in_driver() {
+                    Some(own) => own == driver,
+                    None => {
+                        !node.is_foreign()
+                            && may_run(driver, fleet.node(index, Horizon::Lasting), fleet)
+                    }
+                }
         };
         let mut installation = Self {
             driver,
@@ -73,7 +79,10 @@ impl Installation {
     pub(super) fn runs_on(&self, host: Host<'_>, fleet: &Fleet) -> bool {
         match host {
             Host::Node { index, .. } => self.nodes[index],
-            Host::Group { group, .. } => !group.is_foreign && may_run(self.driver, host, fleet),
+            Host::Group { group, .. } => match group.built_in_driver {
+                Some(own) => own == self.driver,
+                None => !group.is_foreign && may_run(self.driver, host, fleet),
+            },
         }
     }
 

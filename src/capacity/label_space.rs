@@ -53,6 +53,15 @@ impl LabelSpace {
         );
     }
 
+    pub fn renamed(&self, rename: fn(&str) -> Str) -> Self {
+        Self(
+            self.0
+                .iter()
+                .map(|(key, all)| (rename(key), all.clone()))
+                .collect(),
+        )
+    }
+
     pub fn constrains(&self, key: &str) -> bool {
         self.0.contains_key(names::canonical_label(key))
     }

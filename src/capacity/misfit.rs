@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::api::{Driver, Requirement, Str, Taint, text};
-use crate::snapshot::{Class, Key, Object, Volume};
+use crate::snapshot::{Class, HostPort, Key, Object, Pod, Volume};
 
 /// Why a host does not fit.
 #[derive(Clone, Copy)]
@@ -30,6 +30,10 @@ pub enum Misfit<'a> {
     },
     NoRoom,
     Short(&'a str),
+    PortTaken(&'a HostPort, &'a Object<Pod>),
+    /// With the topology key, and a pod that it should be with if there is one.
+    Affinity(&'a Str, Option<&'a Object<Pod>>),
+    AntiAffinity(&'a Str, &'a Object<Pod>),
     SpreadKey(&'a Str),
     SpreadSkew(&'a Str),
 }
@@ -84,7 +88,7 @@ impl fmt::Display for Misfit<'_> {
                     text::cite(name)
                 )
             }
-            Self::NoDriver(driver) => write!(f, "does not run the {} driver", driver.title),
+            Self::NoDriver(driver) => write!(f, "does not run the driver {driver}"),
             Self::AttachLimit {
                 used,
                 wanted,
@@ -97,6 +101,26 @@ impl fmt::Display for Misfit<'_> {
             }
             Self::NoRoom => write!(f, "has too little room for pods left"),
             Self::Short(resource) => write!(f, "has too little {} left", text::cite(resource)),
+            Self::PortTaken(port, other) => {
+                write!(f, "host port {port} is taken by pod {}", other.meta.key)
+            }
+            Self::Affinity(key, Some(other)) => write!(
+                f,
+                "pod affinity needs the same {} as pod {}",
+                text::cite(key),
+                other.meta.key
+            ),
+            Self::Affinity(key, None) => write!(
+                f,
+                "pod affinity over {} matches no pod on any node",
+                text::cite(key)
+            ),
+            Self::AntiAffinity(key, other) => write!(
+                f,
+                "pod anti-affinity forbids the same {} as pod {}",
+                text::cite(key),
+                other.meta.key
+            ),
             Self::SpreadKey(key) => {
                 write!(f, "lacks the spread constraint's label {}", text::cite(key))
             }

@@ -1,16 +1,19 @@
 //! The one model of fit: which nodes and which groups can take a volume together with its workload.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use super::slots::Slots;
-use super::{Demand, DemandKey, Fleet, Horizon, Host, Misfit, Need, NodeGroup, Usage, usage};
-use crate::api::{Str, Zone, names};
+use super::{
+    Demand, DemandKey, Fleet, Horizon, Host, LastPods, Misfit, Need, NodeGroup, Usage, usage,
+};
+use crate::api::{ObjectRef, Str, Zone, Zones, names};
 use crate::snapshot::{
-    ByNode, Claim, Class, Mount, NodeIndex, Object, Placement, Pod, Resources, Shared, Volume,
-    Workloads,
+    Attachment, ByNode, Claim, ClaimEvent, Class, Mount, NodeIndex, Object, Placement, Pod,
+    Resources, Shared, Volume, Workloads,
 };
 
 /// Indexes are built on first use, so a model that judges one class costs nothing to make.
@@ -21,13 +24,18 @@ pub struct Model<'a> {
     slots: OnceCell<Slots<'a>>,
     usages: OnceCell<Vec<Usage<'a>>>,
     pods_by_namespace: OnceCell<HashMap<&'a Str, Vec<&'a Object<Pod>>>>,
-    load: OnceCell<ByNode<Load>>,
+    load: OnceCell<ByNode<Load<'a>>>,
+    attachments: OnceCell<HashMap<&'a Str, Vec<&'a Object<Attachment>>>>,
+    groups_in_use: OnceCell<HashMap<ObjectRef, BTreeSet<&'a Str>>>,
+    avoiding_pods: OnceCell<Vec<&'a Object<Pod>>>,
+    pub(super) last_pods: Option<&'a LastPods>,
     reaches: RefCell<HashMap<DemandKey<'a>, Rc<Reach<'a>>>>,
 }
 
 /// What the pods on a node request.
 #[derive(Default)]
-pub(super) struct Load {
+pub(super) struct Load<'a> {
+    pub with_ports: Vec<&'a Object<Pod>>,
     pods: u64,
     all: Resources,
     /// The part that the group's next node will carry too.
@@ -62,6 +70,19 @@ impl<'a> Reach<'a> {
         })
     }
 
+    /// Where a fitting node exists or can be launched.
+    pub fn zones(&self) -> Zones {
+        let launchable = self
+            .groups
+            .iter()
+            .flat_map(|(_, zones)| zones.iter().copied());
+        let fixed = self.occupied().iter().filter(|group| !group.can_launch());
+        launchable
+            .chain(fixed.flat_map(|group| &group.zones))
+            .cloned()
+            .collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty() && self.occupied().is_empty()
     }
@@ -77,8 +98,72 @@ impl<'a> Model<'a> {
             usages: OnceCell::new(),
             pods_by_namespace: OnceCell::new(),
             load: OnceCell::new(),
+            attachments: OnceCell::new(),
+            groups_in_use: OnceCell::new(),
+            avoiding_pods: OnceCell::new(),
+            last_pods: None,
             reaches: RefCell::default(),
         }
+    }
+
+    pub fn remembering(self, last_pods: &'a LastPods) -> Self {
+        Self {
+            last_pods: Some(last_pods),
+            ..self
+        }
+    }
+
+    /// The provisioner's last word on a claim.
+    pub fn last_failure(&self, claim: &Object<Claim>) -> Option<&'a Object<ClaimEvent>> {
+        let events = self.workloads.claim_events.iter();
+        events
+            .filter(|event| {
+                event.claim == *claim.name()
+                    && event.namespace() == claim.namespace()
+                    && event.is_about(claim)
+            })
+            .max_by_key(|event| (event.last_seen, event.name()))
+    }
+
+    /// By the names of their nodes.
+    pub fn attachments_of(&self, volume: &Str) -> &[&'a Object<Attachment>] {
+        let index = self.attachments.get_or_init(|| {
+            let mut all: Vec<&Object<Attachment>> = self.workloads.attachments.iter().collect();
+            all.sort_by_key(|attachment| attachment.node.as_str());
+            let mut index: HashMap<_, Vec<_>> = HashMap::default();
+            for attachment in all {
+                index
+                    .entry(&attachment.volume)
+                    .or_default()
+                    .push(attachment);
+            }
+            index
+        });
+        index.get(volume).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a pod of the workload runs on a node of the group.
+    pub fn uses_group(&self, workload: &ObjectRef, group: &NodeGroup) -> bool {
+        let index = self.groups_in_use.get_or_init(|| {
+            let mut index: HashMap<_, BTreeSet<_>> = HashMap::default();
+            for usage in self.usages() {
+                let group = usage.node.and_then(|index| self.fleet.group_of(index));
+                if let Some((workload, group)) = usage.workload().zip(group) {
+                    index.entry(workload).or_default().insert(&group.name);
+                }
+            }
+            index
+        });
+        index
+            .get(workload)
+            .is_some_and(|groups| groups.contains(&group.name))
+    }
+
+    /// The pods that have required anti-affinity.
+    pub(super) fn avoiding_pods(&self) -> &[&'a Object<Pod>] {
+        let pods = self.workloads.pods.iter();
+        self.avoiding_pods
+            .get_or_init(|| pods.filter(|pod| !pod.avoided_pods().is_empty()).collect())
     }
 
     /// Every pod with a volume, and for each claim that no pod uses, the workload that would.
@@ -115,7 +200,7 @@ impl<'a> Model<'a> {
             || stateful_sets
                 .iter()
                 .flat_map(|set| &set.claim_templates)
-                .any(|claim| claim.class.as_ref() == name);
+                .any(|claim| claim.request.class.as_ref() == name);
         (is_named || (claims.is_whole() && volumes.is_whole())).then_some(is_named)
     }
 
@@ -214,7 +299,7 @@ impl<'a> Model<'a> {
         index.get(namespace).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn load(&self, index: NodeIndex) -> &Load {
+    pub(super) fn load(&self, index: NodeIndex) -> &Load<'a> {
         let loads = self.load.get_or_init(|| {
             let mut loads = self.fleet.snapshot.nodes.map(|_| Load::default());
             for pod in self.workloads.pods.iter() {
@@ -222,6 +307,8 @@ impl<'a> Model<'a> {
                     continue;
                 };
                 load.pods += 1;
+                load.with_ports
+                    .extend(Some(pod).filter(|pod| !pod.host_ports().is_empty()));
                 load.all = load.all.plus(&pod.requests);
                 if pod.is_per_node {
                     load.per_node = load.per_node.plus(&pod.requests);
@@ -230,6 +317,14 @@ impl<'a> Model<'a> {
             loads
         });
         &loads[index]
+    }
+
+    /// The most that the DaemonSets' pods request on any node of the group.
+    pub(super) fn heaviest_per_node_load(&self, group: &NodeGroup) -> Resources {
+        let loads = group.nodes.iter().map(|&index| &self.load(index).per_node);
+        loads.fold(Resources::default(), |most, load| {
+            most.combine(load, u64::max)
+        })
     }
 
     /// What a node lacks for a pod that is not on it: a resource, or room for another pod.

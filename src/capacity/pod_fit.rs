@@ -1,5 +1,6 @@
 //! One pod against each node and each group's next node, with everything that other pods take.
 
+use super::neighbours::Neighbourhood;
 use super::{
     Demand, Horizon, Host, Launch, Misfit, Model, Need, NodeGroup, Scaler, Source, Spreading,
 };
@@ -11,6 +12,7 @@ pub struct PodFit<'a, 'm> {
     pub pod: &'a Object<Pod>,
     pub demand: Demand<'a>,
     pub(super) spreading: Spreading<'a>,
+    pub neighbourhood: Neighbourhood<'a>,
 }
 
 impl<'a, 'm> PodFit<'a, 'm> {
@@ -18,6 +20,7 @@ impl<'a, 'm> PodFit<'a, 'm> {
         Self {
             demand: model.demand(pod.namespace(), &pod.placement, &pod.mounts),
             spreading: Spreading::new(model, pod),
+            neighbourhood: Neighbourhood::new(model, pod),
             model,
             pod,
         }
@@ -42,12 +45,13 @@ impl<'a, 'm> PodFit<'a, 'm> {
 
     /// The misfits that other pods cause.
     pub fn crowding(&self, index: NodeIndex) -> Vec<Misfit<'a>> {
-        let model = self.model;
+        let (model, node) = (self.model, self.model.fleet.node(index, Horizon::Now));
         [
             model.slots().lack(model, &self.demand, index),
             model.shortage(self.pod, index),
             model.conflict(self.pod, &self.demand, Some(index)),
-            self.spreading.misfit(model.fleet.node(index, Horizon::Now)),
+            self.neighbourhood.misfit(model, node),
+            self.spreading.misfit(node),
         ]
         .into_iter()
         .flatten()
@@ -55,7 +59,7 @@ impl<'a, 'm> PodFit<'a, 'm> {
     }
 
     /// Why the pod could not use the node that a group would launch.
-    pub(super) fn group_misfits(&self, host: Host<'a>) -> Vec<Misfit<'a>> {
+    pub fn group_misfits(&self, host: Host<'a>) -> Vec<Misfit<'a>> {
         let is_pool =
             matches!(host, Host::Group { group, .. } if group.scaler == Scaler::Karpenter);
         let mut misfits: Vec<Misfit> = self
@@ -71,6 +75,7 @@ impl<'a, 'm> PodFit<'a, 'm> {
                 .only(|need| matches!(need, Need::Unbound { .. }));
             misfits.extend(new.misfits(self.model.fleet, host, Horizon::Lasting));
         }
+        misfits.extend(self.neighbourhood.misfit(self.model, host));
         misfits.extend(self.spreading.misfit(host));
         misfits.extend(self.model.conflict(self.pod, &self.demand, None));
         misfits
@@ -80,7 +85,7 @@ impl<'a, 'm> PodFit<'a, 'm> {
     pub fn launches(&self) -> Vec<(&'a NodeGroup, Launch<'a>)> {
         let groups = self.model.fleet.groups.iter();
         groups
-            .filter(|group| group.source != Source::Nodes || group.can_launch())
+            .filter(|group| group.source != Source::Nodes || group.may_launch())
             .map(|group| (group, self.launch(group)))
             .collect()
     }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::label_space::Fit;
 use super::{Horizon, Host, Misfit, Model};
-use crate::api::{Labels, Operator, Requirement, Str, Zone, names};
+use crate::api::{Operator, Requirement, Str, Zone, names};
 use crate::snapshot::{NodeIndex, Object, Pod, Spread};
 
 /// For each of one pod's constraints, how its like are spread now.
@@ -63,7 +63,7 @@ impl<'a> Domains<'a> {
                 .filter(|_| counts)
                 .map(Str::as_str)
         };
-        let selects = |labels: &Labels| constraint.selects(&pod.labels, labels);
+        let selects = |other: &Pod| constraint.selects(pod, other);
         // The scheduler counts no pod for an empty selector.
         let counts_pods = !constraint.match_label_keys.is_empty()
             || constraint
@@ -84,7 +84,7 @@ impl<'a> Domains<'a> {
         for other in model
             .pods_in(pod.namespace())
             .iter()
-            .filter(|other| counts_pods && !other.meta.deleting && selects(&other.labels))
+            .filter(|other| counts_pods && !other.meta.deleting && selects(other))
         {
             if let Some(domain) = model.node_of(other).and_then(domain_of) {
                 *counts.entry(domain).or_default() += 1;
@@ -98,7 +98,7 @@ impl<'a> Domains<'a> {
             .unwrap_or(0);
         let ceiling = least
             .saturating_add(constraint.max_skew)
-            .saturating_sub(usize::from(selects(&pod.labels)));
+            .saturating_sub(usize::from(selects(pod)));
         Self {
             constraint,
             counts,

@@ -1,11 +1,12 @@
-//! Ties each claim to the workload that uses it, or would: a pod, else a StatefulSet or a
-//! Deployment.
+//! Ties each claim to the workload that uses it, or would: a pod, else a pod
+//! template, else a stand-in.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
 
+use super::stand_ins::Siblings;
 use super::{Demand, Model, Need};
 use crate::api::ObjectRef;
 use crate::snapshot::{
@@ -13,13 +14,15 @@ use crate::snapshot::{
 };
 
 pub struct Usage<'a> {
-    /// A claim that nothing uses stands for itself, and may run anywhere.
+    /// A claim that nothing uses stands for itself, and may run anywhere unless it has a stand-in.
     pub kind: Kind,
     pub owner: &'a Meta,
     pub pod: Option<&'a Object<Pod>>,
     /// The pod's node, if it has one that exists.
     pub node: Option<NodeIndex>,
     pub demand: Demand<'a>,
+    /// The workload of the pod that stands in for that of a claim.
+    stand_in: Option<Box<ObjectRef>>,
 }
 
 impl<'a> Usage<'a> {
@@ -32,12 +35,16 @@ impl<'a> Usage<'a> {
     pub fn workload(&self) -> Option<ObjectRef> {
         match self.pod {
             Some(pod) => Some(pod.workload()),
-            None => (self.kind != Kind::Claim).then(|| self.owner.reference(self.kind.name())),
+            None if self.kind == Kind::Claim => self.stand_in.as_deref().cloned(),
+            None => Some(self.owner.reference(self.kind.name())),
         }
     }
 
     pub fn describe(&self) -> String {
-        self.owner.reference(self.kind.name()).to_string()
+        match &self.stand_in {
+            Some(workload) => workload.to_string(),
+            None => self.owner.reference(self.kind.name()).to_string(),
+        }
     }
 }
 
@@ -51,6 +58,7 @@ pub(super) fn all<'a>(model: &Model<'a>) -> Vec<Usage<'a>> {
         pod: Some(pod),
         node: model.node_of(pod),
         demand: model.demand(pod.namespace(), &pod.placement, &pod.mounts),
+        stand_in: None,
     };
     let without_pod = |kind: Kind, owner: &'a Meta, demand: Demand<'a>| Usage {
         kind,
@@ -58,6 +66,7 @@ pub(super) fn all<'a>(model: &Model<'a>) -> Vec<Usage<'a>> {
         pod: None,
         node: None,
         demand,
+        stand_in: None,
     };
     let mut usages: Vec<Usage> = workloads
         .pods
@@ -67,42 +76,45 @@ pub(super) fn all<'a>(model: &Model<'a>) -> Vec<Usage<'a>> {
         .collect();
     let mut used: HashSet<&Key> = usages.iter().flat_map(claims_of).collect();
 
-    let deployments = workloads.deployments.iter().map(|deployment| {
-        let demand = model.demand(
-            deployment.namespace(),
-            &deployment.placement,
-            &deployment.mounts,
-        );
-        without_pod(Kind::Deployment, &deployment.meta, demand)
-    });
-    let sets = workloads
-        .stateful_sets
-        .iter()
-        .filter(|set| set.claim_templates.is_empty())
-        .map(|set| {
+    // A StatefulSet with claim templates has one demand for each ordinal.
+    let has_ordinals = |meta: &Meta| {
+        let set = workloads
+            .stateful_sets
+            .get(&meta.key.namespace, &meta.key.name);
+        set.is_some_and(|set| !set.claim_templates.is_empty())
+    };
+    let of_templates = workloads
+        .templates()
+        .filter(|(kind, meta, _)| *kind != Kind::StatefulSet || !has_ordinals(meta))
+        .map(|(kind, meta, template)| {
             without_pod(
-                Kind::StatefulSet,
-                &set.meta,
-                model.demand(set.namespace(), &set.placement, &set.mounts),
+                kind,
+                meta,
+                model.demand(&meta.key.namespace, &template.placement, &template.mounts),
             )
         });
     let parked = parked_replicas(model, &used)
         .into_iter()
         .map(|(set, demand)| without_pod(Kind::StatefulSet, &set.meta, demand));
-    let templates: Vec<Usage> = deployments
-        .chain(sets)
+    let templates: Vec<Usage> = of_templates
         .filter(|usage| claims_of(usage).any(|claim| !used.contains(claim)))
         .chain(parked)
         .collect();
     used.extend(templates.iter().flat_map(claims_of));
     usages.extend(templates);
 
+    let siblings = Siblings::new(&usages);
     usages.extend(unused_claims(model, &used).map(|claim| {
+        let last = model.last_pods.and_then(|last| last.of(claim));
+        let (placement, workload) = last.or_else(|| siblings.of(claim)).unzip();
         let demand = Demand {
-            placement: &ANYWHERE,
+            placement: placement.unwrap_or(&ANYWHERE),
             needs: [model.need_of(claim)].into(),
         };
-        without_pod(Kind::Claim, &claim.meta, demand)
+        Usage {
+            stand_in: workload.map(Box::new),
+            ..without_pod(Kind::Claim, &claim.meta, demand)
+        }
     }));
     usages
 }
@@ -152,7 +164,11 @@ fn parked_replicas<'a>(
                 (
                     set,
                     model
-                        .demand(set.namespace(), &set.placement, &set.mounts)
+                        .demand(
+                            set.namespace(),
+                            &set.template.placement,
+                            &set.template.mounts,
+                        )
                         .needs
                         .into_vec(),
                 )
@@ -171,7 +187,7 @@ fn parked_replicas<'a>(
             (
                 set,
                 Demand {
-                    placement: &set.placement,
+                    placement: &set.template.placement,
                     needs: needs.into(),
                 },
             )

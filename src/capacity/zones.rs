@@ -98,14 +98,18 @@ impl Fleet {
         zones
     }
 
+    /// Of a pool's `taints`, Karpenter excuses none. Any other group has only its lasting ones.
     fn is_tainted(&self, group: &NodeGroup) -> bool {
-        // Of a pool's `taints`, Karpenter excuses none. Any other group has only its lasting ones.
+        let open = || {
+            group
+                .nodes
+                .iter()
+                .filter(|&&index| !self.snapshot.nodes[index].cordoned)
+        };
         let is_tainted_node =
             |&index: &NodeIndex| repels_plain_pods(self.node(index, Horizon::Lasting));
         group.taints.iter().any(|taint| taint.repels(&[]))
-            || (!group.is_pool()
-                && !group.nodes.is_empty()
-                && group.nodes.iter().all(is_tainted_node))
+            || (!group.is_pool() && open().count() > 0 && open().all(is_tainted_node))
     }
 }
 

@@ -55,11 +55,12 @@ With -n, violations of objects in other namespaces are left out.
 Exit codes: 0, or 1 for a violation at or above --fail-on, or 2 when
 something could not be read.")]
     Audit(AuditArgs),
-    /// Say why a pod does or does not fit each node and node group
+    /// Say why a pod is Pending, or whether it could come back
     #[command(after_help = "\
 Examples:
   volumeguard explain pod/db-0 -n databases
-  volumeguard explain pod/db-0 -f dump.yaml -o json")]
+  volumeguard explain statefulset/db -n databases
+  volumeguard explain pvc/data-db-0 -f dump.yaml -o json")]
     Explain(ExplainArgs),
     /// Show zones against node groups, with nodes, volumes and free slots
     #[command(after_help = "\
@@ -154,9 +155,9 @@ pub enum FailOn {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// The pod, as pod/NAME, pod NAME or NAME
-    #[arg(value_name = "pod/NAME", required = true, num_args = 1..=2)]
-    pub pod: Vec<String>,
+    /// pod/NAME, pvc/NAME or statefulset/NAME. A bare NAME is a pod's
+    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+    pub object: Vec<String>,
     #[command(flatten)]
     pub input: InputArgs,
     /// The output format

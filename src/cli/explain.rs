@@ -6,30 +6,56 @@ use super::audit::show_finding;
 use super::input::Input;
 use super::terminal::{self, GREEN, Page, RED};
 use crate::api::{Timestamp, text};
-use crate::explain::{Alike, Explanation, Verdict, explain};
+use crate::explain::{Alike, Answer, Explanation, Subject, explain};
+use crate::rules::Verdict;
+use crate::snapshot::{Object, Table};
+
+const POD: [&str; 3] = ["pod", "pods", "po"];
+const CLAIM: [&str; 3] = ["pvc", "persistentvolumeclaim", "persistentvolumeclaims"];
+const STATEFUL_SET: [&str; 5] = [
+    "statefulset",
+    "statefulsets",
+    "sts",
+    "statefulset.apps",
+    "statefulsets.apps",
+];
 
 pub async fn run(args: &ExplainArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
-    let name = object_name(&args.pod, &["pod", "pods", "po"])?;
+    let words = &args.object;
+    let name = object_name(words, &[&POD[..], &CLAIM, &STATEFUL_SET].concat()).map_err(|_| {
+        anyhow::anyhow!(
+            "expected pod/NAME, pvc/NAME or statefulset/NAME, not {:?}",
+            words.join(" ")
+        )
+    })?;
+    let kind = words[0]
+        .split('/')
+        .next()
+        .filter(|_| words[0] != name || words.len() > 1)
+        .unwrap_or(POD[0])
+        .to_ascii_lowercase();
     let input = Input::load(&args.input, cluster).await?;
-    let pods = &input.workloads.pods;
-    let Some(pod) = pods.get(&input.namespace, name) else {
-        input.check();
-        let mut elsewhere: Vec<_> = pods
-            .iter()
-            .filter(|pod| pod.name() == name)
-            .map(|pod| pod.namespace().as_str())
-            .collect();
-        elsewhere.sort_unstable();
-        let hint = elsewhere
-            .first()
-            .map(|namespace| format!("; try -n {namespace}"))
-            .unwrap_or_default();
-        anyhow::bail!(
-            "pod {name} is not in namespace {}, or has finished{hint}",
-            input.namespace
-        );
+    let workloads = &input.workloads;
+    let subject = if CLAIM.contains(&kind.as_str()) {
+        Subject::Claim(find(&input, &workloads.claims, "claim", name, "")?)
+    } else if STATEFUL_SET.contains(&kind.as_str()) {
+        Subject::StatefulSet(find(
+            &input,
+            &workloads.stateful_sets,
+            "StatefulSet",
+            name,
+            ", or has no volume",
+        )?)
+    } else {
+        Subject::Pod(find(
+            &input,
+            &workloads.pods,
+            "pod",
+            name,
+            ", or has finished",
+        )?)
     };
-    let explanation = explain(&input.fleet, &input.workloads, pod, Timestamp::now());
+    let explanation = explain(&input.fleet, workloads, subject, Timestamp::now());
     match args.output {
         TextOrJson::Json => terminal::print_json(&explanation)?,
         TextOrJson::Text => show(&explanation).print()?,
@@ -37,6 +63,39 @@ pub async fn run(args: &ExplainArgs, cluster: &ClusterArgs) -> anyhow::Result<u8
     Ok(if input.check() { 0 } else { FAILED })
 }
 
+fn find<'a, T>(
+    input: &Input,
+    table: &'a Table<T>,
+    noun: &str,
+    name: &str,
+    or_else: &str,
+) -> anyhow::Result<&'a Object<T>> {
+    table.get(&input.namespace, name).ok_or_else(|| {
+        input.check();
+        let elsewhere = table
+            .iter()
+            .filter(|object| object.name() == name)
+            .map(Object::namespace)
+            .min();
+        let hint = elsewhere
+            .map(|namespace| format!("; try -n {namespace}"))
+            .unwrap_or_default();
+        anyhow::anyhow!(
+            "{noun} {name} is not in namespace {}{or_else}{hint}",
+            input.namespace
+        )
+    })
+}
+
+fn word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Yes => "Yes",
+        Verdict::No => "No",
+        Verdict::Unknown => "Unknown",
+    }
+}
+
+/// The verdict, the cause and the fix, and then the detail.
 pub fn show(explanation: &Explanation) -> Page {
     let mut page = Page::new();
     let state = explanation
@@ -45,8 +104,57 @@ pub fn show(explanation: &Explanation) -> Page {
         .map_or("has no node".to_owned(), |node| {
             format!("is on node {node}")
         });
-    page.heading(&format!("{} {state}", explanation.pod));
+    let object = &explanation.object;
+    page.heading(&match &explanation.pod {
+        Some(pod) if pod == object => format!("{pod} {state}"),
+        Some(pod) => format!("{object}: {pod} {state}"),
+        None => format!("{object} has no pod"),
+    });
+    page.heading(match (&explanation.pod, &explanation.comes_back) {
+        (None, _) => "Could a pod start?",
+        (Some(_), Some(_)) => "Could it come back if its node went?",
+        (Some(_), None) => "Will waiting help?",
+    });
+    let Answer { verdict, reason } = explanation.answer();
+    page.paragraph(2, &format!("{}. {reason}", word(verdict)));
+    show_fixes(&mut page, explanation, &reason);
+    if explanation.replicas.len() > 1 {
+        page.heading("Replicas");
+        for replica in &explanation.replicas {
+            page.paragraph(
+                2,
+                &format!("{}: {}", replica.name, word(replica.answer.verdict)),
+            );
+        }
+    }
+    show_detail(&mut page, explanation);
+    page
+}
 
+/// A violation whose message is the cause above is not said again.
+fn show_fixes(page: &mut Page, explanation: &Explanation, cause: &str) {
+    let (said, others): (Vec<_>, Vec<_>) = explanation
+        .violations
+        .iter()
+        .partition(|violation| violation.message.ends_with(cause));
+    if let Some(violation) = said.first() {
+        page.heading(&format!("Fix ({})", violation.rule));
+        page.remedy(2, &violation.remedy);
+    } else if let Some(advice) = &explanation.advice {
+        page.heading("Fix");
+        page.remedy(2, advice);
+    }
+    for (index, violation) in others.into_iter().enumerate() {
+        match index {
+            0 if said.is_empty() && explanation.advice.is_none() => page.heading("Fix"),
+            0 => page.heading("Also"),
+            _ => page.line(""),
+        }
+        show_finding(page, violation, None);
+    }
+}
+
+fn show_detail(page: &mut Page, explanation: &Explanation) {
     page.heading("Volumes");
     for volume in &explanation.volumes {
         page.paragraph(2, &volume.description);
@@ -55,35 +163,13 @@ pub fn show(explanation: &Explanation) -> Page {
         page.paragraph(2, "It has no claim and no inline EBS volume.");
     }
     if explanation.node.is_none() {
-        show_hosts(&mut page, "Nodes", &explanation.nodes);
-        show_hosts(&mut page, "Node groups", &explanation.node_groups);
+        show_hosts(page, "Nodes", &explanation.nodes);
+        show_hosts(page, "Node groups", &explanation.node_groups);
     }
     if let Some(message) = &explanation.scheduler_message {
         page.heading("The scheduler says");
         page.paragraph(2, message);
     }
-
-    page.heading("Will waiting help?");
-    let word = match explanation.waiting.helps {
-        Verdict::Yes => "Yes",
-        Verdict::No => "No",
-        Verdict::Unknown => "Unknown",
-    };
-    page.paragraph(2, &format!("{word}. {}", explanation.waiting.reason));
-    if !explanation.violations.is_empty() {
-        page.heading("Fix");
-    }
-    for (index, violation) in explanation.violations.iter().enumerate() {
-        if index > 0 {
-            page.line("");
-        }
-        show_finding(&mut page, violation, None);
-    }
-    if let Some(advice) = &explanation.advice {
-        page.heading("Fix");
-        page.remedy(2, advice);
-    }
-    page
 }
 
 fn show_hosts(page: &mut Page, heading: &str, hosts: &[Alike]) {

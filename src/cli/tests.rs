@@ -119,7 +119,7 @@ fn outputs(json: &str) -> Outputs {
         all.commands.extend(whole.commands);
     }
     for pod in workloads.pods.iter() {
-        let explanation = explain(&fleet, &workloads, pod, NOW);
+        let explanation = explain(&fleet, &workloads, crate::explain::Subject::Pod(pod), NOW);
         let remedies = explanation
             .violations
             .iter()

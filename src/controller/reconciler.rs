@@ -10,7 +10,7 @@ use super::Leader;
 use super::probe::ProbeResult;
 use super::status_writer::StatusWriter;
 use crate::api::{Timestamp, WebhookState};
-use crate::capacity::Fleet;
+use crate::capacity::{Fleet, LastPods, Model};
 use crate::rules::{self, Context, GoneSince, Report};
 use crate::snapshot::{Half, Workloads};
 use crate::sources::Store;
@@ -31,7 +31,7 @@ pub async fn run(
     latest: watch::Sender<Latest>,
 ) {
     let mut fleets = leader.fleet.clone();
-    let mut gone_since = GoneSince::new();
+    let mut memory = Memory::default();
     let mut writer = StatusWriter::default();
     let mut synced_at = Instant::now();
     loop {
@@ -52,22 +52,14 @@ pub async fn run(
         let (metrics, for_rules) = (leader.metrics.clone(), fleet.clone());
         // Off the runtime's threads. It holds the workloads, which admission never reads.
         let evaluation = tokio::task::spawn_blocking(move || {
-            let now = Timestamp::now();
-            let gone_since = track_gone_nodes(&gone_since, &for_rules, &held, now);
-            let cx = Context {
-                gone_since: &gone_since,
-                webhook,
-                ..Context::new(&for_rules, &held, now)
-            };
-            let report = rules::evaluate(&cx);
+            let (report, memory) = evaluate(&for_rules, &held, webhook, &memory);
             metrics.observe_evaluation(&report, &held, started.elapsed());
-            drop(cx);
-            (report, gone_since)
+            (report, memory)
         });
         let report;
-        (report, gone_since) = evaluation
+        (report, memory) = evaluation
             .await
-            .unwrap_or_else(|error| (failed(&error), GoneSince::new()));
+            .unwrap_or_else(|error| (failed(&error), Memory::default()));
         let took = started.elapsed();
         writer.write(leader, &fleet, &report, probe.as_ref()).await;
         latest.send_replace(fleet.snapshot.policy().map(|_| Arc::new(report)));
@@ -86,6 +78,38 @@ pub async fn run(
     }
 }
 
+/// What one evaluation passes on to the next. A new leader starts without it.
+#[derive(Default)]
+struct Memory {
+    gone_since: GoneSince,
+    last_pods: LastPods,
+}
+
+fn evaluate(
+    fleet: &Fleet,
+    workloads: &Workloads,
+    webhook: WebhookState,
+    memory: &Memory,
+) -> (Report, Memory) {
+    let now = Timestamp::now();
+    let gone_since = track_gone_nodes(&memory.gone_since, fleet, workloads, now);
+    let cx = Context {
+        model: Model::new(fleet, workloads).remembering(&memory.last_pods),
+        gone_since: &gone_since,
+        webhook,
+        ..Context::new(fleet, workloads, now)
+    };
+    let (report, last_pods) = (rules::evaluate(&cx), LastPods::after(&cx.model));
+    drop(cx);
+    (
+        report,
+        Memory {
+            gone_since,
+            last_pods,
+        },
+    )
+}
+
 fn failed(error: &JoinError) -> Report {
     tracing::error!(%error, "the evaluation failed");
     Report {
@@ -101,10 +125,16 @@ fn track_gone_nodes(
     now: Timestamp,
 ) -> GoneSince {
     let nodes = &fleet.snapshot.nodes;
-    let gone = workloads
+    let attached = workloads
         .attachments
         .iter()
-        .map(|attachment| &*attachment.node)
+        .map(|attachment| &*attachment.node);
+    let selected = workloads
+        .claims
+        .iter()
+        .filter_map(|claim| claim.unbound.as_ref()?.selected_node.as_ref());
+    let gone = attached
+        .chain(selected)
         .filter(|node| nodes.is_whole() && nodes.named(node).is_none());
     gone.map(|node| (node.clone(), known.get(node).copied().unwrap_or(now)))
         .collect()

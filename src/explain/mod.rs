@@ -1,12 +1,13 @@
 //! The analysis behind `explain` and `zones`.
 
-mod outlook;
+mod comeback;
 mod pod;
-mod related;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod volume;
 mod zones;
 
-pub use pod::{Alike, Explanation, Verdict, explain};
+pub use pod::{Alike, Answer, Explanation};
+pub use subject::{Subject, explain};
 pub use zones::{ZoneOverview, ZoneState, overview};

@@ -4,29 +4,42 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::comeback::comeback;
 use super::volume::VolumeFacts;
-use crate::api::{ObjectRef, Remedy, Str, Timestamp, Zone};
-use crate::capacity::{Fleet, Launch, Misfit, NodeGroup, PodFit};
-use crate::rules::{Context, Finding};
-use crate::snapshot::{Kind, Object, Pod, Workloads};
+use crate::api::{ObjectRef, Remedy, Severity, Str, Zone};
+use crate::capacity::{Launch, Misfit, NodeGroup, PodFit};
+use crate::rules::{self, Bearing, Context, Finding, Outlook, Verdict};
+use crate::snapshot::{Kind, Object, Pod};
+
+const MOST_VIOLATIONS: usize = 5;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
-    pub pod: ObjectRef,
+    /// What was asked about.
+    pub object: ObjectRef,
+    /// The pod that the rest is about. `None` for a claim or a StatefulSet that has none now.
+    pub pod: Option<ObjectRef>,
     pub node: Option<Str>,
     pub volumes: Vec<VolumeFacts>,
-    fitting_nodes: Vec<Str>,
-    fitting_node_groups: Vec<Str>,
+    pub fitting_nodes: Vec<Str>,
+    pub fitting_node_groups: Vec<Str>,
     pub nodes: Vec<Alike>,
     pub node_groups: Vec<Alike>,
     /// One for each group whose node would fit.
     pub launches: Vec<GroupLaunch>,
     pub scheduler_message: Option<String>,
     pub waiting: Waiting,
+    /// For a pod that runs, whether it could start again if its node went. Without a pod, whether
+    /// one could start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comes_back: Option<Answer>,
+    /// The verdict on each of a StatefulSet's replicas.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<Replica>,
     /// The violations that bear on this pod, each with its remedy.
     pub violations: Vec<Finding>,
-    /// What to do when waiting will not help and no rule says why.
+    /// What to do when waiting will not help and no rule but `PodStuck` says why.
     pub advice: Option<Remedy>,
 }
 
@@ -68,78 +81,142 @@ pub struct Waiting {
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Verdict {
-    Yes,
-    No,
-    Unknown,
+#[derive(Clone, Serialize)]
+pub struct Answer {
+    pub verdict: Verdict,
+    pub reason: String,
 }
 
-pub(super) struct Case<'a, 'c> {
-    pub cx: &'c Context<'a>,
-    pub pod: &'a Object<Pod>,
-    pub fit: PodFit<'a, 'c>,
+#[derive(Serialize)]
+pub struct Replica {
+    pub name: Str,
+    #[serde(flatten)]
+    pub answer: Answer,
 }
 
-pub fn explain(
-    fleet: &Fleet,
-    workloads: &Workloads,
-    pod: &Object<Pod>,
-    now: Timestamp,
+impl Explanation {
+    /// Whether the pod will start, or would start again.
+    pub fn answer(&self) -> Answer {
+        self.comes_back.clone().unwrap_or_else(|| Answer {
+            verdict: self.waiting.helps,
+            reason: self.waiting.reason.clone(),
+        })
+    }
+
+    pub(super) fn add_violations<'f>(&mut self, more: impl IntoIterator<Item = &'f Finding>) {
+        for finding in more {
+            if !self
+                .violations
+                .iter()
+                .any(|own| own.rule == finding.rule && own.object == finding.object)
+            {
+                self.violations.push(finding.clone());
+            }
+        }
+        self.violations.sort_by_key(|finding| finding.severity);
+        self.violations.truncate(MOST_VIOLATIONS);
+    }
+}
+
+pub(super) fn explain_pod<'a>(
+    cx: &Context<'a>,
+    bearing: &Bearing<'_>,
+    pod: &'a Object<Pod>,
 ) -> Explanation {
-    let cx = Context::new(fleet, workloads, now);
-    let case = Case {
-        fit: PodFit::new(&cx.model, pod),
-        cx: &cx,
-        pod,
-    };
-
-    let nodes = fold(fleet.snapshot.nodes.indexed().map(|(index, node)| {
-        let reasons: Vec<String> = case
-            .fit
+    let fit = PodFit::new(&cx.model, pod);
+    let nodes = fold(cx.fleet.snapshot.nodes.indexed().map(|(index, node)| {
+        let reasons: Vec<String> = fit
             .node_misfits(index)
             .iter()
             .map(Misfit::to_string)
             .collect();
         (node.name().clone(), reasons.is_empty(), reasons)
     }));
-    let launches = case.fit.launches();
+    let launches = fit.launches();
     let node_groups = fold(launches.iter().map(|(group, launch)| match launch {
         Launch::Misfits(reasons) => (group.name.clone(), false, reasons.clone()),
         _ => (group.name.clone(), true, vec![launch.to_string()]),
     }));
-    let fitting = |all: &[Alike]| {
-        let mut names: Vec<_> = all
-            .iter()
-            .filter(|alike| alike.fits)
-            .flat_map(|alike| alike.names.clone())
-            .collect();
-        names.sort();
-        names
+    let (own, around) = (bearing.own(&fit), bearing.around(&fit));
+    let has_started = pod.node.is_some() && pod.mounting_since.is_none();
+    let outlook = match (has_started, pod.is_pending) {
+        (true, false) => Outlook::new(
+            Verdict::No,
+            "The pod has started, so there is nothing to wait for.",
+        ),
+        (true, true) => Outlook::new(
+            Verdict::Unknown,
+            "The pod has a node, and waits for something other than its volumes.",
+        ),
+        (false, _) => corrected(rules::outlook(cx, &fit, &launches), pod, &own, &around),
     };
-    let fitting_nodes = fitting(&nodes);
-    let violations = case.findings();
-    let waiting = case.outlook(&fitting_nodes, &launches, &violations);
-    let advice =
-        (waiting.helps == Verdict::No && violations.is_empty() && pod.awaiting_node().is_some())
-            .then(|| case.advice(&launches));
-    Explanation {
-        pod: pod.meta.reference(Kind::Pod.name()),
+    let is_unexplained = own
+        .iter()
+        .chain(&around)
+        .all(|finding| finding.rule == rules::POD_STUCK);
+    let reference = pod.meta.reference(Kind::Pod.name());
+    let mut explanation = Explanation {
+        object: reference.clone(),
+        pod: Some(reference),
         node: pod.node.as_deref().cloned(),
-        volumes: case.fit.demand.needs.iter().map(VolumeFacts::of).collect(),
+        volumes: fit.demand.needs.iter().map(VolumeFacts::of).collect(),
+        fitting_nodes: fitting(&nodes),
         fitting_node_groups: fitting(&node_groups),
+        nodes,
+        node_groups,
+        launches: launches.iter().filter_map(GroupLaunch::of).collect(),
         scheduler_message: pod
             .unscheduled
             .as_ref()
             .and_then(|unscheduled| unscheduled.message.clone()),
-        waiting,
-        fitting_nodes,
-        nodes,
-        node_groups,
-        launches: launches.iter().filter_map(GroupLaunch::of).collect(),
-        violations,
-        advice,
+        comes_back: (has_started && !pod.is_pending)
+            .then(|| comeback(cx, &fit, &launches, &own, &around)),
+        replicas: Vec::new(),
+        advice: (outlook.helps == Verdict::No && !has_started && is_unexplained)
+            .then_some(outlook.remedy),
+        waiting: Waiting {
+            helps: outlook.helps,
+            reason: outlook.reason,
+        },
+        violations: Vec::new(),
+    };
+    explanation.add_violations(own.into_iter().chain(around));
+    explanation
+}
+
+/// A violation knows what the model of fit does not, such as that a claim will get no volume.
+fn corrected(outlook: Outlook, pod: &Pod, own: &[&Finding], around: &[&Finding]) -> Outlook {
+    let mut errors = around
+        .iter()
+        .filter(|finding| finding.severity == Severity::Error);
+    match (
+        own.iter().find(|finding| finding.blocks_a_pod()),
+        errors.next(),
+    ) {
+        (Some(cause), _) => Outlook::new(Verdict::No, cause.message.clone()),
+        (None, Some(cause)) if pod.node.is_some() => {
+            Outlook::new(Verdict::No, cause.message.clone())
+        }
+        // An error on a class may or may not stop a volume: one that fails to encrypt does not.
+        (None, Some(_)) if outlook.helps == Verdict::Yes => Outlook::new(
+            Verdict::Unknown,
+            format!(
+                "{} But the error below may keep it from starting.",
+                outlook.reason
+            ),
+        ),
+        _ => outlook,
     }
+}
+
+fn fitting(all: &[Alike]) -> Vec<Str> {
+    let mut names: Vec<Str> = all
+        .iter()
+        .filter(|alike| alike.fits)
+        .flat_map(|alike| alike.names.clone())
+        .collect();
+    names.sort();
+    names
 }
 
 /// Those that fit come first.

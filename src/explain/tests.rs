@@ -1,7 +1,9 @@
 use super::*;
 use crate::api::Zone;
+use crate::capacity::Fleet;
 use crate::fixtures::*;
-use crate::rules::Context;
+use crate::rules::{Context, Verdict};
+use crate::snapshot::Workloads;
 
 /// Pod db needs a volume in zone b, where pool p can launch a node and none runs.
 fn explained(more: &[Value]) -> Explanation {
@@ -18,7 +20,7 @@ fn explained(more: &[Value]) -> Explanation {
     explain(
         &fleet,
         &workloads,
-        workloads.pods.get("default", "db").unwrap(),
+        Subject::Pod(workloads.pods.get("default", "db").unwrap()),
         NOW,
     )
 }
@@ -46,9 +48,84 @@ fn waiting_helps_when_a_pool_can_launch_a_node() {
 #[test]
 fn waiting_helps_when_a_node_fits() {
     waiting_helps(
-        &[node("n1", B), csi_node("n1", 25)],
+        &[
+            node("n1", B),
+            csi_node("n1", 25),
+            pod("db", &["c"]).with(young()),
+        ],
         Verdict::Yes,
         "It fits n1",
+    );
+}
+
+#[test]
+fn a_node_that_fits_is_no_evidence_once_the_pod_is_old_or_was_refused() {
+    waiting_helps(
+        &[node("n1", B)],
+        Verdict::Unknown,
+        "the cause is something else",
+    );
+    let refusal = json!({"type": "PodScheduled", "status": "False", "message": "no"});
+    let refused = pod("db", &["c"])
+        .with(young())
+        .with(json!({"status": {"conditions": [refusal]}}));
+    waiting_helps(
+        &[node("n1", B), refused],
+        Verdict::Unknown,
+        "The scheduler says \"no\"",
+    );
+}
+
+#[test]
+fn a_node_that_has_just_come_is() {
+    waiting_helps(&[node("n1", B).with(young())], Verdict::Yes, "It fits n1");
+}
+
+#[test]
+fn a_node_without_the_driver_is_not() {
+    let new_pod = pod("db", &["c"]).with(young());
+    waiting_helps(
+        &[auto_node("n1", B), new_pod],
+        Verdict::Unknown,
+        "does not run the driver ebs.csi.aws.com",
+    );
+}
+
+#[test]
+fn a_new_pod_that_cannot_start_gets_its_violation_at_once() {
+    let explanation = explained(&[full_pool(), pod("db", &["c"]).with(young())]);
+    assert_eq!(
+        (explanation.waiting.helps, explanation.violations[0].rule),
+        (Verdict::No, "PodStuck")
+    );
+}
+
+#[test]
+fn a_claim_that_will_get_no_volume_turns_a_fitting_node_into_no() {
+    let shared = new_claim("c", "gp3")
+        .with(young())
+        .with(spec(json!({"accessModes": ["ReadWriteMany"]})));
+    waiting_helps(
+        &[node("n1", B), shared, pod("db", &["c"]).with(young())],
+        Verdict::No,
+        "ReadWriteMany",
+    );
+}
+
+#[test]
+fn a_terminating_neighbour_will_make_way() {
+    let leaving = pod("old", &[])
+        .with(on("n1"))
+        .with(labels(json!({"app": "db"})))
+        .with(json!({"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}}));
+    let new_pod =
+        pod("db", &["c"])
+            .with(young())
+            .with(spec(pod_affinity("podAntiAffinity", "db", ZONE)));
+    waiting_helps(
+        &[node("n1", B), leaving, new_pod],
+        Verdict::Unknown,
+        "terminating",
     );
 }
 
@@ -76,9 +153,9 @@ fn waiting_does_not_help_when_the_pool_is_not_ready() {
 }
 
 #[test]
-fn waiting_does_not_help_a_gated_pod() {
+fn a_gated_pod_waits_for_something_that_we_cannot_see() {
     let gated = pod("db", &["c"]).with(spec(json!({"schedulingGates": [{"name": "queue"}]})));
-    waiting_helps(&[gated], Verdict::No, "Scheduling gates");
+    waiting_helps(&[gated], Verdict::Unknown, "Scheduling gates");
 }
 
 #[test]
@@ -91,10 +168,28 @@ fn the_outlook_is_unknown_while_a_group_is() {
 }
 
 #[test]
-fn affinity_to_other_pods_turns_a_yes_into_unknown() {
-    let terms = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": ZONE}]});
-    let social = pod("db", &["c"]).with(spec(json!({"affinity": {"podAffinity": terms}})));
-    waiting_helps(&[social], Verdict::Unknown, "not judged here");
+fn what_is_not_judged_turns_a_yes_into_unknown() {
+    let term = json!({
+        "topologyKey": ZONE,
+        "labelSelector": {},
+        "namespaceSelector": {"matchLabels": {"team": "a"}},
+    });
+    let by_namespace =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    for (fields, words) in [
+        (json!({"affinity": by_namespace}), "selects namespaces"),
+        (json!({"schedulerName": "volcano"}), "scheduler volcano"),
+        (
+            json!({"resourceClaims": [{"name": "gpu"}]}),
+            "resource claims",
+        ),
+    ] {
+        waiting_helps(
+            &[pod("db", &["c"]).with(spec(fields))],
+            Verdict::Unknown,
+            words,
+        );
+    }
 }
 
 #[test]
@@ -114,7 +209,12 @@ fn a_stranded_volume_is_the_cause_and_needs_no_other_advice() {
 
 #[test]
 fn another_pods_violation_is_left_out() {
-    let others = [volume("far", C), claim("far"), pod("other", &["far"])];
+    let others = [
+        volume("far", C),
+        claim("far"),
+        pod("other", &["far"]),
+        pod("db", &["c"]).with(young()),
+    ];
     assert!(explained(&others).violations.is_empty());
 }
 
@@ -128,12 +228,12 @@ fn a_node_that_is_only_cordoned_is_the_advice() {
 }
 
 #[test]
-fn a_class_that_does_not_exist_is_the_advice() {
-    let advice = explained(&[new_claim("c", "typo")])
+fn a_claim_that_does_not_exist_is_the_advice() {
+    let advice = explained(&[pod("db", &["typo"])])
         .advice
         .unwrap()
         .to_string();
-    assert!(advice.starts_with("Create the class"), "{advice}");
+    assert!(advice.starts_with("Create claim typo"), "{advice}");
 }
 
 #[test]
@@ -147,6 +247,81 @@ fn nodes_with_the_same_reasons_are_listed_together() {
         outline,
         [(true, "n3".to_owned()), (false, "n1 n2".to_owned())]
     );
+}
+
+/// A pod of StatefulSet db runs on the pool's node in zone a. The set's other claim is in zone b.
+fn running(more: &[Value]) -> (Fleet, Workloads) {
+    let own = [
+        stateful_set("db"),
+        volume("data-db-0", A),
+        claim("data-db-0"),
+        pod("db-0", &["data-db-0"])
+            .with(on("n1"))
+            .with(made_by("StatefulSet", "db")),
+        volume("data-db-1", B),
+        claim("data-db-1"),
+    ];
+    cluster(&base_with(&[&own, more].concat()))
+}
+
+fn only_in(zone: &str) -> Value {
+    pool("general").with(template(
+        json!({"requirements": [requirement(ZONE, "In", &[zone])]}),
+    ))
+}
+
+#[test]
+fn a_running_pod_is_told_whether_it_could_come_back() {
+    let comes_back = |more: &[Value]| {
+        let (fleet, workloads) = running(more);
+        let pod = Subject::Pod(workloads.pods.get("default", "db-0").unwrap());
+        explain(&fleet, &workloads, pod, NOW)
+            .comes_back
+            .unwrap()
+            .verdict
+    };
+    assert_eq!(comes_back(&[]), Verdict::Yes);
+    assert_eq!(comes_back(&[only_in(B)]), Verdict::No);
+    assert_eq!(
+        comes_back(&[only_in(B), node("n1", A).with(in_group("managed"))]),
+        Verdict::Unknown
+    );
+    let full = json!({"spec": {"limits": {"cpu": 16}}, "status": {"resources": {"cpu": "16"}}});
+    assert_eq!(comes_back(&[pool("general").with(full)]), Verdict::Yes);
+}
+
+#[test]
+fn a_stateful_set_is_explained_by_its_worst_replica() {
+    let (fleet, workloads) = running(&[only_in(A)]);
+    let set = Subject::StatefulSet(workloads.stateful_sets.get("default", "db").unwrap());
+    let explanation = explain(&fleet, &workloads, set, NOW);
+    let replicas = explanation
+        .replicas
+        .iter()
+        .map(|replica| (&*replica.name, replica.answer.verdict));
+    assert_eq!(
+        replicas.collect::<Vec<_>>(),
+        [("db-0", Verdict::Yes), ("pvc/data-db-1", Verdict::No)]
+    );
+    assert_eq!(
+        (explanation.pod, explanation.violations[0].rule),
+        (None, "VolumeStranded")
+    );
+}
+
+#[test]
+fn a_claim_is_explained_by_its_pod_or_by_the_one_that_it_would_get() {
+    let (fleet, workloads) = running(&[]);
+    let explained = |name: &str| {
+        let claim = Subject::Claim(workloads.claims.get("default", name).unwrap());
+        let explanation = explain(&fleet, &workloads, claim, NOW);
+        (
+            explanation.answer().verdict,
+            explanation.pod.map(|pod| pod.name),
+        )
+    };
+    assert_eq!(explained("data-db-0"), (Verdict::Yes, Some("db-0".into())));
+    assert_eq!(explained("data-db-1"), (Verdict::Yes, None));
 }
 
 fn state_of(zone: &str, objects: &[Value]) -> ZoneState {

@@ -84,9 +84,9 @@ pub fn overview<'a>(cx: &Context<'a>) -> BTreeMap<Zone, ZoneOverview<'a>> {
             ZoneState::Stranded
         } else if overview.nodes == 0 && overview.volumes > 0 && has_faulty_group {
             ZoneState::Blocked
-        } else if fleet.zones.contains(zone) {
+        } else if Driver::all().any(|driver| fleet.installation(driver).zones.contains(zone)) {
             ZoneState::Served
-        } else if cx.groups_in_doubt().is_some() {
+        } else if Driver::all().any(|driver| cx.driver_in_doubt(driver).is_some()) {
             ZoneState::Unknown
         } else {
             ZoneState::NoGroup

@@ -50,7 +50,7 @@ pub fn mutate(
             warnings: Vec::new(),
         };
     }
-    let Some(driver) = object.driver() else {
+    let Some(driver) = object.mutable_driver() else {
         return Outcome::default();
     };
     let mut draft = Draft::new(object, driver, old.map(|old| &old.facts), writer, fleet);
@@ -67,7 +67,7 @@ pub fn mutate(
 }
 
 pub fn fix(manifest: &Object<Class>, options: FixOptions, fleet: &Fleet) -> Outcome {
-    let Some(driver) = manifest.driver() else {
+    let Some(driver) = manifest.mutable_driver() else {
         return Outcome::default();
     };
     let stored = fleet

@@ -16,7 +16,7 @@ pub fn next_marker(
     incomplete_since: Option<Timestamp>,
     now: Timestamp,
 ) -> Option<ManagedTopology> {
-    let driver = class.driver().filter(|_| !class.meta.deleting)?;
+    let driver = class.mutable_driver().filter(|_| !class.meta.deleting)?;
     let may_change = gate(class, None, Writer::Operator, fleet) == Gate::Open
         && fleet.policy.storage_classes.allowed_topologies;
     let Some(current) = class.managed() else {
@@ -37,7 +37,7 @@ pub fn next_marker(
     let mut next = current.clone();
     let is_immediate = class.binding_mode == BindingMode::Immediate;
     // While a source cannot be read, a group's taints may be among what is unseen.
-    if !is_immediate || fleet.problems().is_empty() {
+    if !is_immediate || !fleet.lacks_essentials() {
         next.zones.extend(wanted.iter().cloned());
     }
     next.missing_since

@@ -27,7 +27,7 @@ pub fn report(fleet: &Fleet, webhook: WebhookState, now: Timestamp) -> Vec<Mutat
         }));
     };
     for class in fleet.snapshot.classes.iter() {
-        let Some(driver) = class.driver() else {
+        let Some(driver) = class.mutable_driver() else {
             continue;
         };
         let object = class.meta.reference(Kind::Class.name());

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::api::{ClaimRef, ObjectRef, Str};
 use crate::capacity::{Model, Need, Usage};
-use crate::snapshot::Key;
+use crate::snapshot::{Key, Object, Pod};
 
 /// Of each, a finding names one only if there is no other.
 #[derive(Clone, Default)]
@@ -74,6 +74,11 @@ impl<'a, 'm> Users<'a, 'm> {
             claims: BTreeSet::from([claim]),
             workloads: usages.filter_map(|usage| usage.workload()).collect(),
         }
+    }
+
+    pub fn pods_of(&self, claim: &Key) -> Vec<&'a Object<Pod>> {
+        let usages = self.by_claim.get(claim).into_iter().flatten();
+        usages.filter_map(|usage| usage.pod).collect()
     }
 
     pub fn of_volume(&self, volume: &Str) -> Affected<'a> {

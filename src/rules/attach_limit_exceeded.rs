@@ -1,7 +1,7 @@
 use super::remedy::SlotFreer;
 use super::{Check, Context, Findings, Rule, SLOTS, Subject};
-use crate::api::{Remedy, Severity, text};
-use crate::snapshot::Kind;
+use crate::api::{Driver, Remedy, Severity, text};
+use crate::snapshot::{Kind, NodeIndex};
 
 pub const RULE: Rule = Rule {
     name: "AttachLimitExceeded",
@@ -43,9 +43,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                     "On node {name}, {failed} failed for want of a slot, with {used} of {limit} \
                      slots counted."
                 ),
-                Remedy::new(format!(
-                    "Raise node.reservedVolumeAttachments in the driver's chart by {refused}."
-                )),
+                lower_the_limit(cx, index, driver, used.saturating_sub(refused), refused),
             )
         };
         let remedy = remedy
@@ -56,6 +54,43 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             .run(freer.command(index, driver, over.max(refused)));
         findings.report(&node.meta, Severity::Error, message, remedy);
     }
+}
+
+/// The node has shown that it can take `attached` volumes.
+fn lower_the_limit(
+    cx: &Context<'_>,
+    index: NodeIndex,
+    driver: &'static Driver,
+    attached: usize,
+    refused: usize,
+) -> Remedy {
+    if driver.daemon_set.is_none() {
+        return Remedy::default();
+    }
+    let plugins = || cx.fleet.snapshot.plugins(driver).map(|(_, plugin)| plugin);
+    if plugins().any(|plugin| plugin.fixed_limit.is_some()) {
+        return Remedy::new(format!(
+            "Lower node.volumeAttachLimit in the driver's chart to {attached}."
+        ));
+    }
+    let surplus = cx
+        .fleet
+        .limit(index, driver)
+        .map_or(refused, |limit| limit.saturating_sub(attached));
+    Remedy::new(
+        match plugins().filter_map(|plugin| plugin.reserved_slots).max() {
+            Some(reserved) => format!(
+                "Set node.reservedVolumeAttachments in the driver's chart to {}, from {reserved}.",
+                reserved.saturating_add(surplus)
+            ),
+            None => format!(
+                "Set node.reservedVolumeAttachments in the driver's chart to {}, plus one for \
+                 each disk beside the root volume that a node boots with. The value replaces the \
+                 count that the driver detects, so it includes the root volume.",
+                surplus.saturating_add(1)
+            ),
+        },
+    )
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             || cx.fleet.limit(index, driver).is_some()
             || node.meta.deleting
             || node.is_foreign()
+            || node.built_in_driver().is_some()
             || !cx.is_old(&node.meta)
         {
             continue;

@@ -1,21 +1,199 @@
-use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, remedy};
-use crate::api::{Remedy, Severity, Zones, text};
-use crate::capacity::{Demand, Need, Reach};
-use crate::snapshot::{Claim, Kind, Object, Topology};
+use std::cell::LazyCell;
+
+use super::claim_faults::{self, Fault};
+use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, Users, more_capacity, remedy};
+use crate::api::{Remedy, Severity, text};
+use crate::capacity::{Demand, Need};
+use crate::snapshot::{Claim, ClaimRequest, ClaimTemplate, Kind, Meta, Object, Topology};
 
 pub const RULE: Rule = Rule {
     name: "ClaimCannotProvision",
     subject: Subject::Object(Kind::Claim),
-    severity: "error",
-    symptom: "The claim waits for its first consumer, the pod waits for a node, and the \
-              autoscaler finds no group that would help.",
-    cause: "The pod fits no node or group in the zones that the claim's class allows.",
-    remedy: "Allow a zone where the pod fits, or add a fitting group in an allowed zone.",
+    severity: "error; warning for a claim template whose first claim is bound",
+    symptom: "A claim stays Pending for good, and so does its pod.",
+    cause: "Its class does not exist. Or it asks for access modes that EBS lacks, has a selector, \
+            or names a clone source or a snapshot that cannot be used. Or provisioning fails, as \
+            for want of an IAM or KMS permission, and the claim's Event is quoted. Or its pod \
+            fits no node or group in the zones that the class allows. A claim template is judged \
+            too, and reported on its workload.",
+    remedy: "Correct what the message names. A claim's spec is immutable, so it must be \
+             re-created.",
     needs: FIT,
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
+    check_claims(cx, findings);
+    check_zones(cx, findings);
+    for set in cx.workloads.stateful_sets.iter() {
+        for template in &set.claim_templates {
+            let first = cx.workloads.claims.get(
+                set.namespace(),
+                &format!("{}-{}-0", template.name, set.name()),
+            );
+            let severity = match first {
+                None => Severity::Error,
+                Some(claim) if claim.unbound.is_none() => Severity::Warning,
+                Some(_) => continue,
+            };
+            check_template(
+                cx,
+                Kind::StatefulSet,
+                &set.meta,
+                template,
+                severity,
+                findings,
+            );
+        }
+    }
+    for (kind, meta, pod) in cx.workloads.templates() {
+        for template in &pod.ephemeral {
+            check_template(cx, kind, meta, template, Severity::Error, findings);
+        }
+    }
+}
+
+/// `is_stored` says that the request is known to come from a cluster, where its class would be too.
+fn fault_in(
+    cx: &Context<'_>,
+    namespace: &str,
+    request: &ClaimRequest,
+    is_stored: bool,
+    findings: &mut Findings,
+) -> Option<Fault> {
+    let classes = &cx.fleet.snapshot.classes;
+    let class = match &request.class {
+        None => cx.fleet.default_class()?,
+        Some(name) if name.is_empty() => return None,
+        Some(name) => {
+            let Some(class) = classes.named(name) else {
+                let is_sure = cx.doubt(Kind::Node).is_none() || (is_stored && !classes.is_empty());
+                let doubt = cx.doubt(Kind::Class).or_else(|| {
+                    (!is_sure).then(|| format!("the files do not show class {}", text::cite(name)))
+                });
+                return (!findings.skip_if(doubt)).then(|| claim_faults::missing_class(cx, name));
+            };
+            class
+        }
+    };
+    class
+        .driver()
+        .and_then(|_| claim_faults::find(cx, namespace, request, class))
+}
+
+fn check_claims(cx: &Context<'_>, findings: &mut Findings) {
+    let users = LazyCell::new(|| Users::new(&cx.model));
+    for claim in cx
+        .workloads
+        .claims
+        .iter()
+        .filter(|claim| !claim.meta.deleting && cx.is_due(&claim.meta))
+    {
+        let Some(unbound) = &claim.unbound else {
+            continue;
+        };
+        let need = cx.model.need_of(claim);
+        if matches!(&need, Need::Unbound { offers, .. } if !offers.is_empty()) {
+            continue;
+        }
+        let event = cx.model.last_failure(claim);
+        let says = event
+            .map(|event| format!(" Its Event says {}.", text::quote(&event.message)))
+            .unwrap_or_default();
+        // A first try may fail and the next succeed.
+        let has_failed_long = || {
+            cx.is_old(&claim.meta)
+                && users
+                    .pods_of(&claim.meta.key)
+                    .iter()
+                    .all(|pod| cx.is_old(&pod.meta))
+        };
+        let (message, remedy) = match (
+            fault_in(
+                cx,
+                claim.namespace(),
+                &unbound.request,
+                unbound.is_pending,
+                findings,
+            ),
+            event.zip(need.driver()),
+        ) {
+            (Some(Fault { what, remedy }), _) => (
+                format!(
+                    "Claim {} will get no volume: it {what}.{says}",
+                    claim.meta.key
+                ),
+                remedy,
+            ),
+            (None, Some((event, driver))) if has_failed_long() => (
+                format!("Claim {} gets no volume.{says}", claim.meta.key),
+                claim_faults::for_ec2_error(&event.message, driver),
+            ),
+            _ => continue,
+        };
+        findings.report_affecting(
+            &users.of_claim(&claim.meta.key),
+            &claim.meta,
+            Severity::Error,
+            message,
+            remedy,
+        );
+    }
+}
+
+fn check_template(
+    cx: &Context<'_>,
+    kind: Kind,
+    workload: &Meta,
+    template: &ClaimTemplate,
+    severity: Severity,
+    findings: &mut Findings,
+) {
+    let request = &template.request;
+    // Volumes that were made by hand need neither a class nor a provisioner.
+    let is_served_by_hand = || {
+        cx.workloads
+            .volumes
+            .iter()
+            .any(|volume| volume.offer.is_some() && Some(&*volume.class) == request.class.as_ref())
+    };
+    if !cx.is_due(workload) {
+        return;
+    }
+    let Some(Fault { what, remedy }) =
+        fault_in(cx, &workload.key.namespace, request, false, findings)
+            .filter(|_| !is_served_by_hand())
+    else {
+        return;
+    };
+    let reference = workload.reference(kind.name());
+    let message = format!(
+        "A new claim of {reference} will get no volume: template {} {what}.",
+        text::cite(&template.name)
+    );
+    let immutable = if kind == Kind::StatefulSet {
+        "To change a claim template, delete the StatefulSet with --cascade=orphan and apply it \
+         again."
+    } else {
+        ""
+    };
+    let affected = Affected {
+        workloads: [reference].into(),
+        ..Affected::default()
+    };
+    findings.subject = Subject::Object(kind);
+    findings.report_affecting(
+        &affected,
+        workload,
+        severity,
+        message,
+        remedy.say(immutable),
+    );
+    findings.subject = RULE.subject;
+}
+
+/// The pod and its claim wait for each other.
+fn check_zones(cx: &Context<'_>, findings: &mut Findings) {
     for usage in cx.model.waiting_usages() {
         for need in &usage.demand.needs {
             let Need::Unbound {
@@ -26,20 +204,28 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             else {
                 continue;
             };
-            let Some(driver) = class.driver().filter(|_| cx.is_old(&claim.meta)) else {
+            let Some(driver) = class.driver().filter(|_| cx.is_due(&claim.meta)) else {
                 continue;
             };
             let Some(rest) = rest_if_blocked_by(cx, &usage.demand, claim) else {
                 continue;
             };
-            if findings.skip_if(cx.groups_in_doubt()) {
-                return;
+            if findings.skip_if(cx.reach_in_doubt(&usage.demand)) {
+                continue;
             }
             let installation = cx.fleet.installation(driver);
             let allowed = class.zones().unwrap_or_else(|| installation.zones.clone());
-            let fitting = zones_of(&cx.model.reach(&rest));
-            let mut remedy = Remedy::new(remedy::add_capacity(cx, &rest, &allowed));
-            if !fitting.is_empty() && class.parameter_zones().is_none() {
+            let fitting = &cx.model.reach(&rest).zones() & &installation.zones;
+            let mut remedy = Remedy::new(more_capacity::add(
+                cx,
+                &usage.demand,
+                usage.workload().as_ref(),
+                &allowed,
+            ));
+            if !fitting.is_subset(&allowed)
+                && class.zones().is_some()
+                && class.parameter_zones().is_none()
+            {
                 let wider = Topology::of(installation.topology_key(), allowed.union(&fitting));
                 remedy = remedy
                     .say("Or widen the class")
@@ -84,18 +270,6 @@ fn rest_if_blocked_by<'a>(
     (!is_stranded && fits_nowhere(&with_claim)).then_some(bound)
 }
 
-fn zones_of(reach: &Reach<'_>) -> Zones {
-    let launchable = reach
-        .groups
-        .iter()
-        .flat_map(|(_, zones)| zones.iter().copied());
-    let fixed = reach.occupied().iter().filter(|group| !group.can_launch());
-    launchable
-        .chain(fixed.flat_map(|group| &group.zones))
-        .cloned()
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::RULE;
@@ -115,6 +289,143 @@ mod tests {
         let objects = [gpu_in(C), new_claim("c", "gp3"), waiting()];
         let message = RULE.fires(&objects, "c", Error).message;
         assert!(message.ends_with("fits only in us-east-1c."), "{message}");
+    }
+
+    fn asking(fields: Value) -> Value {
+        new_claim("c", "gp3").with(spec(fields))
+    }
+
+    fn from(kind: &str) -> Value {
+        asking(json!({"dataSource": {"kind": kind, "name": "source"}}))
+    }
+
+    #[track_caller]
+    fn says(objects: &[Value], words: &str) -> Violation {
+        let violation = RULE.fires(objects, "c", Error);
+        assert!(violation.message.contains(words), "{}", violation.message);
+        violation
+    }
+
+    #[test]
+    fn io2_can_be_shared_as_a_block_device() {
+        let shared = asking(json!({"accessModes": ["ReadWriteMany"], "volumeMode": "Block"}));
+        says(std::slice::from_ref(&shared), "makes gp3 volumes");
+        RULE.is_quiet(&[
+            shared,
+            class("gp3").with(json!({"parameters": {"type": "io2"}})),
+        ]);
+    }
+
+    #[test]
+    fn a_free_volume_needs_neither_a_class_nor_a_provisioner() {
+        let free = volume("free", A).with(json!({
+            "spec": {"claimRef": null, "storageClassName": "manual"},
+            "status": {"phase": "Available"},
+        }));
+        says(
+            &[new_claim("c", "manual")],
+            "names class manual, which does not exist",
+        );
+        RULE.is_quiet(&[new_claim("c", "manual"), free]);
+    }
+
+    #[test]
+    fn a_repository_need_not_hold_the_class() {
+        RULE.is_skipped_in(&[
+            class("other"),
+            new_claim("c", "gp2").with(json!({"status": null})),
+        ]);
+    }
+
+    #[test]
+    fn a_clone_needs_a_csi_source_that_is_no_larger() {
+        let clone = from("PersistentVolumeClaim");
+        let with = |volume: Value| [clone.clone(), claim("source"), volume];
+        RULE.is_quiet(&with(volume("source", A)));
+        says(&with(in_tree_volume("source", A)), "in-tree");
+        says(
+            &with(volume("source", A).with(spec(json!({"capacity": {"storage": "2Gi"}})))),
+            "larger",
+        );
+        says(&[clone], "does not exist");
+    }
+
+    #[test]
+    fn a_snapshot_must_exist_and_be_sound() {
+        let with = |name: &str, status: Value| {
+            [
+                from("VolumeSnapshot"),
+                namespaced("snapshot.storage.k8s.io/v1", "VolumeSnapshot", name)
+                    .with(json!({"status": status})),
+            ]
+        };
+        RULE.is_quiet(&with(
+            "source",
+            json!({"readyToUse": true, "restoreSize": "1Gi"}),
+        ));
+        says(&with("source", json!({"restoreSize": "2Gi"})), "larger");
+        says(
+            &with("source", json!({"error": {"message": "gone"}})),
+            "failed with \"gone\"",
+        );
+        says(&with("other", json!({})), "does not exist");
+    }
+
+    #[test]
+    fn the_newest_event_is_quoted() {
+        let earlier = provisioning_failed("c", "earlier")
+            .with(json!({"metadata": {"name": "z"}, "lastTimestamp": "2020-01-01T00:00:00Z"}));
+        let objects = [
+            asking(json!({})),
+            earlier,
+            provisioning_failed("c", "InvalidKMSKey.InvalidState"),
+        ];
+        assert!(
+            says(&objects, "\"InvalidKMSKey.InvalidState\"")
+                .remedy
+                .contains("KMS key")
+        );
+    }
+
+    #[test]
+    fn an_event_of_an_earlier_claim_of_that_name_is_not() {
+        let uid = |last: u8| format!("00000000-0000-0000-0000-00000000000{last}");
+        let claim = asking(json!({})).with(json!({"metadata": {"uid": uid(2)}}));
+        RULE.is_quiet(&[
+            claim,
+            provisioning_failed("c", "no").with(json!({"involvedObject": {"uid": uid(1)}})),
+        ]);
+    }
+
+    #[test]
+    fn a_template_is_judged_until_its_first_claim_speaks_for_it() {
+        let mut set = stateful_set("db");
+        set["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] = "typo".into();
+        let violation = RULE.fires(std::slice::from_ref(&set), "db", Error);
+        assert_eq!(violation.object.kind, "StatefulSet");
+        RULE.fires(
+            &[set.clone(), new_claim("data-db-0", "typo")],
+            "data-db-0",
+            Error,
+        );
+        RULE.fires(
+            &[set, claim("data-db-0"), volume("data-db-0", A)],
+            "db",
+            Warning,
+        );
+    }
+
+    #[test]
+    fn so_is_that_of_an_ephemeral_volume() {
+        let scratch = json!({
+            "name": "scratch",
+            "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec("typo")}},
+        });
+        RULE.fires(
+            &[deployment("web", &[]).with(template(json!({"volumes": [scratch]})))],
+            "web",
+            Error,
+        );
     }
 
     #[test]

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{Str, Timestamp, WebhookState};
-use crate::capacity::{Fleet, Model};
-use crate::snapshot::{Half, Kind, Meta, State, Workloads};
+use crate::api::{Driver, Str, Timestamp, WebhookState};
+use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup};
+use crate::snapshot::{Half, Key, Kind, Meta, State, Workloads};
 
-/// For each node that an attachment names and the cluster lacks: when it was first seen gone.
+/// For each node that an attachment or a claim names and the cluster lacks: when it was first seen
+/// gone.
 pub type GoneSince = BTreeMap<Str, Timestamp>;
 
 pub struct Context<'a> {
@@ -16,6 +17,8 @@ pub struct Context<'a> {
     pub now: Timestamp,
     pub gone_since: &'a GoneSince,
     pub webhook: WebhookState,
+    /// The pods and claims that someone is asking about now. They get no grace.
+    pub asked_about: Vec<Key>,
 }
 
 impl<'a> Context<'a> {
@@ -28,6 +31,7 @@ impl<'a> Context<'a> {
             now,
             gone_since: &NEVER_SEEN,
             webhook: WebhookState::Unknown,
+            asked_about: Vec::new(),
         }
     }
 
@@ -37,6 +41,30 @@ impl<'a> Context<'a> {
 
     pub fn is_old(&self, meta: &Meta) -> bool {
         self.has_outlasted_grace(meta.created())
+    }
+
+    /// Whether it is time to report an object.
+    pub(super) fn is_due(&self, meta: &Meta) -> bool {
+        self.is_old(meta) || self.asked_about.contains(&meta.key)
+    }
+
+    /// As [`Self::groups_in_doubt`], or why a group may have more zones for this driver.
+    pub fn driver_in_doubt(&self, driver: &'static Driver) -> Option<String> {
+        let may_serve =
+            |group: &&NodeGroup| group.has_unseen_zones && group.built_in_driver == Some(driver);
+        self.groups_in_doubt().or_else(|| {
+            let pool = &self.fleet.groups.iter().find(may_serve)?.name;
+            Some(format!(
+                "Auto Mode pool {pool} names no zones, and its node class shows no subnets."
+            ))
+        })
+    }
+
+    /// The same for any of a demand's disks.
+    pub fn reach_in_doubt(&self, demand: &Demand<'_>) -> Option<String> {
+        let mut drivers = demand.needs.iter().filter_map(Need::driver);
+        self.groups_in_doubt()
+            .or_else(|| drivers.find_map(|driver| self.driver_in_doubt(driver)))
     }
 
     /// Why nobody can say that no group fits, if so.

@@ -1,5 +1,5 @@
 use super::{Check, Context, Findings, Rule, Subject, remedy};
-use crate::api::{Driver, Severity};
+use crate::api::{Driver, Remedy, Severity, drivers};
 use crate::snapshot::{Class, Kind, Object};
 
 pub const RULE: Rule = Rule {
@@ -8,8 +8,10 @@ pub const RULE: Rule = Rule {
     severity: "error",
     symptom: "Claims wait for an external provisioner for good.",
     cause: "The class is the default or has claims, and the cluster has nodes but no EBS CSI \
-            driver. In-tree classes need the driver too.",
-    remedy: "Install the driver.",
+            driver. In-tree classes need the driver too. Auto Mode has a driver of its own, which \
+            serves no other class.",
+    remedy: "Install the driver with its IAM role, or use a class of the driver that the nodes \
+             have.",
     needs: &[Kind::Node, Kind::CsiNode, Kind::DaemonSet],
     check: Check::Class(check),
 };
@@ -21,15 +23,25 @@ fn check(
     findings: &mut Findings,
 ) {
     let snapshot = &cx.fleet.snapshot;
-    if driver.daemon_set.is_none()
+    let is_in_some_group = cx
+        .fleet
+        .groups
+        .iter()
+        .any(|group| group.built_in_driver == Some(driver));
+    if (driver.daemon_set.is_none() && !driver.is_built_in())
         || cx.fleet.installation(driver).registered > 0
         || snapshot.has_plugin(driver)
+        || is_in_some_group
     {
         return;
     }
     let used = cx.model.is_used(class);
     if (!class.is_default() && used == Some(false))
-        || findings.skip_if(cx.doubt(Kind::DaemonSet))
+        || findings.skip_if(if driver.is_built_in() {
+            cx.groups_in_doubt()
+        } else {
+            cx.doubt(Kind::DaemonSet)
+        })
         || snapshot.nodes.is_empty()
     {
         return;
@@ -43,15 +55,37 @@ fn check(
     } else {
         "has claims"
     };
-    findings.report(
-        &class.meta,
-        Severity::Error,
-        format!(
-            "Class {} {role}, but no node runs the driver {driver} and no DaemonSet would.",
-            class.name()
-        ),
-        remedy::install(driver),
+    let lack = if driver.is_built_in() {
+        "the cluster has no Auto Mode pool"
+    } else {
+        "no DaemonSet would"
+    };
+    let message = format!(
+        "Class {} {role}, but no node runs the driver {driver} and {lack}.",
+        class.name()
     );
+    findings.report(&class.meta, Severity::Error, message, mend(cx, driver));
+}
+
+fn mend(cx: &Context<'_>, driver: &Driver) -> Remedy {
+    let (standard, auto) = (drivers::EBS, drivers::AUTO_MODE);
+    if driver.is_built_in() {
+        return Remedy::new(format!(
+            "That driver is part of EKS Auto Mode. For other nodes, use a class with provisioner \
+             {standard}."
+        ));
+    }
+    let mut groups = cx.fleet.groups.iter();
+    if groups.any(|group| group.built_in_driver.is_some()) {
+        let words = format!(
+            "Auto Mode nodes mount only volumes of {auto}, so give their pods a class with that \
+             provisioner."
+        );
+        return Remedy::new(words)
+            .say("For other nodes:")
+            .then(remedy::install(driver));
+    }
+    remedy::install(driver)
 }
 
 #[cfg(test)]

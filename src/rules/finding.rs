@@ -21,6 +21,8 @@ pub struct Finding {
     pub remedy: Remedy,
     pub claim: Option<ClaimRef>,
     pub workload: Option<ObjectRef>,
+    /// It holds only if the node groups that are known are all there are.
+    pub is_in_doubt: bool,
     /// What an Event needs to point at the object.
     pub uid: uuid::Uuid,
     /// What a code annotation needs to point at it.
@@ -113,9 +115,17 @@ impl Findings {
             remedy,
             claim: affected.claim(),
             workload: affected.workload(),
+            is_in_doubt: false,
             uid: object.uid,
             origin: object.origin,
         });
+    }
+
+    /// Marks what has been found of this object just now as depending on groups that are not known.
+    pub fn put_in_doubt(&mut self, object: &Meta) {
+        if let Some(last) = self.found.last_mut().filter(|_| !object.ignored) {
+            last.is_in_doubt = true;
+        }
     }
 
     /// Says that some object could not be judged.

@@ -1,11 +1,13 @@
+use super::ec2_parameters::{self, ParameterFault, error, warning};
 use super::{Check, Context, Findings, Rule, Subject};
-use crate::api::{Driver, Remedy, Severity, ShellCommand, Str, names, text};
+use crate::api::{Driver, Remedy, ShellCommand, Str, names, text};
 use crate::snapshot::{Class, Kind, Object};
 
 pub const RULE: Rule = Rule {
     name: "InvalidClassParameter",
     subject: Subject::Object(Kind::Class),
-    severity: "error; warning for an unknown key",
+    severity: "error; warning for an unknown key or type, or where a VolumeAttributesClass or the \
+               driver's version decides",
     symptom: "Claims stay Pending with `InvalidArgument`, or volumes are made without encryption.",
     cause: "The driver checks a class's parameters only when it makes a volume, and takes any \
             `encrypted` but `\"true\"` for false.",
@@ -15,27 +17,25 @@ pub const RULE: Rule = Rule {
     check: Check::Class(check),
 };
 
-struct ParameterFault {
-    severity: Severity,
-    what: String,
-    edit: String,
-}
-
-fn error(what: String, edit: String) -> ParameterFault {
-    ParameterFault {
-        severity: Severity::Error,
-        what,
-        edit,
-    }
-}
-
-fn check(_: &Context<'_>, class: &Object<Class>, driver: &'static Driver, findings: &mut Findings) {
+fn check(
+    cx: &Context<'_>,
+    class: &Object<Class>,
+    driver: &'static Driver,
+    findings: &mut Findings,
+) {
     let fault = |(key, value): (&Str, &Str)| {
         conflict(class, key)
             .or_else(|| wrong_value(class, driver, key, value))
             .or_else(|| unknown_key(driver, key))
     };
-    let faults: Vec<ParameterFault> = class.all_parameters().filter_map(fault).collect();
+    let mut faults: Vec<ParameterFault> = class.all_parameters().filter_map(fault).collect();
+    let oldest = cx
+        .fleet
+        .snapshot
+        .plugins(driver)
+        .filter_map(|(_, plugin)| plugin.version)
+        .min();
+    faults.extend(ec2_parameters::faults(class, driver, oldest));
     let Some(severity) = faults.iter().map(|fault| fault.severity).min() else {
         return;
     };
@@ -77,6 +77,17 @@ fn wrong_value(class: &Class, driver: &Driver, key: &str, value: &str) -> Option
     let (accepted, name) = (&driver.parameters, key.to_ascii_lowercase());
     let has_kms_key = class.parameter("kmsKeyId").is_some_and(|id| !id.is_empty());
     let is_file_system = name == "fstype" || key == names::CSI_FSTYPE;
+    // EC2 gains types, but none is spelt with a capital.
+    if name == "type"
+        && !accepted
+            .volume_types
+            .contains(&value.to_ascii_lowercase().as_str())
+    {
+        return Some(warning(
+            format!("{value:?} is no volume type that volumeguard knows"),
+            format!("check {key}"),
+        ));
+    }
     let (what, better) =
         if name == "encrypted" && value != "true" && !means_false(value) && !has_kms_key {
             (
@@ -127,11 +138,10 @@ fn unknown_key(driver: &Driver, key: &str) -> Option<ParameterFault> {
             edit,
         )),
         // A newer driver may know it.
-        None => Some(ParameterFault {
-            severity: Severity::Warning,
-            what: format!("parameter {cited} is unknown, and the driver refuses those"),
+        None => Some(warning(
+            format!("parameter {cited} is unknown, and the driver refuses those"),
             edit,
-        }),
+        )),
     }
 }
 
@@ -163,6 +173,45 @@ mod tests {
         ] {
             RULE.fires(&with(&parameters), "c", Error);
         }
+    }
+
+    #[test]
+    fn what_ec2_or_mkfs_refuses_is_an_error() {
+        for parameters in [
+            json!({"type": "st1", "iops": "500"}),
+            json!({"type": "gp2", "throughput": "250"}),
+            json!({"fsType": "ext2"}),
+            json!({"fsType": "ext3", "ext4BigAlloc": "true"}),
+            json!({"fsType": "ntfs", "blockSize": "4096"}),
+            json!({"inodeSize": "1_024"}),
+            json!({"tagSpecification_2": "team"}),
+        ] {
+            RULE.fires(&with(&parameters), "c", Error);
+        }
+    }
+
+    #[test]
+    fn options_that_go_together_are_sound() {
+        for parameters in [
+            json!({"iops": "4000", "throughput": "250"}),
+            json!({"type": "io1", "iopsPerGB": "10"}),
+            json!({"fsType": "xfs", "blockSize": "4k", "ext4BigAlloc": "false"}),
+            json!({"ext4BigAlloc": "true", "ext4ClusterSize": "16384"}),
+            json!({"type": "io2a", "iops": "3000"}),
+        ] {
+            RULE.is_quiet(&with(&parameters));
+        }
+    }
+
+    #[test]
+    fn what_only_a_later_driver_refuses_is_a_warning() {
+        let [class] = with(&json!({"type": "gp2", "iopsPerGB": "10"}));
+        RULE.fires(&[class, driver_of("v1.51.0")], "c", Warning);
+    }
+
+    #[test]
+    fn an_unknown_type_is_a_warning() {
+        RULE.fires(&with(&json!({"type": "gp4", "iops": "3000"})), "c", Warning);
     }
 
     #[test]

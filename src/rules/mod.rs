@@ -4,9 +4,15 @@
 //! the files.
 
 mod affected;
+mod bearing;
+mod claim_faults;
 mod context;
+mod ec2_parameters;
 mod engine;
 mod finding;
+mod more_capacity;
+mod obstacles;
+mod outlook;
 mod refusals;
 mod remedy;
 #[cfg(test)]
@@ -15,15 +21,17 @@ mod testing;
 mod tests;
 mod zero_gaps;
 
+pub use bearing::Bearing;
 pub use context::{Context, GoneSince};
 pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
 pub use finding::{Finding, Report};
-pub use refusals::remedy_for_pod;
+pub use outlook::{Outlook, Verdict, outlook};
 
 use crate::api::{Driver, PolicySpec, text};
 use crate::snapshot::{Class, Kind, Object, Pool};
 use affected::{Affected, Users};
 use finding::Findings;
+use refusals::remedy_for_pod;
 
 /// Declares each rule's module, and puts its `RULE` in [`RULES`].
 macro_rules! rules {
@@ -51,7 +59,9 @@ rules! {
     attach_limit_exceeded,
     stale_attachment,
     in_tree_volume,
+    volume_without_affinity,
     volume_stranded,
+    volume_at_risk,
     multi_zone_node_group,
     scale_from_zero_label_missing,
     startup_taint_undeclared,
@@ -62,10 +72,12 @@ rules! {
     rolling_update_shares_volume,
     pod_blocked_by_attach_limit,
     spread_unsatisfiable,
+    volume_not_attached,
     pod_stuck,
 }
 
 pub const VOLUME_STRANDED: &str = volume_stranded::RULE.name;
+pub const VOLUME_AT_RISK: &str = volume_at_risk::RULE.name;
 pub const POD_STUCK: &str = pod_stuck::RULE.name;
 
 pub struct Rule {

@@ -32,7 +32,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             .unbound
             .as_ref()
             .is_some_and(|unbound| unbound.is_pending)
-            && cx.is_old(&claim.meta)
+            && cx.is_due(&claim.meta)
             && !findings.skip_if(cx.doubt(Kind::Class))
         {
             let message = format!(
@@ -60,11 +60,17 @@ fn make_a_default(cx: &Context<'_>) -> Remedy {
         .min_by_key(|class| {
             let is_unserved = class
                 .zones()
-                .is_some_and(|zones| !zones.is_superset(&cx.fleet.zones));
+                .zip(class.driver())
+                .is_some_and(|(zones, driver)| {
+                    !zones.is_superset(&cx.fleet.installation(driver).zones)
+                });
             let is_special = class
                 .parameter("type")
                 .is_some_and(|kind| !kind.starts_with("gp"));
             (
+                class
+                    .driver()
+                    .is_some_and(|driver| cx.fleet.installation(driver).zones.is_empty()),
                 is_unserved,
                 class.binding_mode == BindingMode::Immediate,
                 is_special,
@@ -80,7 +86,13 @@ fn make_a_default(cx: &Context<'_>) -> Remedy {
             .into(),
         None => Remedy::new(format!(
             "Create a StorageClass with provisioner {} and the annotation {annotation}: \"true\".",
-            drivers::EBS
+            if cx.fleet.zones.is_empty()
+                && !cx.fleet.installation(drivers::AUTO_MODE).zones.is_empty()
+            {
+                drivers::AUTO_MODE
+            } else {
+                drivers::EBS
+            }
         )),
     }
 }

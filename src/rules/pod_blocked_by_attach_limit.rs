@@ -1,5 +1,7 @@
+use std::collections::BTreeSet;
+
 use super::{Affected, Check, Context, Findings, Rule, SLOTS, Subject, remedy};
-use crate::api::{Remedy, Severity, ShellCommand, Str, text};
+use crate::api::{Remedy, Severity, ShellCommand, Str, names, text};
 use crate::capacity::{Demand, Horizon, Misfit, Need, Source, Usage};
 use crate::snapshot::Kind;
 
@@ -45,7 +47,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             &pod.meta,
             Severity::Error,
             message,
-            add_node(cx, usage),
+            exclude_small_types(cx, &usage.demand).unwrap_or_else(|| add_node(cx, usage)),
         );
     }
 }
@@ -68,6 +70,36 @@ fn full_nodes<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<String> {
         .iter()
         .map(|(name, used, limit)| format!("{name} ({used} of {limit})"));
     (!full.is_empty()).then(|| text::list(described))
+}
+
+/// If no node that fits could take the pod's volumes even when empty, another like it will not
+/// help.
+fn exclude_small_types<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<Remedy> {
+    let slots = cx.model.slots_of(demand);
+    let driver = slots.first()?.0;
+    let wanted = slots.iter().filter(|(own, _)| *own == driver).count();
+    let mut types = BTreeSet::new();
+    for (index, node) in cx.fleet.snapshot.nodes.indexed() {
+        if demand.fits(cx.fleet, cx.fleet.node(index, Horizon::Now), Horizon::Now) {
+            cx.fleet
+                .limit(index, driver)
+                .filter(|limit| *limit < wanted)?;
+            types.insert(
+                node.labels
+                    .get(names::INSTANCE_TYPE)
+                    .map_or("that of its nodes".to_owned(), |name| text::cite(name)),
+            );
+        }
+    }
+    (!types.is_empty()).then(|| {
+        Remedy::new(format!(
+            "The pod needs {wanted} slots, and instance type {} has fewer, so another such node \
+             will not help. Exclude the type with NotIn on {} in the workload's node affinity. \
+             Excluding it in a pool replaces that pool's nodes of the type.",
+            text::list(types),
+            names::INSTANCE_TYPE
+        ))
+    })
 }
 
 fn add_node<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Remedy {

@@ -1,67 +1,78 @@
-use foldhash::HashSet;
-
-use super::{Affected, Check, Context, FIT, Finding, Findings, Rule, Subject, remedy_for_pod};
-use crate::api::{Severity, Str, text};
-use crate::capacity::{Launch, Need, PodFit, Usage};
-use crate::snapshot::{Kind, NodeIndex};
+use super::{
+    Affected, Bearing, Check, Context, FIT, Finding, Findings, Outlook, Rule, Subject, Verdict,
+    outlook,
+};
+use crate::api::Severity;
+use crate::capacity::{Need, PodFit, Usage};
+use crate::snapshot::{Kind, Object, Pod};
 
 pub const RULE: Rule = Rule {
     name: "PodStuck",
     subject: Subject::Object(Kind::Pod),
-    severity: "error; warning while not every node group is known",
-    symptom: "A pod with a volume has been Pending for longer than the grace period, and no node \
-              is added.",
-    cause: "No node fits it. A group's node would, but its autoscaler launches none: the pool is \
-            at its limits or not Ready, or the group is at its greatest size, in backoff or not \
-            scaled at all. The message says which.",
-    remedy: "Remove what holds the group back.",
+    severity: "error if waiting will not help, else warning",
+    symptom: "A pod with an EBS volume has been Pending for longer than the grace period, and no \
+              other violation says why.",
+    cause: "An error names the cause: what keeps the pod off the nodes in its volume's zone, such \
+            as another pod or a lack of memory or GPUs, and why no group launches one, such as a \
+            pool's limits. A warning says what could not be judged. A pod with scheduling gates \
+            is not stuck, and neither is one that has got as far as pulling images.",
+    remedy: "It depends on the cause. `volumeguard explain` gives the same verdict, with every \
+             node and group.",
     needs: FIT,
     check: Check::Remainder(check),
 };
 
 fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
-    let explained = Explained::new(earlier);
-    for usage in cx
-        .model
-        .waiting_usages()
-        .filter(|usage| usage.demand.has_disk())
-    {
-        let Some(pod) = usage
-            .pod
-            .filter(|pod| cx.is_old(&pod.meta) && !explained.covers(usage))
-        else {
+    let bearing = Bearing::new(earlier);
+    for usage in cx.model.usages() {
+        let Some((pod, is_overdue)) = pending_pod(cx, usage) else {
             continue;
         };
         let fit = PodFit::new(&cx.model, pod);
-        let launches = fit.launches();
-        let mut causes = Vec::new();
-        let mut may_launch = false;
-        for (group, launch) in &launches {
-            match launch {
-                Launch::Yes(_) | Launch::Unknown(..) => may_launch = true,
-                Launch::Refused(..) if explained.has(Subject::NodeGroup, "", &group.name) => {}
-                Launch::Refused(..) => causes.push(format!("{} would fit {launch}", group.name)),
-                Launch::Misfits(_) => {}
-            }
-        }
-        let nodes = &cx.fleet.snapshot.nodes;
-        let has_room = |index: NodeIndex| {
-            fit.node_misfits(index).is_empty()
-                || (!cx.is_old(&nodes[index].meta) && fit.fits_once_booted(index))
-        };
-        if may_launch || causes.is_empty() || nodes.indexes().any(has_room) {
+        if bearing
+            .own(&fit)
+            .iter()
+            .any(|finding| finding.blocks_a_pod() || finding.is_in_doubt)
+        {
             continue;
         }
-        let (severity, doubt) = match cx.groups_in_doubt() {
-            Some(_) => (Severity::Warning, " Not every node group is known."),
-            None => (Severity::Error, ""),
+        let launches = if pod.node.is_none() {
+            fit.launches()
+        } else {
+            Vec::new()
         };
-        let message = format!(
-            "Pod {} fits no node, and no group launches one. A node of {}.{doubt}",
-            pod.meta.key,
-            text::join(causes.iter().take(3), ". One of ")
-        );
-        let remedy = remedy_for_pod(&fit, &launches).unwrap_or_default();
+        let Outlook {
+            helps,
+            reason,
+            remedy,
+            has_new_node,
+        } = outlook(cx, &fit, &launches);
+        let around = bearing.around(&fit);
+        let mut errors = around
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error);
+        let key = &pod.meta.key;
+        let (severity, message) = match helps {
+            // An error on a group names the claims that wait for it. One on a node or a class does
+            // not.
+            Verdict::No if errors.any(|error| error.subject == Subject::NodeGroup) => continue,
+            Verdict::No => (Severity::Error, format!("Pod {key} is stuck. {reason}")),
+            _ if !is_overdue || has_new_node || errors.next().is_some() => continue,
+            Verdict::Unknown => (
+                Severity::Warning,
+                format!(
+                    "Pod {key} has been Pending for long, and whether that will pass is not \
+                     known. {reason}"
+                ),
+            ),
+            Verdict::Yes => (
+                Severity::Warning,
+                format!(
+                    "Pod {key} has been Pending for long, and why no node has come is not known. \
+                     {reason}"
+                ),
+            ),
+        };
         findings.report_affecting(
             &Affected::of(usage, Need::is_disk),
             &pod.meta,
@@ -72,43 +83,22 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
     }
 }
 
-/// The objects that already have an error.
-struct Explained<'f>(HashSet<(&'static str, &'f str, &'f str)>);
-
-impl<'f> Explained<'f> {
-    fn new(earlier: &'f [Finding]) -> Self {
-        let errors = earlier
-            .iter()
-            .filter(|finding| finding.severity == Severity::Error);
-        Self(
-            errors
-                .map(|finding| {
-                    (
-                        finding.subject.name(),
-                        &*finding.object.namespace,
-                        &*finding.object.name,
-                    )
-                })
-                .collect(),
-        )
-    }
-
-    fn has(&self, subject: Subject, namespace: &str, name: &Str) -> bool {
-        self.0.contains(&(subject.name(), namespace, name))
-    }
-
-    fn covers(&self, usage: &Usage<'_>) -> bool {
-        let key = &usage.owner.key;
-        let is_covered = |need: &Need<'_>| {
-            need.claim().is_some_and(|claim| {
-                self.has(Subject::Object(Kind::Claim), &key.namespace, claim.name())
-            }) || need
-                .bound_disk()
-                .is_some_and(|volume| self.has(Subject::Object(Kind::Volume), "", volume.name()))
-        };
-        self.has(Subject::Object(Kind::Pod), &key.namespace, &key.name)
-            || usage.demand.needs.iter().any(is_covered)
-    }
+/// The usage's pod if it is due for a verdict, and whether it would be if nobody had asked.
+fn pending_pod<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Option<(&'a Object<Pod>, bool)> {
+    let pod = usage
+        .pod
+        .filter(|pod| pod.is_pending && !pod.meta.deleting && !pod.meta.ignored)?;
+    let is_overdue = match pod.mounting_since.as_deref() {
+        Some(since) => cx.has_outlasted_grace(*since),
+        None => pod.awaiting_node().map(|_| cx.is_old(&pod.meta))?,
+    };
+    let is_ours = !cx.model.slots_of(&usage.demand).is_empty();
+    let is_ignored = |need: &Need<'_>| {
+        need.claim().is_some_and(|claim| claim.meta.ignored)
+            || need.bound_disk().is_some_and(|volume| volume.meta.ignored)
+    };
+    let is_overdue = is_overdue && is_ours && !usage.demand.needs.iter().all(is_ignored);
+    (is_overdue || cx.asked_about.contains(&pod.meta.key)).then_some((pod, is_overdue))
 }
 
 #[cfg(test)]
@@ -131,13 +121,34 @@ mod tests {
         .concat()
     }
 
+    #[track_caller]
+    fn says(more: &[Value], severity: Severity, words: &str) -> Violation {
+        let violation = RULE.fires(&waiting(more), "db", severity);
+        assert!(violation.message.contains(words), "{}", violation.message);
+        violation
+    }
+
+    fn db(fields: Value) -> Value {
+        pod("db", &["c"]).with(spec(fields))
+    }
+
+    fn other_on_n2(fields: Value) -> [Value; 2] {
+        [
+            node("n2", B),
+            pod("other", &[])
+                .with(labels(json!({"app": "other"})))
+                .with(on("n2"))
+                .with(spec(fields)),
+        ]
+    }
+
     #[test]
     fn a_pool_at_its_limit_is_the_cause() {
-        let violation = RULE.fires(&waiting(&[]), "db", Error);
-        assert_eq!(
-            violation.message,
-            "Pod default/db fits no node, and no group launches one. A node of general would fit \
-             in us-east-1b, but the pool has used up its limits (cpu: 16 of 16 used)."
+        let violation = says(
+            &[],
+            Error,
+            "A node of general would fit in us-east-1b, but the pool has used up its limits (cpu: \
+             16 of 16 used).",
         );
         assert!(
             violation
@@ -150,24 +161,111 @@ mod tests {
     fn a_cordoned_node_is_another_way_out() {
         let cordoned = node("n2", B).with(spec(json!({"unschedulable": true})));
         assert_eq!(
-            RULE.fires(&waiting(&[cordoned]), "db", Error).commands,
+            says(&[cordoned], Error, "On node n2: is cordoned").commands,
             ["kubectl uncordon n2"]
         );
     }
 
     #[test]
-    fn it_is_a_warning_while_a_group_is_unknown() {
-        RULE.fires(&waiting(&[unknown_pool()]), "db", Warning);
+    fn the_pod_whose_anti_affinity_is_in_the_way_is_named() {
+        let pod = pod("db", &["c"]).with(labels(json!({"app": "db"})));
+        let other = other_on_n2(pod_affinity("podAntiAffinity", "db", ZONE));
+        let violation = says(
+            &[&other[..], &[pod, pool("general")]].concat(),
+            Error,
+            "as pod default/other",
+        );
+        assert!(
+            violation.remedy.starts_with("Move this pod's volume"),
+            "{}",
+            violation.remedy
+        );
     }
 
     #[test]
-    fn another_pool_is_a_way_out() {
-        RULE.is_quiet(&waiting(&[pool("spare")]));
+    fn so_is_one_that_it_must_be_with_in_another_zone() {
+        let other = pod("other", &[])
+            .with(labels(json!({"app": "other"})))
+            .with(on("n1"));
+        says(
+            &[
+                other,
+                db(pod_affinity("podAffinity", "other", ZONE)),
+                pool("general"),
+            ],
+            Error,
+            "needs the same topology.kubernetes.io/zone as pod default/other",
+        );
     }
 
     #[test]
-    fn a_new_pod_gets_grace() {
+    fn so_is_one_that_has_its_host_port() {
+        let port = json!({
+            "containers": [{"name": "app", "ports": [{"containerPort": 80, "hostPort": 80}]}],
+        });
+        says(
+            &[&other_on_n2(port.clone())[..], &[db(port)]].concat(),
+            Error,
+            "host port 80 is taken by pod default/other",
+        );
+    }
+
+    #[test]
+    fn a_node_that_seems_to_fit_is_a_warning_with_the_schedulers_words() {
+        let refusal = json!({
+            "type": "PodScheduled",
+            "status": "False",
+            "message": "1 node(s) had a bad day.",
+        });
+        let pod = pod("db", &["c"]).with(json!({"status": {"conditions": [refusal]}}));
+        says(
+            &[node("n2", B), pod],
+            Warning,
+            "The scheduler says \"1 node(s) had a bad day.\"",
+        );
+    }
+
+    #[test]
+    fn so_is_a_pool_that_should_have_launched_long_ago() {
+        says(
+            &[pool("spare")],
+            Warning,
+            "why no node has come is not known",
+        );
+    }
+
+    #[test]
+    fn so_is_a_group_that_is_unknown() {
+        says(&[unknown_pool()], Warning, "Not every node group is known");
+    }
+
+    #[test]
+    fn so_is_a_node_claim_without_a_node() {
+        says(
+            &[
+                node_claim("first", "general"),
+                node_claim("second", "general"),
+            ],
+            Warning,
+            "the node that it is launching",
+        );
+    }
+
+    #[test]
+    fn a_claim_whose_volume_is_gone_is_the_cause() {
+        says(
+            &[claim("c").with(spec(json!({"volumeName": "gone"})))],
+            Error,
+            "Volume gone of claim c does not exist",
+        );
+    }
+
+    #[test]
+    fn a_new_pod_gets_grace_and_a_gated_one_waits_on_purpose() {
         RULE.is_quiet(&waiting(&[pod("db", &["c"]).with(young())]));
+        RULE.is_quiet(&waiting(&[db(
+            json!({"schedulingGates": [{"name": "queue"}]}),
+        )]));
     }
 
     #[test]
@@ -179,15 +277,22 @@ mod tests {
     }
 
     #[test]
-    fn so_is_a_node_claim_without_a_node() {
-        RULE.is_quiet(&waiting(&[
-            node_claim("first", "general"),
-            node_claim("second", "general"),
-        ]));
+    fn a_pod_on_a_node_is_ours_only_until_its_volumes_are_mounted() {
+        let with = |reason: &str| {
+            let status = json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
+            [
+                node("n2", B),
+                csi_node("n2", 25),
+                db(json!({"nodeName": "n2"})).with(json!({"status": status})),
+            ]
+        };
+        says(&with("ContainerCreating"), Warning, "The pod has a node");
+        RULE.is_quiet(&waiting(&with("ImagePullBackOff")));
     }
 
     #[test]
-    fn a_group_with_an_error_of_its_own_is_not_reported_twice() {
+    fn what_another_rule_explains_is_not_reported_twice() {
+        RULE.is_quiet(&waiting(&[volume("c", C)]));
         let groups = json!([{"name": "a", "zones": [A, B], "minSize": 1}]);
         RULE.is_quiet_in(&autoscaled(
             "v1.34.0",

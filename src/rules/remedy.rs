@@ -7,17 +7,38 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::api::{Driver, Remedy, ShellCommand, Str, Zone, Zones, names, text};
-use crate::capacity::{Demand, Horizon, Host, Misfit, NodeGroup, Slot, Source, Usage};
+use crate::api::{Driver, Remedy, ShellCommand, Str, drivers, names, text};
+use crate::capacity::{Slot, Usage};
 use crate::snapshot::{Class, Key, NodeIndex, Object, Topology};
 
 pub fn install(driver: &Driver) -> Remedy {
     let command = ShellCommand::new("aws eks create-addon --addon-name")
         .words(driver.add_on)
-        .words("--cluster-name CLUSTER");
-    Remedy::new(format!("Install the {} CSI driver.", driver.title))
-        .say("On EKS, with your cluster's name")
-        .run(command)
+        .words("--cluster-name CLUSTER --service-account-role-arn ROLE_ARN");
+    Remedy::new(format!(
+        "Install the {} CSI driver. It makes no volume without an IAM role that has the policy \
+         AmazonEBSCSIDriverPolicy, for its ServiceAccount ebs-csi-controller-sa.",
+        driver.title
+    ))
+    .say("On EKS, with your cluster's name and that role")
+    .run(command)
+}
+
+/// For a volume of one EBS driver, and a node that has the other.
+pub fn mixed_up(driver: &Driver) -> String {
+    let (auto, standard) = (drivers::AUTO_MODE, drivers::EBS);
+    let (operator, other) = if driver.is_built_in() {
+        ("In", standard)
+    } else {
+        ("NotIn", auto)
+    };
+    format!(
+        "Auto Mode nodes mount only volumes of {auto}, and other nodes only those of {standard}. \
+         Give the workload node affinity for {} {operator} auto, with such a node in the volume's \
+         zone. Or set the volume to Retain and re-create it for the same disk with the driver \
+         {other}.",
+        names::COMPUTE_TYPE
+    )
 }
 
 /// `WORDS -n NAMESPACE NAME`
@@ -76,70 +97,6 @@ pub fn on_driver_pod(
         .words("--field-selector")
         .arg(format!("spec.nodeName={node}"));
     Some(command)
-}
-
-/// How to get a node for a workload in one of `zones`, as a sentence.
-pub fn add_capacity<'a>(cx: &Context<'a>, demand: &Demand<'a>, zones: &Zones) -> String {
-    let anywhere = demand.only(|_| false);
-    let in_zones = || {
-        cx.fleet
-            .groups
-            .iter()
-            .filter(|group| !group.is_foreign)
-            .filter_map(|group| {
-                Some((group, group.zones.iter().find(|zone| zones.contains(zone))?))
-            })
-    };
-    let objection = |group: &'a NodeGroup, zone: &'a Zone| {
-        anywhere
-            .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
-            .next()
-    };
-    // No new group can meet a requirement that names another zone, or a node.
-    let unmeetable = in_zones().find_map(|(group, zone)| match objection(group, zone)? {
-        Misfit::Label(wanted)
-            if [names::ZONE, names::HOSTNAME].contains(&names::canonical_label(&wanted.key)) =>
-        {
-            Some(wanted)
-        }
-        _ => None,
-    });
-    if let Some(wanted) = unmeetable {
-        return format!("Take {wanted} out of the workload's node selector or affinity.");
-    }
-    if let Some((group, _)) =
-        in_zones().find(|(group, zone)| group.halted.is_some() && objection(group, zone).is_none())
-    {
-        return format!(
-            "Let group {} launch nodes again: {}.",
-            group.name,
-            group.halted.unwrap_or_default()
-        );
-    }
-    let (zones, elsewhere) = (text::list(zones), cx.model.reach(&anywhere));
-    match elsewhere
-        .groups
-        .iter()
-        .map(|(group, _)| group)
-        .find(|group| !group.is_foreign)
-    {
-        Some(pool) if pool.source == Source::Karpenter => {
-            format!(
-                "Allow {zones} in the {} requirement of pool {}, with a subnet there in its node \
-                 class.",
-                names::ZONE,
-                pool.name
-            )
-        }
-        Some(group) => format!(
-            "Add a node group in {zones} with the labels and taints of {} (size zero will do).",
-            group.name
-        ),
-        None => format!(
-            "Add a node group in {zones} that the workload's node selector, affinity and \
-             tolerations accept."
-        ),
-    }
 }
 
 /// Commands that move pods off a node until enough of a driver's slots are free there.

@@ -9,8 +9,8 @@ pub const RULE: Rule = Rule {
     severity: "warning",
     symptom: "A rollout hangs: the new pod has a Multi-Attach error, and the old pod is never \
               stopped.",
-    cause: "The Deployment starts a new pod before it stops the old one, and both mount a claim \
-            that one node can attach at a time.",
+    cause: "The Deployment starts a new pod before it stops the last old one, and both mount a \
+            claim that one node can attach at a time.",
     remedy: "Use the Recreate strategy, or a StatefulSet.",
     needs: &[Kind::Class, Kind::Volume, Kind::Claim, Kind::Deployment],
     check: Check::Cluster(check),
@@ -25,12 +25,12 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         .workloads
         .deployments
         .iter()
-        .filter(|deployment| deployment.surges && deployment.replicas > 0)
+        .filter(|deployment| deployment.overlaps)
     {
         let demand = cx.model.demand(
             deployment.namespace(),
-            &deployment.placement,
-            &deployment.mounts,
+            &deployment.template.placement,
+            &deployment.template.mounts,
         );
         let is_disk = |need: &&Need| {
             need.is_disk()
@@ -44,7 +44,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             .filter_map(Need::claim)
             .filter(|claim| {
                 claim.modes.is_single_pod()
-                    || (claim.modes.is_single_node() && !stays_on_one_node(&deployment.placement))
+                    || (claim.modes.is_single_node()
+                        && !stays_on_one_node(&deployment.template.placement))
             });
         let affected = Affected {
             claims: claims.map(|claim| &claim.meta.key).collect(),

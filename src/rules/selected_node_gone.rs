@@ -1,13 +1,13 @@
 use std::cell::LazyCell;
 
 use super::{Check, Context, Findings, Rule, Subject, Users, remedy};
-use crate::api::{Severity, names, text};
-use crate::snapshot::Kind;
+use crate::api::{Severity, Str, names, text};
+use crate::snapshot::{Claim, Kind, Object};
 
 pub const RULE: Rule = Rule {
     name: "SelectedNodeGone",
     subject: Subject::Object(Kind::Claim),
-    severity: "error",
+    severity: "error, once the node has been gone for the grace period",
     symptom: "A pod with a new claim is Pending on every node, new ones too.",
     cause: "The scheduler tied the claim to a node, which was deleted before the volume was made.",
     remedy: "Remove the claim's `volume.kubernetes.io/selected-node` annotation.",
@@ -36,6 +36,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             .is_some_and(|class| class.makes_disks());
         if is_disk
             && cx.fleet.snapshot.nodes.named(node).is_none()
+            && is_overdue(cx, &users, claim, node)
             && !findings.skip_if(cx.doubt(Kind::Node))
         {
             findings.report_affecting(
@@ -51,6 +52,21 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                     .arg(format!("{}-", names::SELECTED_NODE))
                     .into(),
             );
+        }
+    }
+}
+
+/// The provisioner usually releases such a claim within moments. One audit cannot know when the
+/// node went, and goes by how long the claim and its pods have waited.
+fn is_overdue(cx: &Context<'_>, users: &Users<'_, '_>, claim: &Object<Claim>, node: &Str) -> bool {
+    match cx.gone_since.get(node) {
+        Some(since) => cx.has_outlasted_grace(*since),
+        None => {
+            cx.is_old(&claim.meta)
+                && users
+                    .pods_of(&claim.meta.key)
+                    .iter()
+                    .all(|pod| cx.is_old(&pod.meta))
         }
     }
 }

@@ -28,7 +28,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         .waiting_usages()
         .filter(|usage| usage.demand.has_disk())
     {
-        let Some(pod) = usage.pod.filter(|pod| cx.is_old(&pod.meta)) else {
+        let Some(pod) = usage.pod.filter(|pod| cx.is_due(&pod.meta)) else {
             continue;
         };
         if pod

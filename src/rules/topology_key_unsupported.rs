@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
     subject: Subject::Object(Kind::Class),
     severity: "error",
     symptom: "Provisioning fails with `not in requisite`, and is retried for good.",
-    cause: "A CSI class restricts its topology by a key that the driver does not report. Only \
-            in-tree classes have their keys translated.",
+    cause: "A class restricts its topology by a key that the driver does not report. Only the \
+            zone keys of an in-tree class are translated. For an Immediate class, only the beta \
+            zone key does harm.",
     remedy: "Use the zone key that the driver reports.",
     needs: &[Kind::CsiNode],
     check: Check::Class(check),
@@ -25,9 +26,11 @@ fn check(
     let installation = cx.fleet.installation(driver);
     let zone_key = installation.topology_key();
     let is_reported = |key: &str| match key {
+        _ if class.is_in_tree() && names::is_zone_key(key) => true,
+        // Without a selected node the provisioner checks no key, but the driver must find the zone.
+        _ if class.binding_mode == BindingMode::Immediate => key != names::BETA_ZONE,
         names::ZONE => zone_key == names::ZONE,
-        // The driver understands a zone id in a request, but no node reports one.
-        names::ZONE_ID if class.binding_mode == BindingMode::Immediate => true,
+        _ if driver.is_built_in() && [names::COMPUTE_TYPE, driver.zone_key].contains(&key) => true,
         _ if installation.registered > 0 => installation.reported_keys.contains_key(key),
         _ => key == names::OS || key == driver.zone_key || driver.outpost_keys.contains(&key),
     };
@@ -36,7 +39,7 @@ fn check(
         .expressions()
         .map(|expression| &expression.key);
     let keys: BTreeSet<&Str> = used.filter(|key| !is_reported(key)).collect();
-    if !class.is_csi() || keys.is_empty() {
+    if keys.is_empty() {
         return;
     }
     let zones = class.zones().unwrap_or_else(|| installation.zones.clone());

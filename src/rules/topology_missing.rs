@@ -23,7 +23,8 @@ fn check(
     let policy = &cx.fleet.policy.storage_classes;
     let should_have = policy.allowed_topologies
         && policy.selector.matches(&class.labels)
-        && !cx.fleet.is_on_outposts;
+        && !cx.fleet.is_on_outposts
+        && !driver.is_built_in();
     if !should_have
         || !class.topology.is_empty()
         || class.parameter_zones().is_some()

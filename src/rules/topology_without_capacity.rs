@@ -41,7 +41,7 @@ fn check(
         .filter(|zone| !is_leaving(zone))
         .cloned()
         .collect();
-    if bare.is_empty() || findings.skip_if(cx.groups_in_doubt()) {
+    if bare.is_empty() || findings.skip_if(cx.driver_in_doubt(driver)) {
         return;
     }
     let kept: Zones = allowed.difference(&bare).cloned().collect();

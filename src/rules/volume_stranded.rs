@@ -1,5 +1,7 @@
-use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, remedy};
-use crate::api::{Remedy, Severity, ShellCommand, Zones, text};
+use std::cmp::Reverse;
+
+use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, more_capacity};
+use crate::api::{Remedy, Severity, ShellCommand, Zone, Zones, text};
 use crate::capacity::{Demand, Horizon, Host, Need, Usage};
 use crate::snapshot::{Kind, Object, Volume};
 
@@ -19,7 +21,6 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    let doubt = cx.groups_in_doubt();
     for usage in cx
         .model
         .usages()
@@ -30,6 +31,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         if bound.needs.is_empty() || !cx.model.reach(&bound).is_empty() {
             continue;
         }
+        let doubt = cx.reach_in_doubt(&bound);
         let severity = match &doubt {
             None => Severity::Error,
             Some(_) if usage.waiting_pod().is_some() && !cx.fleet.groups.is_empty() => {
@@ -49,16 +51,13 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 .filter_map(Need::bound_disk)
         };
         // Each may fit by itself, in zones that differ.
-        let is_split = bound
-            .needs
-            .iter()
-            .filter_map(Need::bound_disk)
-            .all(|volume| !cx.model.reach(&alone(volume)).is_empty());
-        for volume in
-            volumes().filter(|volume| is_split || cx.model.reach(&alone(volume)).is_empty())
-        {
-            let (mut message, remedy) = if is_split {
-                split(usage, &bound, volume)
+        let is_lost = |volume: &Object<Volume>| cx.model.reach(&alone(volume)).is_empty();
+        let is_split = !bound.needs.iter().filter_map(Need::bound_disk).any(is_lost);
+        // More capacity for one volume is no help while the others are elsewhere.
+        let are_apart = bound.zones().is_some_and(|zones| zones.is_empty());
+        for volume in volumes().filter(|volume| is_split || is_lost(volume)) {
+            let (mut message, remedy) = if is_split || are_apart {
+                split(cx, usage, &bound, volume)
             } else {
                 stranded(cx, usage, &alone(volume), volume)
             };
@@ -67,6 +66,9 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             }
             let affected = Affected::of(usage, |need| need.is_bound_to(volume));
             findings.report_affecting(&affected, &volume.meta, severity, message, remedy);
+            if doubt.is_some() {
+                findings.put_in_doubt(&volume.meta);
+            }
         }
     }
 }
@@ -80,25 +82,59 @@ fn snapshot(volume: &Volume) -> ShellCommand {
         .args(volume.disk.iter().map(|disk| &disk.id))
 }
 
-fn split(usage: &Usage<'_>, bound: &Demand<'_>, volume: &Object<Volume>) -> (String, Remedy) {
-    let places = bound
-        .needs
-        .iter()
-        .filter_map(Need::bound_disk)
-        .map(|each| format!("{} in {}", each.name(), text::list(zones(each))));
-    (
-        format!(
-            "{} needs volumes that no one node can reach: {}.",
-            usage.describe(),
-            text::list(places)
-        ),
-        Remedy::new(
-            "Restore a snapshot of this volume in the zone of the others, and bind the claim to \
-             that.",
-        )
+/// The same for each of a workload's volumes: of the zones where the workload fits, the one that
+/// has most of them.
+fn meeting_zone<'a>(cx: &Context<'a>, bound: &Demand<'a>) -> Option<Zone> {
+    let volumes = || bound.needs.iter().filter_map(Need::bound_disk);
+    let anywhere = cx.model.reach(&bound.only(|_| false));
+    let served = anywhere.zones();
+    let count = |zone: &Zone| {
+        volumes()
+            .filter(|volume| zones(volume).contains(zone))
+            .count()
+    };
+    served
+        .into_iter()
+        .min_by_key(|zone| (Reverse(count(zone)), zone.clone()))
+}
+
+fn split<'a>(
+    cx: &Context<'a>,
+    usage: &Usage<'a>,
+    bound: &Demand<'a>,
+    volume: &Object<Volume>,
+) -> (String, Remedy) {
+    let volumes = || bound.needs.iter().filter_map(Need::bound_disk);
+    let places = volumes().map(|each| format!("{} in {}", each.name(), text::list(zones(each))));
+    let message = format!(
+        "{} needs volumes that no one node can reach: {}.",
+        usage.describe(),
+        text::list(places)
+    );
+    let Some(zone) =
+        meeting_zone(cx, bound).filter(|zone| volumes().any(|each| !zones(each).contains(zone)))
+    else {
+        return (
+            message,
+            Remedy::new("Give all of these volumes the same driver and node affinity."),
+        );
+    };
+    let remedy = if zones(volume).contains(&zone) {
+        let others = volumes()
+            .filter(|each| !zones(each).contains(&zone))
+            .map(Object::name);
+        Remedy::new(format!(
+            "Leave this volume in {zone}, and move {} there.",
+            text::list(others)
+        ))
+    } else {
+        Remedy::new(format!(
+            "Restore a snapshot of this volume in {zone}, and bind the claim to that."
+        ))
         .say("First")
-        .run(snapshot(volume)),
-    )
+        .run(snapshot(volume))
+    };
+    (message, remedy)
 }
 
 fn stranded<'a>(
@@ -108,28 +144,40 @@ fn stranded<'a>(
     volume: &Object<Volume>,
 ) -> (String, Remedy) {
     let zones = zones(volume);
-    let objections = cx.fleet.groups.iter().filter_map(|group| {
-        let zone = group.zones.intersection(&zones).next()?;
-        let misfit = demand
-            .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
-            .next();
-        Some(format!(
-            "{}: {}",
-            group.name,
-            misfit
-                .map(|misfit| misfit.to_string())
-                .or(group.halted.map(str::to_owned))?
-        ))
-    });
-    let objections = text::join(objections.take(3), "; ");
+    let owner = usage.workload();
+    let objections = more_capacity::by_relevance(cx, demand, owner.as_ref())
+        .into_iter()
+        .filter_map(|group| {
+            let zone = group.zones.intersection(&zones).next()?;
+            let misfit = demand
+                .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
+                .next();
+            Some(format!(
+                "{}: {}",
+                group.name,
+                misfit
+                    .map(|misfit| misfit.to_string())
+                    .or(group.halted.map(str::to_owned))?
+            ))
+        });
+    let mut objections: Vec<String> = objections.take(3).collect();
+    let usual = more_capacity::usual_group(cx, demand, owner.as_ref())
+        .filter(|group| group.zones.is_disjoint(&zones));
+    if let Some(group) = usual.filter(|_| !objections.is_empty()) {
+        objections.insert(
+            0,
+            format!("{}: has only {}", group.name, text::list(&group.zones)),
+        );
+    }
+    let objections = objections.join("; ");
     let place = if zones.is_empty() {
         "a place".to_owned()
     } else {
         text::list(&zones)
     };
     let workload = usage.describe();
-    let message = match (objections.is_empty(), usage.kind) {
-        (true, Kind::Claim) => format!(
+    let message = match (objections.is_empty(), &owner) {
+        (true, None) => format!(
             "Volume {} is in {place}, where no node group can launch a node. No workload uses \
              {workload} now.",
             volume.name()
@@ -143,7 +191,7 @@ fn stranded<'a>(
             volume.name()
         ),
     };
-    let remedy = Remedy::new(remedy::add_capacity(cx, demand, &zones))
+    let remedy = Remedy::new(more_capacity::add(cx, demand, owner.as_ref(), &zones))
         .say("Or restore a snapshot in a served zone, starting with")
         .run(snapshot(volume));
     (message, remedy)

@@ -15,6 +15,9 @@ pub struct Attachment {
     pub volume: Str,
     /// The attach failed because the instance has no slot left.
     pub lacks_slot: bool,
+    pub is_attached: bool,
+    /// Why the last attach or detach failed.
+    pub error: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,6 +39,7 @@ struct AttachmentSource {
 pub struct AttachmentStatus {
     attached: bool,
     attach_error: AttachError,
+    detach_error: AttachError,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +67,11 @@ impl Facts for Attachment {
             driver,
             node: spec.node_name.into(),
             volume: spec.source.persistent_volume_name,
+            is_attached: status.attached,
+            error: [&status.detach_error, &status.attach_error]
+                .into_iter()
+                .find(|error| !error.message.is_empty())
+                .map(|error| error.message.as_str().into()),
             lacks_slot: !status.attached
                 && driver.slot_errors.iter().any(|sign| error.contains(sign)),
         });

@@ -12,6 +12,8 @@ pub struct Autoscaler {
     pub version: Option<Version>,
     /// It is known to have no replica that is ready.
     pub is_down: bool,
+    /// It is scaled to zero. Such a cluster-autoscaler has usually made way for Karpenter.
+    pub is_stopped: bool,
     /// cluster-autoscaler's. `None` for Karpenter.
     pub flags: Option<Flags>,
 }
@@ -22,7 +24,7 @@ pub struct Flags(Vec<(Str, Str)>);
 
 impl Flags {
     /// Reads `--name=value` and `--name value`. A flag without a value is `true`.
-    fn parse(words: Vec<String>) -> Self {
+    pub(super) fn parse(words: Vec<String>) -> Self {
         let mut flags = Vec::new();
         let mut words = words.into_iter().peekable();
         while let Some(word) = words.next() {
@@ -93,12 +95,12 @@ impl Facts for Autoscaler {
         let facts = |container: &Program, flags: Option<Flags>| Self {
             version: container.version(),
             is_down: is_stopped || (status.ready_replicas == 0 && status.unavailable_replicas > 0),
+            is_stopped,
             flags,
         };
-        // One that was stopped has usually made way for Karpenter, and counts as gone.
         let cluster_autoscaler = containers
             .iter()
-            .find(|container| is_cluster_autoscaler(container) && !is_stopped)
+            .find(|container| is_cluster_autoscaler(container))
             .map(|container| facts(container, Some(Flags::parse(container.words()))));
         let is_karpenter = metadata.name == "karpenter"
             || metadata

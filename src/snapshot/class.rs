@@ -156,6 +156,11 @@ impl Class {
         Driver::named(&self.provisioner).or_else(|| Driver::replacing(&self.provisioner))
     }
 
+    /// Its driver, if that is one whose classes volumeguard changes.
+    pub fn mutable_driver(&self) -> Option<&'static Driver> {
+        self.driver().filter(|driver| !driver.is_built_in())
+    }
+
     pub fn makes_disks(&self) -> bool {
         self.driver().is_some()
     }

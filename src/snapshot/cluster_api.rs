@@ -15,6 +15,8 @@ pub struct MachineGroup {
     pub bounds: Option<(usize, usize)>,
     /// The labels that cluster-autoscaler knows at zero.
     pub labels: Labels,
+    /// Those, and the ones that Cluster API copies from the machine template to the node.
+    pub node_labels: Labels,
     pub taints: Vec<Taint>,
     /// The size of a node, as far as the annotations give it.
     pub resources: Resources,
@@ -80,9 +82,11 @@ impl Facts for MachineGroup {
             .iter()
             .filter(|(key, _)| is_synced(key))
             .cloned();
-        let declared = annotation(names::CAPI_LABELS)
+        let declared: Labels = annotation(names::CAPI_LABELS)
             .split(',')
-            .filter_map(|pair| pair.trim().split_once('='));
+            .filter_map(|pair| pair.trim().split_once('='))
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
         let mut taints: Vec<Taint> = annotation(names::CAPI_TAINTS)
             .split(',')
             .filter_map(Taint::parse)
@@ -104,9 +108,8 @@ impl Facts for MachineGroup {
                 .parse()
                 .ok()
                 .zip(annotation(names::CAPI_MAX_SIZE).parse().ok()),
-            labels: synced
-                .chain(declared.map(|(key, value)| (key.into(), value.into())))
-                .collect(),
+            node_labels: synced.chain(declared.iter().cloned()).collect(),
+            labels: declared,
             taints,
             resources: declared_resources(&metadata.annotations.0),
         };

@@ -2,9 +2,9 @@
 //! network, and any that may be there to remove another startup taint.
 
 use super::object::Wire;
-use super::pod::PodSpec;
+use super::pod_spec::PodSpec;
 use super::program::{Program, ProgramSpec};
-use super::{Facts, Meta, Placement};
+use super::{Facts, Flags, Meta, Placement};
 use crate::api::{Driver, Labels, Requirement, Version, names};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,9 @@ pub struct Plugin {
     pub version: Option<Version>,
     /// Why it is known not to remove the startup taint.
     pub keeps_taint: Option<String>,
+    /// The numbers that its flags give in place of those that it would detect.
+    pub reserved_slots: Option<usize>,
+    pub fixed_limit: Option<usize>,
 }
 
 impl DaemonSet {
@@ -39,6 +42,8 @@ impl DaemonSet {
                 driver,
                 version: None,
                 keeps_taint: None,
+                reserved_slots: None,
+                fixed_limit: None,
             }),
             is_network: false,
         }
@@ -48,10 +53,9 @@ impl DaemonSet {
 impl Plugin {
     fn of(container: &Program) -> Option<Self> {
         let driver = Driver::all().find(|driver| {
-            driver
-                .daemon_set
-                .as_ref()
-                .is_some_and(|known| known.container == container.name)
+            driver.daemon_set.as_ref().is_some_and(|known| {
+                known.container == container.name || known.image == container.image().0
+            })
         })?;
         let version = container.version();
         let keeps_taint = driver
@@ -70,10 +74,14 @@ impl Plugin {
                 }
                 _ => None,
             });
+        let flags = Flags::parse(container.words());
+        let number = |name: &str| flags.last(name)?.parse().ok();
         Some(Self {
             driver,
             version,
             keeps_taint,
+            reserved_slots: number("reserved-volume-attachments"),
+            fixed_limit: number("volume-attach-limit"),
         })
     }
 }

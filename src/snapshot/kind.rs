@@ -10,6 +10,8 @@ pub enum Kind {
     Provisioner,
     NodeClass,
     NodeTemplate,
+    /// EKS Auto Mode's.
+    AutoNodeClass,
     NodeClaim,
     Machine,
     Node,
@@ -26,6 +28,11 @@ pub enum Kind {
     Pod,
     StatefulSet,
     Deployment,
+    CronJob,
+    Job,
+    VolumeSnapshot,
+    /// The Events in which a provisioner says why it failed.
+    ClaimEvent,
 }
 
 pub struct ApiNames {
@@ -37,10 +44,13 @@ pub struct ApiNames {
 }
 
 const STORAGE: &str = "storage.k8s.io";
+const BATCH: &str = "batch";
+const SNAPSHOTS: &str = "snapshot.storage.k8s.io";
 const KARPENTER: &str = "karpenter.sh";
 const CLUSTER_API: &str = "cluster.x-k8s.io";
 
 impl Kind {
+    #[expect(clippy::too_many_lines, reason = "one arm for each kind")]
     pub fn api_names(self) -> ApiNames {
         const V1: &[&str] = &["v1"];
         const KARPENTER_V1: &[&str] = &["v1", "v1beta1"];
@@ -67,6 +77,7 @@ impl Kind {
                 "AWSNodeTemplate",
                 "awsnodetemplates",
             ),
+            Self::AutoNodeClass => (names::AUTO_MODE_GROUP, V1, "NodeClass", "nodeclasses"),
             Self::NodeClaim => (KARPENTER, KARPENTER_V1, "NodeClaim", "nodeclaims"),
             Self::Machine => (KARPENTER, &["v1alpha5"], "Machine", "machines"),
             Self::Node => ("", V1, "Node", "nodes"),
@@ -86,6 +97,10 @@ impl Kind {
             Self::Pod => ("", V1, "Pod", "pods"),
             Self::StatefulSet => ("apps", V1, "StatefulSet", "statefulsets"),
             Self::Deployment | Self::Autoscaler => ("apps", V1, "Deployment", "deployments"),
+            Self::CronJob => (BATCH, V1, "CronJob", "cronjobs"),
+            Self::Job => (BATCH, V1, "Job", "jobs"),
+            Self::VolumeSnapshot => (SNAPSHOTS, V1, "VolumeSnapshot", "volumesnapshots"),
+            Self::ClaimEvent => ("", V1, "Event", "events"),
         };
         ApiNames {
             group,
@@ -101,12 +116,29 @@ impl Kind {
 
     /// Whether a CRD provides the kind, so that a cluster may lack it.
     pub fn is_custom(self) -> bool {
-        !matches!(self.api_names().group, "" | "apps" | STORAGE)
+        !matches!(self.api_names().group, "" | "apps" | BATCH | STORAGE)
     }
 
     pub fn is_namespaced(self) -> bool {
-        matches!(self.api_names().group, "apps" | CLUSTER_API)
-            || matches!(self, Self::AutoscalerStatus | Self::Claim | Self::Pod)
+        matches!(
+            self.api_names().group,
+            "apps" | BATCH | SNAPSHOTS | CLUSTER_API
+        ) || matches!(
+            self,
+            Self::AutoscalerStatus | Self::Claim | Self::ClaimEvent | Self::Pod
+        )
+    }
+
+    /// Whether it only adds to what the other kinds show, so that a pod can be judged without it.
+    pub fn is_supplementary(self) -> bool {
+        matches!(
+            self,
+            Self::AutoNodeClass
+                | Self::CronJob
+                | Self::Job
+                | Self::VolumeSnapshot
+                | Self::ClaimEvent
+        )
     }
 
     /// Whether a manifest is of this kind, at any version: files may come from older clusters.
@@ -122,6 +154,11 @@ impl Kind {
     pub fn field_selector(self) -> Option<String> {
         match self {
             Self::AutoscalerStatus => Some(format!("metadata.name={}", names::AUTOSCALER_STATUS)),
+            Self::ClaimEvent => Some(format!(
+                "involvedObject.kind={},type=Warning,reason={}",
+                Self::Claim.name(),
+                names::PROVISIONING_FAILED
+            )),
             Self::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".to_owned()),
             _ => None,
         }

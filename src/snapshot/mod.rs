@@ -6,16 +6,20 @@
 mod attachment;
 mod autoscaler;
 mod autoscaler_status;
+mod claim;
+mod claim_event;
 mod class;
 mod cluster_api;
 mod daemon_set;
 mod karpenter;
 mod kind;
+mod neighbours;
 mod node;
 mod node_index;
 mod object;
 mod placement;
 mod pod;
+mod pod_spec;
 mod policy;
 mod program;
 mod quantity;
@@ -25,29 +29,36 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod volume;
+mod volume_snapshot;
 mod workload;
 
 pub use attachment::Attachment;
 pub use autoscaler::{Autoscaler, Flags};
 pub use autoscaler_status::{AutoscalerStatus, StatusGroup};
+pub use claim::{Claim, ClaimRequest, DataSource};
+pub use claim_event::ClaimEvent;
 pub use class::{BindingMode, Class, ManagedTopology, Topology};
 pub use cluster_api::MachineGroup;
 pub use daemon_set::{DaemonSet, Plugin};
 pub use karpenter::{LaunchSpec, Limit, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind};
 pub use kind::Kind;
+pub use neighbours::{HostPort, PodTerm};
 pub use node::{CsiNode, Node};
 pub use node_index::{ByNode, NodeIndex};
 pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, read};
 pub use placement::{NodeSelectorTerm, Placement, Spread};
-pub use pod::{Mount, Pod};
+pub use pod::{Mount, Pod, Unscheduled};
 pub use policy::Policy;
 pub use resources::Resources;
 pub use scaling_group::{ManagedGroup, ScalingGroup};
 pub use table::{AnyTable, State, Table};
-pub use volume::{Claim, Disk, Volume, VolumeTopology};
+pub use volume::{Disk, Volume, VolumeTopology};
+pub use volume_snapshot::VolumeSnapshot;
+pub use workload::{ClaimTemplate, CronJob, Deployment, Job, PodTemplate, StatefulSet};
+
+use std::collections::BTreeSet;
 
 use crate::api::Driver;
-pub use workload::{Deployment, StatefulSet};
 
 /// The half that every replica keeps. It alone feeds `mutate`.
 #[derive(Clone, Default)]
@@ -58,6 +69,7 @@ pub struct Infrastructure {
     pub provisioners: Table<Pool>,
     pub node_classes: Table<NodeClass>,
     pub node_templates: Table<NodeClass>,
+    pub auto_node_classes: Table<NodeClass>,
     pub node_claims: Table<NodeClaim>,
     pub machines: Table<NodeClaim>,
     pub nodes: Table<Node>,
@@ -88,6 +100,10 @@ pub struct Workloads {
     pub pods: Table<Pod>,
     pub stateful_sets: Table<StatefulSet>,
     pub deployments: Table<Deployment>,
+    pub cron_jobs: Table<CronJob>,
+    pub jobs: Table<Job>,
+    pub volume_snapshots: Table<VolumeSnapshot>,
+    pub claim_events: Table<ClaimEvent>,
 }
 
 /// A half of the snapshot, as its sources see it.
@@ -115,6 +131,12 @@ pub trait Half: Send + 'static {
     fn is_current(&self) -> bool {
         self.tables()
             .all(|(_, table)| !matches!(table.state(), State::Unsynced | State::Unavailable(_)))
+    }
+
+    /// Whether a kind could not be read that is more than a supplement.
+    fn lacks_essentials(&self) -> bool {
+        self.tables()
+            .any(|(kind, table)| !kind.is_supplementary() && table.problem(kind).is_some())
     }
 
     /// What could not be read, one sentence each.
@@ -158,6 +180,7 @@ half!(Infrastructure {
     Provisioner => provisioners,
     NodeClass => node_classes,
     NodeTemplate => node_templates,
+    AutoNodeClass => auto_node_classes,
     NodeClaim => node_claims,
     Machine => machines,
     Node => nodes,
@@ -176,6 +199,10 @@ half!(Workloads {
     Pod => pods,
     StatefulSet => stateful_sets,
     Deployment => deployments,
+    CronJob => cron_jobs,
+    Job => jobs,
+    VolumeSnapshot => volume_snapshots,
+    ClaimEvent => claim_events,
 });
 
 impl Infrastructure {
@@ -205,7 +232,22 @@ impl Infrastructure {
     pub fn cluster_autoscalers(&self) -> impl Iterator<Item = (&Object<Autoscaler>, &Flags)> {
         self.autoscalers
             .iter()
+            .filter(|program| !program.is_stopped)
             .filter_map(|program| Some((program, program.flags.as_ref()?)))
+    }
+
+    /// Those of the autoscalers that run, if that can be told. Another may have been left behind.
+    pub fn statuses(&self) -> impl Iterator<Item = &Object<AutoscalerStatus>> {
+        let is_written = |status: &Object<AutoscalerStatus>| {
+            let mut programs = self.cluster_autoscalers();
+            programs.any(|(program, flags)| {
+                flags.last("namespace").unwrap_or(program.namespace()) == status.namespace()
+            })
+        };
+        let can_tell = self.autoscaler_status.iter().any(is_written);
+        self.autoscaler_status
+            .iter()
+            .filter(move |status| !can_tell || is_written(status))
     }
 
     pub fn karpenters(&self) -> impl Iterator<Item = &Object<Autoscaler>> {
@@ -228,6 +270,29 @@ impl Infrastructure {
 
     pub fn has_plugin(&self, driver: &'static Driver) -> bool {
         self.plugins(driver).next().is_some()
+    }
+}
+
+impl Workloads {
+    /// The pod template of every workload that has volumes.
+    pub fn templates(&self) -> impl Iterator<Item = (Kind, &Meta, &PodTemplate)> {
+        let sets = self
+            .stateful_sets
+            .iter()
+            .map(|set| (Kind::StatefulSet, &set.meta, &set.template));
+        let deployments = self
+            .deployments
+            .iter()
+            .map(|own| (Kind::Deployment, &own.meta, &own.template));
+        let cron_jobs = self
+            .cron_jobs
+            .iter()
+            .map(|job| (Kind::CronJob, &job.meta, &job.template));
+        let jobs = self
+            .jobs
+            .iter()
+            .map(|job| (Kind::Job, &job.meta, &job.template));
+        sets.chain(deployments).chain(cron_jobs).chain(jobs)
     }
 }
 
@@ -290,16 +355,28 @@ impl Snapshot {
             machines,
             ..
         } = &mut self.infrastructure;
-        let driver_seen = nodes.iter().any(|node| !node.noted_drivers.is_empty())
-            || csi_nodes.iter().any(|csi| !csi.registrations.is_empty());
-        if !has_driver && (nodes.is_empty() || driver_seen) {
+        let registered = csi_nodes.iter().flat_map(|csi| {
+            csi.registrations
+                .iter()
+                .map(|registration| registration.driver)
+        });
+        let seen: BTreeSet<&Driver> = nodes
+            .iter()
+            .flat_map(|node| node.noted_drivers.iter().copied())
+            .chain(registered)
+            .collect();
+        let daemon_set_seen = seen.iter().any(|driver| !driver.is_built_in());
+        if !has_driver && (nodes.is_empty() || daemon_set_seen) {
             daemon_sets.set_state(State::Omitted);
         }
-        if csi_nodes.is_empty() && driver_seen {
+        if csi_nodes.is_empty() && !seen.is_empty() {
             csi_nodes.set_state(State::Omitted);
         }
         if nodes.is_empty() {
             nodes.set_state(State::Omitted);
+        }
+        if self.workloads.volume_snapshots.is_empty() {
+            self.workloads.volume_snapshots.set_state(State::Omitted);
         }
         // A repository has no NodeClaims, which says nothing of how many nodes its pools run.
         for claims in [node_claims, machines]

@@ -32,11 +32,18 @@ pub struct MachineOwner {
 }
 
 impl Node {
-    /// Fargate, Auto Mode and hybrid nodes never run the EBS driver.
+    /// The only driver that it can run, if it is a node of EKS Auto Mode.
+    pub fn built_in_driver(&self) -> Option<&'static Driver> {
+        let kind = self.labels.get(names::COMPUTE_TYPE)?;
+        Driver::all().find(|driver| driver.compute_type == Some(kind))
+    }
+
+    /// Fargate and hybrid nodes run none of our drivers.
     pub fn is_foreign(&self) -> bool {
         self.labels
             .get(names::COMPUTE_TYPE)
             .is_some_and(|kind| kind != "ec2")
+            && self.built_in_driver().is_none()
     }
 }
 

@@ -55,6 +55,14 @@ impl Meta {
         }
     }
 
+    pub fn new(key: Key, created: Timestamp) -> Self {
+        Self {
+            key,
+            created: created.as_second(),
+            ..Self::default()
+        }
+    }
+
     pub fn created(&self) -> Timestamp {
         Timestamp::from_second(self.created).unwrap_or_default()
     }
@@ -208,6 +216,11 @@ pub struct Condition {
 }
 
 impl Condition {
+    pub fn affirms(all: &[Self], name: &str) -> bool {
+        all.iter()
+            .any(|condition| condition.name == name && condition.status == "True")
+    }
+
     /// Whether the list has this condition, and it is anything but True.
     pub fn denies(all: &[Self], name: &str) -> bool {
         all.iter()
@@ -221,6 +234,10 @@ pub type MutableMeta = WireMeta<Option<Labels>, Vec<ManagedFields>>;
 impl<A: Default, M: Default> WireMeta<A, M> {
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    pub fn first_owner(&self) -> Option<&OwnerReference> {
+        self.controller().or(self.owner_references.first())
     }
 
     pub fn meta(&self) -> Meta {

@@ -1,8 +1,8 @@
 //! What a pod asks of its node, volumes aside.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use super::{Pod, PodTerm};
 use crate::api::{Labels, Requirement, Selector, Str, Toleration};
 
 /// A node selector term. All of it must hold, and an empty one matches nothing.
@@ -32,8 +32,6 @@ pub struct Placement {
     pub tolerations: Vec<Toleration>,
     /// The node that a template names outright.
     pub pinned: Option<Str>,
-    /// Required affinity to other pods, which the model of fit does not judge.
-    pub has_pod_affinity: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,15 +40,15 @@ pub struct Affinity {
     #[serde(rename = "nodeAffinity")]
     to_nodes: Required<NodeSelector>,
     #[serde(rename = "podAffinity")]
-    to_pods: Required<Vec<IgnoredAny>>,
+    pub(super) to_pods: Required<Vec<PodTerm>>,
     #[serde(rename = "podAntiAffinity")]
-    against_pods: Required<Vec<IgnoredAny>>,
+    pub(super) against_pods: Required<Vec<PodTerm>>,
 }
 
 #[derive(Default, Deserialize)]
-struct Required<T> {
+pub(super) struct Required<T> {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Option<T>,
+    pub required: Option<T>,
 }
 
 impl Placement {
@@ -81,14 +79,6 @@ impl Placement {
                 .iter()
                 .map(|(key, value)| Requirement::one_of(key, [value.clone()]))
                 .collect(),
-            has_pod_affinity: [&affinity.to_pods, &affinity.against_pods]
-                .iter()
-                .any(|rules| {
-                    rules
-                        .required
-                        .as_ref()
-                        .is_some_and(|terms| !terms.is_empty())
-                }),
             affinity: affinity.to_nodes.required.map(|selector| selector.terms),
             tolerations,
             pinned,
@@ -116,15 +106,16 @@ impl Spread {
         self.when_unsatisfiable != "ScheduleAnyway"
     }
 
-    /// Whether it counts a pod with `other` labels, if its own pod has these.
-    pub fn selects(&self, own: &Labels, other: &Labels) -> bool {
+    /// Whether, as a constraint of `owner`, it counts `other`.
+    pub fn selects(&self, owner: &Pod, other: &Pod) -> bool {
         let is_shared = |key: &Str| {
-            own.get(key)
-                .is_none_or(|value| other.get(key) == Some(value))
+            owner
+                .label(key)
+                .is_none_or(|own| other.label(key) == Some(own))
         };
         self.label_selector
             .as_ref()
-            .is_some_and(|selector| selector.matches(other))
+            .is_some_and(|selector| selector.accepts(|key| other.label(key)))
             && self.match_label_keys.iter().all(is_shared)
     }
 

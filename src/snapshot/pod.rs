@@ -1,12 +1,12 @@
 //! Pods, the most numerous kind: every byte kept here counts 150,000 times.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use super::neighbours::Neighbours;
 use super::object::{OwnerReference, Wire, WireMeta};
-use super::placement::Affinity;
-use super::{Facts, Kind, Meta, Object, Placement, Resources, Shared, Spread};
-use crate::api::{Labels, ObjectRef, Str, Toleration, names};
+use super::pod_spec::{Container, PodSpec};
+use super::{Facts, HostPort, Kind, Meta, Object, Placement, PodTerm, Resources, Shared, Spread};
+use crate::api::{Labels, ObjectRef, Str, Timestamp, names};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mount {
@@ -29,7 +29,11 @@ impl Mount {
 #[derive(Debug, PartialEq)]
 pub struct Pod {
     pub node: Option<Shared<Str>>,
-    pub labels: Shared<Labels>,
+    labels: Shared<Labels>,
+    /// Those that differ on every pod of a StatefulSet, and would keep the others from being
+    /// shared.
+    own_labels: Labels,
+    neighbours: Option<Shared<Neighbours>>,
     /// Left empty for a pod that has a node and no volume.
     pub placement: Shared<Placement>,
     pub mounts: Box<[Mount]>,
@@ -40,11 +44,13 @@ pub struct Pod {
     pub unscheduled: Option<Box<Unscheduled>>,
     /// The phase is Pending, with or without a node. A manifest without a status is not.
     pub is_pending: bool,
+    /// While it has a node and may still wait for its volumes: when it got that node.
+    pub mounting_since: Option<Box<Timestamp>>,
     /// It is a DaemonSet's or a static pod, so the next node of its group will have one like it.
     pub is_per_node: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Unscheduled {
     /// The scheduler's last word.
     pub message: Option<String>,
@@ -53,9 +59,69 @@ pub struct Unscheduled {
     /// The hard constraints.
     pub spread: Vec<Spread>,
     pub priority: i64,
+    /// Set unless it is kube-scheduler's.
+    pub other_scheduler: Option<Str>,
+    /// The scheduler has tried it, and failed.
+    pub was_refused: bool,
+    /// The scheduler is evicting other pods from this node for it.
+    pub nominated_node: Option<Str>,
+    /// It asks for devices through dynamic resource allocation.
+    pub has_resource_claims: bool,
 }
 
 impl Pod {
+    /// A Pending pod that asks for nothing but a place for these volumes.
+    pub fn imagined(placement: Shared<Placement>, mounts: Box<[Mount]>) -> Self {
+        Self {
+            node: None,
+            labels: Shared::default(),
+            own_labels: Labels::default(),
+            neighbours: None,
+            placement,
+            mounts,
+            controller: None,
+            requests: Resources::default(),
+            unscheduled: Some(Box::default()),
+            is_pending: true,
+            mounting_since: None,
+            is_per_node: false,
+        }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels
+            .get(key)
+            .or_else(|| self.own_labels.get(key))
+            .map(Str::as_str)
+    }
+
+    pub fn wanted_pods(&self) -> &[PodTerm] {
+        self.neighbours.as_ref().map_or(&[], |own| &own.wanted)
+    }
+
+    pub fn avoided_pods(&self) -> &[PodTerm] {
+        self.neighbours.as_ref().map_or(&[], |own| &own.avoided)
+    }
+
+    pub fn host_ports(&self) -> &[HostPort] {
+        self.neighbours.as_ref().map_or(&[], |own| &own.host_ports)
+    }
+
+    /// Whether a controller made it whose pod template we cannot read, such as a database operator.
+    pub fn is_an_operators(&self) -> bool {
+        const BUILT_IN: [&str; 6] = [
+            "StatefulSet",
+            "Deployment",
+            "ReplicaSet",
+            "DaemonSet",
+            "Job",
+            "Node",
+        ];
+        self.controller
+            .as_ref()
+            .is_some_and(|owner| !BUILT_IN.contains(&owner.kind.as_str()))
+    }
+
     /// The scheduler's side of a pod that is Pending for want of a node.
     pub fn awaiting_node(&self) -> Option<&Unscheduled> {
         self.unscheduled
@@ -80,148 +146,97 @@ impl Object<Pod> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodSpec<C: Default> {
-    node_name: Str,
-    pub host_network: bool,
-    node_selector: Labels,
-    affinity: Affinity,
-    tolerations: Vec<Toleration>,
-    volumes: Vec<WireVolume>,
-    topology_spread_constraints: Vec<Spread>,
-    scheduling_gates: Vec<IgnoredAny>,
-    pub containers: Vec<C>,
-    init_containers: Vec<Container>,
-    priority: i64,
-    overhead: Resources,
-    resources: Requests,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Template<C: Default> {
-    pub spec: PodSpec<C>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WireVolume {
-    name: Str,
-    persistent_volume_claim: Option<ClaimSource>,
-    ephemeral: Option<IgnoredAny>,
-    aws_elastic_block_store: Option<super::volume::InTreeSource>,
-    host_path: Option<HostPath>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct HostPath {
-    path: Str,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ClaimSource {
-    claim_name: Str,
-}
-
-/// A container, as far as its size goes.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    resources: Requests,
-    restart_policy: Str,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Requests {
-    requests: Resources,
-    limits: Resources,
-}
-
-impl Requests {
-    /// The API server takes a limit for the request where there is none.
-    fn amount(&self) -> Resources {
-        self.requests.combine(
-            &self.limits,
-            |request, limit| if request == 0 { limit } else { request },
-        )
-    }
-}
-
-impl<C: Default> PodSpec<C> {
-    pub fn take_placement(&mut self) -> Placement {
-        let pinned = Some(std::mem::take(&mut self.node_name)).filter(|name| !name.is_empty());
-        let (affinity, tolerations) = (
-            std::mem::take(&mut self.affinity),
-            std::mem::take(&mut self.tolerations),
-        );
-        Placement::new(&self.node_selector, affinity, tolerations, pinned)
-    }
-
-    pub fn host_paths(&self) -> impl Iterator<Item = &str> {
-        self.volumes
-            .iter()
-            .filter_map(|volume| Some(volume.host_path.as_ref()?.path.as_str()))
-    }
-
-    /// The volumes that can be disks. `pod` names the pod whose ephemeral claims they are.
-    pub fn mounts(&self, pod: Option<&str>) -> Box<[Mount]> {
-        let mount = |volume: &WireVolume| match volume {
-            WireVolume {
-                persistent_volume_claim: Some(source),
-                ..
-            } => Some(Mount::Claim(source.claim_name.clone())),
-            WireVolume {
-                aws_elastic_block_store: Some(source),
-                ..
-            } => Some(Mount::Inline(source.id())),
-            WireVolume {
-                ephemeral: Some(_),
-                name,
-                ..
-            } => Some(Mount::Ephemeral(format!("{}-{name}", pod?).into())),
-            _ => None,
-        };
-        self.volumes.iter().filter_map(mount).collect()
-    }
-}
-
-impl PodSpec<Container> {
-    /// Sidecars add up with the containers. Other init containers run alone, beside the sidecars
-    /// before them.
-    fn requests(&self) -> Resources {
-        let (mut sidecars, mut peak) = (Resources::default(), Resources::default());
-        for container in &self.init_containers {
-            let running = sidecars.plus(&container.resources.amount());
-            peak = peak.combine(&running, u64::max);
-            if container.restart_policy == "Always" {
-                sidecars = running;
-            }
-        }
-        let running = self.containers.iter().fold(sidecars, |sum, container| {
-            sum.plus(&container.resources.amount())
-        });
-        running
-            .combine(&peak, u64::max)
-            .combine(&self.resources.requests, u64::max)
-            .plus(&self.overhead)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
 pub struct PodStatus {
     phase: Str,
     conditions: Vec<PodCondition>,
+    nominated_node_name: Str,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodCondition {
+    #[serde(rename = "type")]
+    name: Str,
+    status: Str,
+    message: Option<String>,
+    last_transition_time: Option<Str>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct PodCondition {
-    #[serde(rename = "type")]
-    name: Str,
-    message: Option<String>,
+struct ContainerStatus {
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<ContainerWait>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerWait {
+    reason: Str,
+}
+
+impl PodStatus {
+    fn condition(&self, name: &str) -> Option<&PodCondition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.name == name)
+    }
+
+    /// The kubelet mounts a pod's volumes before it makes the sandbox or pulls an image.
+    fn is_past_mounting(&self) -> bool {
+        let has_moved_on = |container: &ContainerStatus| {
+            let waiting = container.state.waiting.as_ref();
+            waiting.is_none_or(|wait| {
+                !matches!(
+                    wait.reason.as_str(),
+                    "ContainerCreating" | "PodInitializing"
+                )
+            })
+        };
+        self.phase != "Pending"
+            || self
+                .condition("PodReadyToStartContainers")
+                .is_some_and(|sandbox| sandbox.status == "True")
+            || self
+                .init_container_statuses
+                .iter()
+                .chain(&self.container_statuses)
+                .any(has_moved_on)
+    }
+
+    fn scheduled_at(&self) -> Option<Timestamp> {
+        self.condition("PodScheduled")?
+            .last_transition_time
+            .as_ref()?
+            .parse()
+            .ok()
+    }
+}
+
+fn unscheduled(spec: PodSpec<Container>, status: &PodStatus) -> Unscheduled {
+    let refusal = status.condition("PodScheduled");
+    let scheduler = Some(spec.scheduler_name)
+        .filter(|name| !name.is_empty() && name != names::DEFAULT_SCHEDULER);
+    Unscheduled {
+        message: refusal.and_then(|refusal| refusal.message.clone()),
+        was_refused: refusal.is_some_and(|refusal| refusal.status == "False"),
+        gated: !spec.scheduling_gates.is_empty(),
+        priority: spec.priority,
+        spread: spec
+            .topology_spread_constraints
+            .into_iter()
+            .filter(Spread::is_hard)
+            .collect(),
+        other_scheduler: scheduler,
+        nominated_node: Some(status.nominated_node_name.clone()).filter(|name| !name.is_empty()),
+        has_resource_claims: !spec.resource_claims.is_empty(),
+    }
 }
 
 /// A Deployment names each of its ReplicaSets after itself and the hash of the pod template.
@@ -255,41 +270,34 @@ impl Facts for Pod {
         }
         let node = Some(std::mem::take(&mut spec.node_name)).filter(|name| !name.is_empty());
         let mounts = spec.mounts(Some(&meta.key.name));
+        let neighbours = Some(spec.take_neighbours()).filter(|own| *own != Neighbours::default());
         let placement = if node.is_some() && mounts.is_empty() {
             Placement::default()
         } else {
             spec.take_placement()
         };
-        let shared_labels = metadata
-            .labels
-            .iter()
-            .filter(|(key, _)| !names::PER_POD_LABELS.contains(&key.as_str()));
+        let labels = |are_own: bool| -> Labels {
+            let all = metadata.labels.iter();
+            all.filter(|(key, _)| names::PER_POD_LABELS.contains(&key.as_str()) == are_own)
+                .cloned()
+                .collect()
+        };
+        let is_mounting = node.is_some() && !mounts.is_empty() && !status.is_past_mounting();
         let pod = Self {
             requests: spec.requests(),
-            unscheduled: node.is_none().then(|| {
-                Box::new(Unscheduled {
-                    message: status
-                        .conditions
-                        .into_iter()
-                        .find(|c| c.name == "PodScheduled")
-                        .and_then(|c| c.message),
-                    gated: !spec.scheduling_gates.is_empty(),
-                    priority: spec.priority,
-                    spread: spec
-                        .topology_spread_constraints
-                        .into_iter()
-                        .filter(Spread::is_hard)
-                        .collect(),
-                })
-            }),
+            unscheduled: node.is_none().then(|| Box::new(unscheduled(spec, &status))),
             node: node.map(Shared::new),
-            labels: Shared::new(shared_labels.cloned().collect()),
+            labels: Shared::new(labels(false)),
+            own_labels: labels(true),
+            neighbours: neighbours.map(Shared::new),
             placement: placement.into(),
             controller: workload_of(&metadata)
                 .filter(|_| !mounts.is_empty())
                 .map(Shared::new),
             mounts,
             is_pending: status.phase == "Pending",
+            mounting_since: is_mounting
+                .then(|| Box::new(status.scheduled_at().unwrap_or(meta.created()))),
             is_per_node: metadata
                 .controller()
                 .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),

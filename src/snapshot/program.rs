@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::pod::Template;
+use super::pod_spec::Template;
 use crate::api::{Selector, Str, Version, text};
 
-/// The longest value that is filled into a command line. A flag's value is a name or a few tags.
-const MAX_VARIABLE: usize = 512;
+/// Anyone who can create a Deployment chooses its command line, so only this much of one is read.
+const MAX_WORDS: usize = 512;
+const MAX_WORD: usize = 4096;
 
 /// A container, as far as what it runs goes.
 #[derive(Default, Deserialize)]
@@ -53,8 +54,7 @@ impl Program {
         ))
     }
 
-    /// The words of its command line, also where a shell is given them as one text. `$(NAME)` is
-    /// filled in where the spec has the variable's value.
+    /// The words of its command line, also where a shell is given them as one text.
     pub fn words(&self) -> Vec<String> {
         let texts = self
             .command
@@ -64,19 +64,39 @@ impl Program {
                 Some(text) => text.to_owned(),
                 None => word.to_string(),
             });
-        let mut line = text::join(texts, " ");
-        for variable in &self.env {
-            if let Some(value) = variable
+        let line = text::join(texts, " ");
+        let words = line
+            .split_whitespace()
+            .filter(|word| word.len() <= MAX_WORD)
+            .take(MAX_WORDS);
+        words
+            .map(|word| self.fill_in(word).replace(['"', '\''], ""))
+            .collect()
+    }
+
+    /// Replaces each `$(NAME)` whose value the spec has.
+    fn fill_in(&self, word: &str) -> String {
+        let value_of = |name: &str| {
+            self.env
+                .iter()
+                .take(MAX_WORDS)
+                .find(|variable| variable.name == name)?
                 .value
                 .as_str()
-                .filter(|value| value.len() <= MAX_VARIABLE && !value.contains('$'))
-            {
-                line = line.replace(&format!("$({})", variable.name), value);
-            }
+        };
+        let mut parts = word.split("$(");
+        let mut filled = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let known = part
+                .split_once(')')
+                .and_then(|(name, rest)| Some([value_of(name)?, rest]));
+            filled.extend(
+                known
+                    .filter(|[value, _]| filled.len() + value.len() <= MAX_WORD)
+                    .unwrap_or(["$(", part]),
+            );
         }
-        line.split_whitespace()
-            .map(|word| word.replace(['"', '\''], ""))
-            .collect()
+        filled
     }
 
     /// Whether it may get variables that its spec does not show.
@@ -98,4 +118,23 @@ pub struct ProgramSpec {
     pub replicas: Option<usize>,
     pub selector: Selector,
     pub template: Template<Program>,
+}
+
+#[test]
+fn variables_are_filled_in_within_bounds() {
+    let words = |args: serde_json::Value| {
+        let env = serde_json::json!([
+            {"name": "A", "value": "a".repeat(100)},
+            {"name": "B", "value": "b"},
+        ]);
+        let program: Program =
+            serde_json::from_value(serde_json::json!({"args": args, "env": env})).unwrap();
+        program.words()
+    };
+    assert_eq!(
+        words(serde_json::json!(["--x=$(B),$(C)", 7])),
+        ["--x=b,$(C)", "7"]
+    );
+    let flood = words(vec!["$(A)".repeat(1000); 1000].into());
+    assert!(flood.iter().map(String::len).sum::<usize>() <= 2 * MAX_WORDS * MAX_WORD);
 }

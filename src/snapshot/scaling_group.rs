@@ -26,12 +26,18 @@ pub struct ManagedGroup {
     pub taints: Vec<Taint>,
     pub instance_type: Option<Str>,
     pub is_windows: bool,
+    /// Of these, cluster-autoscaler reads only the resource tags.
+    pub tags: Labels,
+}
+
+fn under<'a>(tags: &'a Labels, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    tags.iter()
+        .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
 }
 
 impl ScalingGroup {
     fn tags_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let tags = self.tags.iter();
-        tags.filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+        under(&self.tags, prefix)
     }
 
     pub fn belongs_to(&self, cluster: &str) -> bool {
@@ -80,6 +86,13 @@ impl ScalingGroup {
 
     /// The amounts that override those of the instance type.
     pub fn resources(&self) -> Resources {
-        Resources::parse(self.tags_under(names::TEMPLATE_RESOURCE_TAG))
+        let of_managed = self
+            .managed
+            .iter()
+            .flat_map(|managed| under(&managed.tags, names::TEMPLATE_RESOURCE_TAG));
+        Resources::parse(
+            self.tags_under(names::TEMPLATE_RESOURCE_TAG)
+                .chain(of_managed),
+        )
     }
 }

@@ -5,7 +5,9 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, storage::v1 as storage};
+use k8s_openapi::api::{
+    apps::v1 as apps, batch::v1 as batch, core::v1 as core, storage::v1 as storage,
+};
 use schemars::JsonSchema;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, IntoDeserializer, Visitor};
@@ -149,6 +151,9 @@ fn every_field_of_a_wire_struct_is_one_that_kubernetes_has() {
     feed::<WireOf<Deployment>, apps::Deployment>(&unfed);
     feed::<WireOf<StatefulSet>, apps::StatefulSet>(&unfed);
     feed::<WireOf<DaemonSet>, apps::DaemonSet>(&unfed);
+    feed::<WireOf<CronJob>, batch::CronJob>(&unfed);
+    feed::<WireOf<Job>, batch::Job>(&unfed);
+    feed::<WireOf<ClaimEvent>, core::Event>(&unfed);
     feed::<WireOf<Autoscaler>, apps::Deployment>(&unfed);
     assert_eq!(names(unfed), [""; 0]);
 }

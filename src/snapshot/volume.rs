@@ -1,13 +1,14 @@
-//! PersistentVolumes and their claims.
+//! PersistentVolumes.
 
 use serde::Deserialize;
 
+use super::claim::{AccessModes, Claim, Phase, Storage};
 use super::class::zones_of;
 use super::object::Wire;
 use super::placement::NodeSelector;
 use super::quantity::Quantity;
 use super::{Facts, Key, Meta, NodeSelectorTerm, Shared};
-use crate::api::{Driver, Labels, Requirement, Selector, Str, Zones, drivers, names};
+use crate::api::{Driver, Labels, Requirement, Str, Zones, drivers, names};
 
 /// The storage behind a volume of one of our drivers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,32 +25,41 @@ pub struct Volume {
     pub class: Shared<Str>,
     pub topology: Shared<VolumeTopology>,
     pub modes: AccessModes,
+    pub size: Quantity,
+    pub is_block: bool,
     /// Set while a claim could still bind it.
     pub offer: Option<Box<Offer>>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Offer {
-    size: Quantity,
     labels: Labels,
-    is_block: bool,
     reserved_for: Option<Key>,
 }
 
 impl Volume {
+    /// Whether it is a disk, and nothing tells the scheduler of its zone.
+    pub fn is_unanchored(&self) -> bool {
+        self.disk.is_some() && self.topology.affinity.is_none() && self.topology.zones().is_none()
+    }
+
     /// Whether an unbound claim could bind this volume, wherever its pod runs.
     pub fn suits(&self, key: &Key, claim: &Claim) -> bool {
         let (Some(offer), Some(unbound)) = (&self.offer, &claim.unbound) else {
             return false;
         };
-        offer.size >= unbound.size
-            && offer.is_block == unbound.is_block
+        self.size >= unbound.request.size
+            && self.is_block == unbound.request.is_block
             && match &offer.reserved_for {
                 Some(owner) => owner == key,
                 None => {
                     claim.class.as_ref() == Some(&self.class)
-                        && self.modes.0 & claim.modes.0 == claim.modes.0
-                        && unbound.selector.matches(&offer.labels)
+                        && self.modes.includes(claim.modes)
+                        && unbound
+                            .request
+                            .selector
+                            .as_ref()
+                            .is_none_or(|selector| selector.matches(&offer.labels))
                 }
             }
     }
@@ -147,39 +157,6 @@ fn translate(
     terms
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(from = "Vec<Str>")]
-pub struct AccessModes(u8);
-
-impl AccessModes {
-    const NAMES: [&str; 4] = [
-        "ReadWriteOnce",
-        "ReadWriteOncePod",
-        "ReadOnlyMany",
-        "ReadWriteMany",
-    ];
-
-    pub fn is_single_pod(self) -> bool {
-        self.0 & 0b0010 != 0
-    }
-
-    pub fn is_single_node(self) -> bool {
-        self.0 & 0b1100 == 0
-    }
-}
-
-impl From<Vec<Str>> for AccessModes {
-    fn from(modes: Vec<Str>) -> Self {
-        let bit = |mode: &Str| Self::NAMES.iter().position(|name| mode == name);
-        Self(
-            modes
-                .iter()
-                .filter_map(bit)
-                .fold(0, |bits, bit| bits | 1 << bit),
-        )
-    }
-}
-
 #[derive(Deserialize)]
 pub struct InTreeSource {
     #[serde(rename = "volumeID")]
@@ -198,12 +175,6 @@ impl InTreeSource {
 struct CsiSource {
     driver: Str,
     volume_handle: Str,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Storage {
-    storage: Quantity,
 }
 
 #[derive(Default, Deserialize)]
@@ -229,12 +200,6 @@ pub struct VolumeSpec {
     capacity: Storage,
     volume_mode: Str,
     claim_ref: Option<WireClaimRef>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Phase {
-    phase: Str,
 }
 
 impl Facts for Volume {
@@ -271,9 +236,7 @@ impl Facts for Volume {
             !meta.deleting && matches!(status.phase.as_str(), "" | "Pending" | "Available");
         let offer = is_free.then(|| {
             Box::new(Offer {
-                size: spec.capacity.storage,
                 labels: metadata.labels,
-                is_block: spec.volume_mode == "Block",
                 reserved_for: spec.claim_ref.map(|claim| Key {
                     namespace: claim.namespace,
                     name: claim.name,
@@ -288,80 +251,9 @@ impl Facts for Volume {
                 class,
                 topology: topology.into(),
                 modes: spec.access_modes,
-                offer,
-            }),
-        )
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Claim {
-    /// `None` asks for the default class; an empty name asks for no class.
-    pub class: Option<Shared<Str>>,
-    /// Empty while the claim is unbound.
-    pub volume: Str,
-    pub modes: AccessModes,
-    pub unbound: Option<Box<UnboundClaim>>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct UnboundClaim {
-    /// The node that the scheduler chose, for the provisioner to follow.
-    pub selected_node: Option<Str>,
-    /// The phase is Pending. A manifest without a status is not.
-    pub is_pending: bool,
-    size: Quantity,
-    selector: Selector,
-    is_block: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ClaimResources {
-    requests: Storage,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ClaimSpec {
-    storage_class_name: Option<Str>,
-    volume_name: Str,
-    access_modes: AccessModes,
-    resources: ClaimResources,
-    selector: Selector,
-    volume_mode: Str,
-}
-
-impl Facts for Claim {
-    type Wire = Wire<ClaimSpec, Phase>;
-
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
-        let annotation = |key| metadata.annotations.0.get(key).cloned();
-        let unbound = spec.volume_name.is_empty().then(|| {
-            Box::new(UnboundClaim {
-                selected_node: annotation(names::SELECTED_NODE),
-                is_pending: status.phase == "Pending",
-                size: spec.resources.requests.storage,
-                selector: spec.selector,
+                size: spec.capacity.storage,
                 is_block: spec.volume_mode == "Block",
-            })
-        });
-        let class = annotation(names::BETA_CLAIM_CLASS)
-            .or(spec.storage_class_name)
-            .map(Shared::new);
-        (
-            metadata.meta(),
-            Some(Self {
-                class,
-                volume: spec.volume_name,
-                modes: spec.access_modes,
-                unbound,
+                offer,
             }),
         )
     }

@@ -1,35 +1,69 @@
-//! StatefulSets and Deployments: the pods that do not exist yet.
+//! StatefulSets, Deployments, CronJobs and Jobs: the pods that do not exist yet.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::object::{Wire, WireMeta};
-use super::pod::Template;
-use super::{Facts, Meta, Mount, Placement, Shared};
-use crate::api::Str;
+use super::claim::ClaimSpec;
+use super::object::{Condition, Wire};
+use super::pod_spec::Template;
+use super::{ClaimRequest, Facts, Kind, Meta, Mount, Placement, Shared};
+use crate::api::{Str, names};
 
+/// A pod template, as far as volumes go.
 #[derive(Debug, PartialEq)]
-pub struct StatefulSet {
-    pub replicas: usize,
+pub struct PodTemplate {
     pub placement: Shared<Placement>,
     pub mounts: Box<[Mount]>,
-    pub claim_templates: Vec<ClaimTemplate>,
+    /// Its generic ephemeral volumes.
+    pub ephemeral: Vec<ClaimTemplate>,
+}
+
+impl PodTemplate {
+    fn of(Template { mut spec }: Template<IgnoredAny>) -> Self {
+        Self {
+            placement: spec.take_placement().into(),
+            mounts: spec.mounts(None),
+            ephemeral: spec
+                .take_ephemeral_requests()
+                .map(|(name, request)| ClaimTemplate { name, request })
+                .collect(),
+        }
+    }
+
+    fn has_volumes(&self) -> bool {
+        !self.mounts.is_empty() || !self.ephemeral.is_empty()
+    }
 }
 
 #[derive(Debug, PartialEq)]
 pub struct ClaimTemplate {
     pub name: Str,
-    pub class: Option<Str>,
+    pub request: ClaimRequest,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct StatefulSet {
+    pub template: PodTemplate,
+    pub claim_templates: Vec<ClaimTemplate>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Deployment {
-    pub replicas: usize,
-    pub placement: Shared<Placement>,
-    pub mounts: Box<[Mount]>,
-    /// Whether an update may start a new pod before it stops an old one.
-    pub surges: bool,
+    pub template: PodTemplate,
+    /// Whether an update waits for a new pod to be ready before it stops the last old one.
+    pub overlaps: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct CronJob {
+    pub template: PodTemplate,
+}
+
+/// One that has not finished, and that no CronJob made.
+#[derive(Debug, PartialEq)]
+pub struct Job {
+    pub template: PodTemplate,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,14 +71,8 @@ pub struct Deployment {
 pub struct WorkloadSpec {
     replicas: Option<usize>,
     template: Template<IgnoredAny>,
-    volume_claim_templates: Vec<Wire<ClaimTemplateSpec, IgnoredAny, WireMeta>>,
+    volume_claim_templates: Vec<Wire<ClaimSpec>>,
     strategy: Strategy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ClaimTemplateSpec {
-    storage_class_name: Option<Str>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,29 +83,48 @@ struct Strategy {
     rolling_update: Value,
 }
 
+impl Strategy {
+    fn overlaps(&self, replicas: usize) -> bool {
+        // A surge's percentage is rounded up, so only zero prevents one. The other is rounded down.
+        let surge = &self.rolling_update["maxSurge"];
+        let stops_all_at_once = match &self.rolling_update["maxUnavailable"] {
+            Value::String(share) => share
+                .strip_suffix('%')
+                .and_then(|percent| percent.parse::<u32>().ok())
+                .is_some_and(|percent| percent >= 100),
+            count => count.as_u64().is_some_and(|count| count >= replicas as u64),
+        };
+        replicas > 0
+            && self.name != "Recreate"
+            && *surge != 0
+            && surge != "0%"
+            && surge != "0"
+            && !stops_all_at_once
+    }
+}
+
 impl Facts for StatefulSet {
     type Wire = Wire<WorkloadSpec>;
 
-    fn from_wire(
-        Wire {
-            metadata, mut spec, ..
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
-        let templates = spec.volume_claim_templates.into_iter();
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let claim_template = |Wire { metadata, spec, .. }: Wire<ClaimSpec>| {
+            let request = spec.into_request(metadata.annotations.0.get(names::BETA_CLAIM_CLASS))?;
+            Some(ClaimTemplate {
+                name: metadata.name,
+                request,
+            })
+        };
         let set = Self {
-            replicas: spec.replicas.unwrap_or(1),
-            placement: spec.template.spec.take_placement().into(),
-            mounts: spec.template.spec.mounts(None),
-            claim_templates: templates
-                .map(|claim| ClaimTemplate {
-                    name: claim.metadata.name,
-                    class: claim.spec.storage_class_name,
-                })
+            template: PodTemplate::of(spec.template),
+            claim_templates: spec
+                .volume_claim_templates
+                .into_iter()
+                .filter_map(claim_template)
                 .collect(),
         };
         (
             metadata.meta(),
-            Some(set).filter(|set| !set.mounts.is_empty() || !set.claim_templates.is_empty()),
+            Some(set).filter(|set| set.template.has_volumes() || !set.claim_templates.is_empty()),
         )
     }
 }
@@ -85,23 +132,68 @@ impl Facts for StatefulSet {
 impl Facts for Deployment {
     type Wire = Wire<WorkloadSpec>;
 
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let overlaps = spec.strategy.overlaps(spec.replicas.unwrap_or(1));
+        let template = Some(PodTemplate::of(spec.template)).filter(PodTemplate::has_volumes);
+        (
+            metadata.meta(),
+            template.map(|template| Self { template, overlaps }),
+        )
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct JobSpec {
+    template: Template<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct JobStatus {
+    conditions: Vec<Condition>,
+}
+
+impl Facts for Job {
+    type Wire = Wire<JobSpec, JobStatus>;
+
     fn from_wire(
         Wire {
-            metadata, mut spec, ..
+            metadata,
+            spec,
+            status,
         }: Self::Wire,
     ) -> (Meta, Option<Self>) {
-        let mounts = spec.template.spec.mounts(None);
-        // A percentage is rounded up, so only zero prevents a surge.
-        let surge = &spec.strategy.rolling_update["maxSurge"];
-        let deployment = (!mounts.is_empty()).then(|| Self {
-            replicas: spec.replicas.unwrap_or(1),
-            placement: spec.template.spec.take_placement().into(),
-            mounts,
-            surges: spec.strategy.name != "Recreate"
-                && *surge != 0
-                && surge != "0%"
-                && surge != "0",
-        });
-        (metadata.meta(), deployment)
+        let is_over = ["Complete", "Failed"]
+            .iter()
+            .any(|name| Condition::affirms(&status.conditions, name));
+        let is_scheduled = metadata
+            .controller()
+            .is_some_and(|owner| owner.kind == Kind::CronJob.name());
+        let template = Some(PodTemplate::of(spec.template))
+            .filter(|template| template.has_volumes() && !is_over && !is_scheduled);
+        (metadata.meta(), template.map(|template| Self { template }))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CronJobSpec {
+    job_template: JobTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobTemplate {
+    spec: JobSpec,
+}
+
+impl Facts for CronJob {
+    type Wire = Wire<CronJobSpec>;
+
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let template =
+            Some(PodTemplate::of(spec.job_template.spec.template)).filter(PodTemplate::has_volumes);
+        (metadata.meta(), template.map(|template| Self { template }))
     }
 }

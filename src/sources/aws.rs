@@ -280,6 +280,12 @@ fn convert_managed(managed: &Nodegroup) -> ManagedGroup {
         labels: capacity_type.into_iter().chain(labels).collect(),
         taints: managed.taints().iter().filter_map(taint).collect(),
         instance_type: managed.instance_types().first().map(Str::from),
+        tags: managed
+            .tags()
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
         is_windows: managed
             .ami_type()
             .is_some_and(|ami| ami.as_str().starts_with("WINDOWS")),

@@ -30,6 +30,11 @@ fn each_output_is_as_recorded() {
             "explain_full",
             "explain pod p3 -f tests/cases/migrated-volumes-not-counted.yaml",
         ),
+        (
+            "explain_stuck",
+            "explain pvc/q2 -f tests/cases/stuck/anti-affinity.yaml",
+        ),
+        ("explain_stateful_set", "explain sts/db -f examples"),
         ("explain_running", "explain web -f tests/cases/healthy.yaml"),
         (
             "explain_json",

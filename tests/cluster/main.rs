@@ -28,5 +28,6 @@ mod schema;
 mod staleness;
 mod status;
 mod stored;
+mod stuck;
 mod support;
 mod zone_lists;

@@ -123,7 +123,7 @@ fn from_machines(object: &Object<MachineGroup>, kind: Kind) -> NodeGroup {
         } else {
             object.zones.clone()
         },
-        labels: LabelSpace::of(&object.labels),
+        labels: LabelSpace::of(&object.node_labels),
         taints: object.taints.clone(),
         declared: Some(Declared {
             labels: object.labels.clone(),
@@ -136,7 +136,7 @@ fn from_machines(object: &Object<MachineGroup>, kind: Kind) -> NodeGroup {
         max_size: object.bounds.map(|(_, max)| max),
         target,
         halted: object.meta.deleting.then_some("it is being deleted"),
-        scaling_doubt: (target == 0 && !is_sized).then_some(
+        scaling_doubt: (target == 0 && !is_sized && object.bounds.is_some()).then_some(
             "cluster-autoscaler scales it from zero only if its machine template reports cpu and \
              memory",
         ),

@@ -33,7 +33,10 @@ pub fn group(
     } else if is_limited_to_zero || pool.replicas == Some(0) {
         group.halted = Some("it is limited to zero");
     }
-    let zones_known = zones_known || group.is_foreign || group.halted.is_some();
+    // Only Auto Mode's own volumes depend on its pools, so these leave the other groups complete.
+    group.has_unseen_zones = !zones_known && group.built_in_driver.is_some();
+    let zones_known =
+        zones_known || group.has_unseen_zones || group.is_foreign || group.halted.is_some();
     (group, zones_known)
 }
 
@@ -48,7 +51,13 @@ pub fn launched_from(
 ) -> (NodeGroup, bool) {
     let mut group = NodeGroup::new(pool.name().clone(), Source::Karpenter, Scaler::Karpenter);
     group.taints.clone_from(&launch.taints);
+    group.has_min_values = launch.has_min_values;
     group.is_foreign = launch.driver.is_none();
+
+    group.built_in_driver = launch.driver.filter(|driver| driver.is_built_in());
+    if let Some(kind) = group.built_in_driver.and_then(|driver| driver.compute_type) {
+        group.labels.set(names::COMPUTE_TYPE, [kind.into()]);
+    }
 
     let own = [(pool.kind.label().into(), pool.name().clone())];
     for (key, value) in launch.labels.iter().chain(&own) {
@@ -60,6 +69,9 @@ pub fn launched_from(
         group.labels.narrow(requirement);
     }
     let node_class = match pool.kind {
+        _ if group.built_in_driver.is_some() => {
+            snapshot.auto_node_classes.named(&launch.node_class)
+        }
         PoolKind::NodePool => snapshot.node_classes.named(&launch.node_class),
         PoolKind::Provisioner => snapshot.node_templates.named(&launch.node_class),
     };
@@ -81,9 +93,16 @@ pub fn launched_from(
         let (labels, id) = (&group.labels, group.zone_ids.get(zone));
         labels.allows(names::ZONE, &zone.0) && id.is_none_or(|id| labels.allows(names::ZONE_ID, id))
     };
+    let of_nodes = || {
+        let nodes = snapshot.nodes.iter().filter(|node| {
+            group.built_in_driver.is_some()
+                && node.labels.get(names::NODE_POOL) == Some(pool.name())
+        });
+        nodes.filter_map(|node| node.zone.clone()).collect()
+    };
     group.zones = candidates
+        .unwrap_or_else(of_nodes)
         .into_iter()
-        .flatten()
         .filter(is_allowed)
         .collect();
     (group, zones_known)

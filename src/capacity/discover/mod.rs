@@ -124,7 +124,7 @@ fn unread(snapshot: &Infrastructure, policy: &PolicySpec) -> Vec<Gap> {
     let irrelevant = [Kind::Class, Kind::NodeClaim, Kind::Machine];
     let tables = snapshot
         .tables()
-        .filter(|(kind, _)| !irrelevant.contains(kind));
+        .filter(|(kind, _)| !irrelevant.contains(kind) && !kind.is_supplementary());
     let mut gaps: Vec<_> = tables
         .filter_map(|(kind, table)| table.problem(kind))
         .map(|problem| Gap {
@@ -172,10 +172,7 @@ fn autoscaler_gap(
             ),
         });
     }
-    let has_status = snapshot
-        .autoscaler_status
-        .iter()
-        .any(|status| status.groups.is_some());
+    let has_status = snapshot.statuses().any(|status| status.groups.is_some());
     (snapshot.cluster_autoscalers().next().is_some() && !has_status && !has_source).then(|| Gap {
         reason: "AutoscalerGroupsUnknown",
         message: format!(

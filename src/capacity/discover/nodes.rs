@@ -142,13 +142,24 @@ fn learn_from_nodes(group: &mut NodeGroup, snapshot: &Infrastructure) {
             .zones
             .extend(nodes.iter().filter_map(|node| node.zone.clone()));
     }
-    let is_shared = |taint: &&Taint| nodes.iter().all(|node| node.taints.contains(taint));
-    group
-        .taints
-        .extend(first.taints.iter().filter(is_shared).cloned());
+    // A node that is being drained may have taints of its own.
+    let typical: Vec<&Node> = nodes
+        .iter()
+        .copied()
+        .filter(|node| group.source == Source::Nodes || !node.cordoned)
+        .collect();
+    let is_shared = |taint: &&Taint| typical.iter().all(|node| node.taints.contains(taint));
+    let of_first = typical
+        .first()
+        .into_iter()
+        .flat_map(|node| node.taints.iter());
+    group.taints.extend(of_first.filter(is_shared).cloned());
     group.taints.sort();
     group.taints.dedup();
     if group.source == Source::Nodes {
         group.is_foreign = nodes.iter().all(|node| node.is_foreign());
+        group.built_in_driver = first
+            .built_in_driver()
+            .filter(|_| nodes.iter().all(|node| node.built_in_driver().is_some()));
     }
 }

@@ -2,14 +2,13 @@
 
 use crate::api::names;
 use crate::capacity::{NodeGroup, Refusal, Scaler, Source};
-use crate::snapshot::{Infrastructure, StatusGroup};
+use crate::snapshot::{Flags, Infrastructure, StatusGroup};
 
 /// Returns the groups at zero that the status lists and no source knows.
 pub fn apply<'a>(groups: &mut [NodeGroup], snapshot: &'a Infrastructure) -> Vec<&'a StatusGroup> {
     let lists = || {
         snapshot
-            .autoscaler_status
-            .iter()
+            .statuses()
             .filter_map(|status| status.groups.as_ref())
     };
     let mut is_listed = vec![false; groups.len()];
@@ -23,13 +22,35 @@ pub fn apply<'a>(groups: &mut [NodeGroup], snapshot: &'a Infrastructure) -> Vec<
             None => strangers.push(listed),
         }
     }
-    if speak_for_all(snapshot, lists().count()) {
-        let unlisted = groups
-            .iter_mut()
-            .zip(is_listed)
-            .filter(|(group, is_listed)| !is_listed && !group.is_pool());
-        for (group, _) in unlisted {
-            disown(group, !strangers.is_empty());
+    let is_only_nodes =
+        |(group, is_listed): (&NodeGroup, &bool)| *is_listed && group.source == Source::Nodes;
+    let has_unclaimed = !strangers.is_empty() || groups.iter().zip(&is_listed).any(is_only_nodes);
+    let has_untied_nodes = strangers
+        .iter()
+        .any(|listed| listed.health.cloud_provider_target > 0);
+    let is_final = speak_for_all(snapshot, lists().count());
+    for (group, _) in groups
+        .iter_mut()
+        .zip(is_listed)
+        .filter(|(group, is_listed)| !is_listed && !group.is_pool())
+    {
+        match group.source {
+            Source::Nodes if has_untied_nodes => {
+                group.scaling_doubt = Some(
+                    "only if it is one of the groups in cluster-autoscaler's status, whose nodes \
+                     are not known",
+                )
+            }
+            // Its name is the user's own, so it may stand for a group that no other source knows.
+            Source::Static if is_final && has_unclaimed => {
+                group.scaling_doubt =
+                    Some("cluster-autoscaler's status lists no group of this name")
+            }
+            _ if is_final => disown(group),
+            Source::Static if is_left_out_of_flags(group, snapshot) => {
+                group.scaling_doubt = Some("no --nodes flag of cluster-autoscaler has this name")
+            }
+            _ => {}
         }
     }
     strangers
@@ -90,13 +111,21 @@ fn update(group: &mut NodeGroup, listed: &StatusGroup) {
     group.stalled = group.stalled.take().or(state);
 }
 
-/// The name of a static entry is the user's own, so it may stand for a listed group that nothing
-/// else does.
-fn disown(group: &mut NodeGroup, has_strangers: bool) {
-    if group.source == Source::Static && has_strangers {
-        group.scaling_doubt = Some("cluster-autoscaler's status lists no group of this name");
-        return;
-    }
+fn is_left_out_of_flags(group: &NodeGroup, snapshot: &Infrastructure) -> bool {
+    let leaves_out = |flags: &Flags| {
+        let mut named = flags
+            .all("nodes")
+            .filter_map(|spec| spec.splitn(3, ':').nth(2));
+        flags.last("nodes").is_some()
+            && flags.last("node-group-auto-discovery").is_none()
+            && !named.any(|name| group.is_called(name))
+    };
+    let mut programs = snapshot.cluster_autoscalers().peekable();
+    programs.peek().is_some() && programs.all(|(_, flags)| leaves_out(flags))
+}
+
+fn disown(group: &mut NodeGroup) {
+    group.scaling_doubt = None;
     group.scaler = Scaler::None;
     if group.size() == 0 {
         group

@@ -12,6 +12,7 @@ const GIB: u64 = 1 << 30;
 
 /// Left for the kubelet and the DaemonSets before a pod is sure to fit, with 15% of the memory.
 const RESERVED_MILLI_CPU: u64 = 500;
+const KUBELET_MILLI_CPU: u64 = 100;
 const RESERVED_MEMORY: u64 = 768 * MIB;
 
 /// A pod up to this size is taken to fit a node whose type is not known.
@@ -241,8 +242,40 @@ impl InstanceType {
         measured
             .into_iter()
             .chain(of_family)
+            .chain([
+                self.has_generation(labels),
+                self.may_have_cpus(labels).into(),
+            ])
             .min()
             .unwrap_or(Fit::Yes)
+    }
+
+    fn may_have_cpus(&self, labels: &LabelSpace) -> bool {
+        let is_allowed =
+            |milli_cpu: u64| labels.allows(names::INSTANCE_CPU, &(milli_cpu / 1000).to_string());
+        self.milli_cpu
+            .clone()
+            .is_none_or(|range| range.step_by(1000).any(is_allowed))
+    }
+
+    /// Whether a category has a family of a generation and an architecture that the labels allow.
+    fn has_generation(&self, labels: &LabelSpace) -> Fit {
+        let generations = match self.category.as_str() {
+            _ if self.family.is_some() => return Fit::Yes,
+            "t" => [("amd64", 2..=3), ("arm64", 4..=4)],
+            "g" => [("amd64", 4..=6), ("arm64", 5..=5)],
+            _ => [("amd64", 4..=8), ("arm64", 6..=8)],
+        };
+        let is_allowed = |(architecture, mut range): (&str, RangeInclusive<u8>)| {
+            labels.allows(names::ARCH, architecture)
+                && range
+                    .any(|number| labels.allows(names::INSTANCE_GENERATION, &number.to_string()))
+        };
+        if generations.into_iter().any(is_allowed) {
+            Fit::Yes
+        } else {
+            Fit::Unknown
+        }
     }
 
     fn has_gpu(&self) -> Fit {
@@ -277,6 +310,14 @@ impl InstanceType {
             names::NVIDIA_GPU => self.has_gpu().min(Fit::Unknown),
             _ => Fit::Unknown,
         }
+    }
+
+    /// The same beside DaemonSets that may request more than is always left for them.
+    pub fn offers_beside(&self, daemons: &Resources, resource: &str, wanted: u64) -> Fit {
+        let usual = Resources::new(RESERVED_MILLI_CPU - KUBELET_MILLI_CPU, RESERVED_MEMORY / 3);
+        let with_daemons = wanted.saturating_add(daemons.minus(&usual).get(resource));
+        self.offers(resource, wanted)
+            .min(self.offers(resource, with_daemons).max(Fit::Unknown))
     }
 
     /// Whether the whole node is within what a limit leaves. The pod's own request is the least

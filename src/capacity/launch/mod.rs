@@ -66,7 +66,7 @@ fn any(checks: impl IntoIterator<Item = Check>) -> Check {
 
 impl<'a> PodFit<'a, '_> {
     pub fn launch(&self, group: &'a NodeGroup) -> Launch<'a> {
-        if !group.can_launch() {
+        if !group.may_launch() {
             let reason = group.halted.unwrap_or("its size is fixed");
             return Launch::Misfits(vec![format!("launches no node: {reason}")]);
         }
@@ -88,7 +88,7 @@ impl<'a> PodFit<'a, '_> {
         let check = match group.scaler {
             Scaler::Karpenter => karpenter::check(self, group, &zones),
             Scaler::ClusterAutoscaler => cluster_autoscaler::check(self, group, &zones),
-            Scaler::None => refuse(Refusal::Unscaled),
+            Scaler::None => group.scaling_doubt.map_or(refuse(Refusal::Unscaled), doubt),
         };
         match check {
             Ok(()) => Launch::Yes(zones),

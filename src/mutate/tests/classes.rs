@@ -1,6 +1,23 @@
 use super::*;
 
 #[test]
+fn a_class_of_auto_mode_is_left_alone() {
+    let (fleet, _) = cluster(&base_with(&[auto_pool("auto"), auto_node("auto", A)]));
+    let class = class("auto")
+        .with(json!({"provisioner": AUTO_DRIVER}))
+        .with(immediate());
+    let outcome = mutate(
+        Kind::Class,
+        class.to_string().as_bytes(),
+        None,
+        Writer::User,
+        &fleet,
+    )
+    .unwrap();
+    assert!(outcome.patch.is_empty() && outcome.warnings.is_empty());
+}
+
+#[test]
 fn parameters_are_translated_as_csi_migration_translates_them() {
     for (before, after) in [
         (

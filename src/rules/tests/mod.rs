@@ -1,7 +1,10 @@
 //! What holds for all rules together. Each rule's own tests are in its file.
 
 mod affected;
+mod auto_mode;
 mod reference;
+mod remedies;
+mod workloads;
 
 use super::testing::*;
 use super::*;

@@ -3,7 +3,7 @@
 
 use serde::Deserialize;
 
-use crate::api::{Driver, Labels, Requirement, Str, Taint, names};
+use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, names};
 use crate::snapshot::Kind;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,11 +11,12 @@ pub struct LaunchSpec {
     /// The labels that the node gets.
     pub labels: Labels,
     pub requirements: Vec<Requirement>,
+    pub has_min_values: bool,
     pub taints: Vec<Taint>,
     /// `None` when the object has no such list.
     pub startup_taints: Option<Vec<Taint>>,
     pub node_class: Str,
-    /// The driver that goes with its node class. `None` for EKS Auto Mode and other clouds.
+    /// The driver that goes with its node class. `None` for other clouds.
     pub driver: Option<&'static Driver>,
 }
 
@@ -43,17 +44,45 @@ impl LaunchSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WireLaunchSpec {
-    pub(super) requirements: Vec<Requirement>,
+    pub(super) requirements: Vec<WireRequirement>,
     pub(super) taints: Vec<Taint>,
     pub(super) startup_taints: Option<Vec<Taint>>,
     pub(super) node_class_ref: NodeClassRef,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct WireRequirement {
+    key: Str,
+    #[serde(default)]
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<Str>,
+    #[serde(default)]
+    min_values: usize,
 }
 
 impl WireLaunchSpec {
     pub(super) fn with_labels(self, labels: Labels) -> LaunchSpec {
         LaunchSpec {
             labels,
-            requirements: self.requirements,
+            has_min_values: self.requirements.iter().any(|wanted| wanted.min_values > 1),
+            requirements: self
+                .requirements
+                .into_iter()
+                .map(
+                    |WireRequirement {
+                         key,
+                         operator,
+                         values,
+                         ..
+                     }| Requirement {
+                        key,
+                        operator,
+                        values,
+                    },
+                )
+                .collect(),
             taints: self.taints,
             startup_taints: self.startup_taints,
             driver: self.node_class_ref.driver(),

@@ -6,7 +6,7 @@ use crate::api::{Str, Zone};
 use crate::snapshot::object::Wire;
 use crate::snapshot::{Facts, Meta};
 
-/// An EC2NodeClass or AWSNodeTemplate.
+/// An EC2NodeClass, an AWSNodeTemplate, or a NodeClass of EKS Auto Mode.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeClass {
     pub subnets: Vec<Subnet>,
@@ -15,6 +15,7 @@ pub struct NodeClass {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Subnet {
+    #[serde(default)]
     pub zone: Zone,
     #[serde(rename = "zoneID")]
     pub zone_id: Option<Str>,
@@ -57,7 +58,11 @@ impl Facts for NodeClass {
         (
             metadata.meta(),
             Some(Self {
-                subnets: status.subnets,
+                subnets: status
+                    .subnets
+                    .into_iter()
+                    .filter(|subnet| !subnet.zone.0.is_empty())
+                    .collect(),
                 is_windows,
             }),
         )

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::launch::{LaunchSpec, NodeClassRef, WireLaunchSpec};
-use crate::api::{Labels, Requirement, Str, Taint, names};
+use super::launch::{LaunchSpec, NodeClassRef, WireLaunchSpec, WireRequirement};
+use crate::api::{Labels, Str, Taint, names};
 use crate::snapshot::object::{Condition, MutableMeta};
 use crate::snapshot::resources::Lenient;
 use crate::snapshot::{Facts, Kind, Meta, Resources};
@@ -146,7 +146,7 @@ struct PoolSpec {
     replicas: Option<i64>,
     // A Provisioner keeps here what a NodePool keeps in its template.
     labels: Labels,
-    requirements: Vec<Requirement>,
+    requirements: Vec<WireRequirement>,
     taints: Vec<Taint>,
     startup_taints: Option<Vec<Taint>>,
     provider_ref: NodeClassRef,

@@ -12,15 +12,20 @@ fn create(moto: &Moto, group: &Value) {
         group["max"], group["desired"]
     )];
     fields.push(if group["typeFrom"] == "overrides" {
-        let template = "MixedInstancesPolicy.LaunchTemplate";
-        format!(
-            "{template}.LaunchTemplateSpecification.LaunchTemplateName=any&{template}.LaunchTemplateSpecification.Version=1&{template}.Overrides.member.1.InstanceType={instance_type}"
-        )
+        let in_template = |field: &str| format!("MixedInstancesPolicy.LaunchTemplate.{field}");
+        let override_type = format!("Overrides.member.1.InstanceType={instance_type}");
+        [
+            "LaunchTemplateSpecification.LaunchTemplateName=any",
+            "LaunchTemplateSpecification.Version=1",
+            &override_type,
+        ]
+        .map(in_template)
+        .join("&")
     } else {
-        moto.scaling(&format!(
-            "CreateLaunchConfiguration&LaunchConfigurationName={name}&ImageId=ami-1&InstanceType={instance_type}"
-        ));
-        format!("LaunchConfigurationName={name}")
+        let named = format!("LaunchConfigurationName={name}");
+        let launching = format!("ImageId=ami-1&InstanceType={instance_type}");
+        moto.scaling(&format!("CreateLaunchConfiguration&{named}&{launching}"));
+        named
     });
     let zones = items(&group["zones"]).iter().zip(1..);
     fields.extend(zones.map(|(zone, n)| format!("AvailabilityZones.member.{n}={}", text(zone))));
@@ -93,10 +98,8 @@ fn store_trial(cluster: &Cluster, moto: &Moto, trial: &Trial) {
 
 fn start(cluster: &Cluster, endpoint: &str, flags: &[String]) -> Process {
     let section = |service: &str| {
-        format!(
-            "[ServiceOverride \
-             \"{service}\"]\nService={service}\nRegion=us-east-1\nURL=http://{endpoint}\nSigningRegion=us-east-1\n"
-        )
+        let fields = format!("Service={service}\nRegion=us-east-1\nSigningRegion=us-east-1");
+        format!("[ServiceOverride \"{service}\"]\n{fields}\nURL=http://{endpoint}\n")
     };
     let config = cluster.path("cloud.conf");
     std::fs::write(&config, ["autoscaling", "ec2", "eks"].map(section).concat()).unwrap();
@@ -212,11 +215,12 @@ fn refusing(moto: &Moto, groups: Vec<String>) -> Listener {
 fn compare(comparison: &mut Comparison, version: &str, batch: &Batch) {
     let cluster = Cluster::start();
     let moto = Moto::start(&cluster);
+    let template = "LaunchTemplateName=any&LaunchTemplateData.ImageId=ami-1";
     moto.call(
         "ec2",
         "/",
         "x-www-form-urlencoded",
-        "Version=2016-11-15&Action=CreateLaunchTemplate&LaunchTemplateName=any&LaunchTemplateData.ImageId=ami-1",
+        &format!("Version=2016-11-15&Action=CreateLaunchTemplate&{template}"),
     );
     moto.call(
         "eks",

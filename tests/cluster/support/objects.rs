@@ -13,6 +13,7 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const DRIVER: &str = "ebs.csi.aws.com";
+pub const AUTO_DRIVER: &str = "ebs.csi.eks.amazonaws.com";
 pub const IN_TREE: &str = "kubernetes.io/aws-ebs";
 pub const TAINT: &str = "ebs.csi.aws.com/agent-not-ready";
 pub const MANAGED: &str = "volumeguard.dev/managed-topology";
@@ -362,6 +363,85 @@ pub fn attachment(claim: &str, node: &str) -> Value {
         "nodeName": node,
         "source": {"persistentVolumeName": format!("pv-{claim}")},
     })))
+}
+
+pub fn provisioning_failed(claim: &str, message: &str) -> Value {
+    namespaced("v1", "Event", &format!("{claim}.1")).with(json!({
+        "type": "Warning",
+        "reason": "ProvisioningFailed",
+        "message": message,
+        "lastTimestamp": "2025-01-01T00:00:00Z",
+        "involvedObject": {"kind": "PersistentVolumeClaim", "namespace": "default", "name": claim},
+    }))
+}
+
+/// Part of a pod's spec. `kind` is `podAffinity` or `podAntiAffinity`.
+pub fn pod_affinity(kind: &str, app: &str, key: &str) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key});
+    json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+}
+
+pub fn made_by(kind: &str, name: &str) -> Value {
+    let owner = json!({
+        "apiVersion": "example.com/v1",
+        "kind": kind,
+        "name": name,
+        "uid": name,
+        "controller": true,
+    });
+    json!({"metadata": {"ownerReferences": [owner]}})
+}
+
+pub fn cron_job(name: &str, pod_spec: Value) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "app", "image": "app"}]});
+    namespaced("batch/v1", "CronJob", name).with(spec(
+        json!({"schedule": "0 3 * * *", "jobTemplate": template(pod.with(pod_spec))}),
+    ))
+}
+
+pub fn auto_pool(name: &str) -> Value {
+    pool(name).with(template(
+        json!({"nodeClassRef": {"group": "eks.amazonaws.com", "kind": "NodeClass"}}),
+    ))
+}
+
+/// Of the pool `auto`.
+pub fn auto_node(name: &str, zone: &str) -> Value {
+    node(name, zone).with(labels(json!({
+        "eks.amazonaws.com/compute-type": "auto",
+        "karpenter.sh/nodepool": "auto",
+        EBS_ZONE: null,
+    })))
+}
+
+pub fn auto_csi_node(name: &str, limit: usize) -> Value {
+    let mut csi_node = csi_node(name, limit);
+    let entry = &mut csi_node["spec"]["drivers"][0];
+    (entry["name"], entry["topologyKeys"]) = (AUTO_DRIVER.into(), json!([ZONE]));
+    csi_node
+}
+
+pub fn auto_volume(name: &str, zone: &str) -> Value {
+    volume(name, zone).with(spec(
+        json!({"csi": {"driver": AUTO_DRIVER}, "storageClassName": "auto"}),
+    ))
+}
+
+/// Whether one of the violations is on the pod, or on an object of its own or of its claims. All of
+/// those have the pod's name at the start of theirs, or after `pv-`.
+pub fn names_pod_or_volume(violations: &Value, pod: &str) -> bool {
+    let is_own = |name: &Value| {
+        let name = name.as_str().unwrap_or_default().trim_start_matches("pv-");
+        name.strip_prefix(pod)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    };
+    let names_it = |violation: &Value| {
+        let is_on_it = ["Pod", "PersistentVolume", "PersistentVolumeClaim"]
+            .map(Value::from)
+            .contains(&violation["object"]["kind"]);
+        (is_on_it && is_own(&violation["object"]["name"])) || is_own(&violation["workload"]["name"])
+    };
+    violations.as_array().unwrap().iter().any(names_it)
 }
 
 /// The AdmissionReview of a CREATE, or with `old` of an UPDATE.

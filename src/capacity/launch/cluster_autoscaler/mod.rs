@@ -9,10 +9,10 @@ pub use template::{ZeroGap, gap_at_zero};
 
 use super::instance_type::InstanceType;
 use super::{Check, Launch, Obstacle, Refusal, all, doubt, refuse};
-use crate::api::{Taint, Zone, names, text};
+use crate::api::{Str, Taint, Zone, names, text};
 use crate::capacity::label_space::Fit;
 use crate::capacity::{Fleet, Host, Misfit, NodeGroup, PodFit, Scaler, Source};
-use crate::snapshot::{Node, NodeIndex, Resources};
+use crate::snapshot::{Node, NodeIndex};
 use flags::{allows, is_startup_taint};
 use template::Template;
 
@@ -95,19 +95,15 @@ fn is_able(fit: &PodFit<'_, '_>, group: &NodeGroup) -> Check {
     let programs = || {
         fleet
             .snapshot
-            .cluster_autoscalers()
-            .map(|(program, _)| program)
+            .autoscalers
+            .iter()
+            .filter(|program| program.flags.is_some())
     };
     let running = match programs().map(|program| &program.meta.key).min() {
         Some(key) if programs().all(|program| program.is_down) => {
             refuse(Refusal::Down(key.clone()))
         }
-        _ if fleet
-            .snapshot
-            .autoscaler_status
-            .iter()
-            .any(|status| status.is_halted) =>
-        {
+        _ if fleet.snapshot.statuses().any(|status| status.is_halted) => {
             refuse(Refusal::ClusterUnhealthy)
         }
         _ => Ok(()),
@@ -254,13 +250,36 @@ fn fits_at_zero<'a>(
             Fit::Unknown => unknown_flags(taint),
             _ => refuse(Refusal::TemplateTaint(taint.clone())),
         });
-    all(taints.chain([labels, is_large_enough_at_zero(group, &fit.pod.requests)]))
+    all(taints.chain([labels, is_large_enough_at_zero(fit, group)]))
 }
 
-fn is_large_enough_at_zero(group: &NodeGroup, requests: &Resources) -> Check {
-    let declared = group.declared.clone().unwrap_or_default();
-    let instance = InstanceType::named(declared.instance_type.as_deref().unwrap_or_default())
-        .overridden_by(&declared.resources);
+fn is_large_enough_at_zero(fit: &PodFit<'_, '_>, group: &NodeGroup) -> Check {
+    let (requests, declared) = (
+        &fit.pod.requests,
+        group.declared.clone().unwrap_or_default(),
+    );
+    let labelled = group
+        .labels
+        .values(names::INSTANCE_TYPE)
+        .and_then(|mut types| types.next());
+    let name = declared
+        .instance_type
+        .as_ref()
+        .or(labelled)
+        .map_or("", Str::as_str);
+    let mut instance = InstanceType::named(name);
+    // It has nodes, but none that the autoscaler would take for its template.
+    let nodes = group
+        .nodes
+        .iter()
+        .filter_map(|&index| fit.model.fleet.snapshot.nodes[index].allocatable.as_ref());
+    if let Some(largest) = nodes
+        .max_by_key(|offer| offer.milli_cpu)
+        .filter(|_| name.is_empty())
+    {
+        instance = instance.overridden_by(largest);
+    }
+    let instance = instance.overridden_by(&declared.resources);
     all(requests.iter().map(|(resource, amount)| {
         let offered = match (resource, declared.resources.get(resource)) {
             (names::CPU | names::MEMORY, _) | (names::NVIDIA_GPU, 0) => {

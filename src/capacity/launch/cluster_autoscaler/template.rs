@@ -123,6 +123,8 @@ impl<'a> Template<'a> {
             {
                 Label::Real
             }
+            // kOps tags its groups with their names.
+            names::KOPS_GROUP if group.source == Source::Static => Label::Unseen,
             _ => Label::Absent,
         }
     }

@@ -19,6 +19,7 @@ pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a
         group.stalled.clone().map_or(Ok(()), refuse),
         volumes::check(fit, group, zones),
         requirements::check(fit, group, zones),
+        has_no_resource_claims(fit),
         sees_no_fitting_node(fit),
         allows_the_spread(fit, group, zones),
     ]);
@@ -34,8 +35,21 @@ pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a
 fn is_running(fit: &PodFit<'_, '_>, group: &NodeGroup) -> Check {
     let programs = || fit.model.fleet.snapshot.karpenters();
     match programs().map(|program| &program.meta.key).min() {
-        Some(key) if !group.is_foreign && programs().all(|program| program.is_down) => {
+        Some(key)
+            if !group.is_foreign
+                && group.built_in_driver.is_none()
+                && programs().all(|program| program.is_down) =>
+        {
             refuse(Refusal::Down(key.clone()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn has_no_resource_claims(fit: &PodFit<'_, '_>) -> Check {
+    match &fit.pod.unscheduled {
+        Some(unscheduled) if unscheduled.has_resource_claims => {
+            doubt("Karpenter ignores a pod with resource claims unless it is told otherwise")
         }
         _ => Ok(()),
     }

@@ -2,7 +2,7 @@
 
 use super::super::instance_type::InstanceType;
 use super::super::{Check, Refusal, all, any, doubt, refuse};
-use crate::api::{Requirement, Version, Zone, names, text};
+use crate::api::{Requirement, Str, Version, Zone, names, text};
 use crate::capacity::label_space::{Fit, LabelSpace};
 use crate::capacity::{Fleet, Host, Misfit, NodeGroup, PodFit};
 use crate::snapshot::{Node, Placement};
@@ -71,12 +71,14 @@ fn may_select(fleet: &Fleet, group: &NodeGroup, key: &str) -> Fit {
         names::HOSTNAME => Fit::No,
         names::NODE_POOL | names::PROVISIONER => group.labels.constrains(key).into(),
         _ if is_under("karpenter.sh") => Fit::No,
-        _ if is_under("kubernetes.io") || is_under("k8s.io") => match fleet.karpenter_version() {
-            Some(version) => (version >= KUBERNETES_LABELS_SINCE).into(),
-            // Only the later versions let a pool have such a label.
-            None if group.labels.constrains(key) => Fit::Yes,
-            None => Fit::Unknown,
-        },
+        _ if is_under("kubernetes.io") || is_under("k8s.io") => {
+            match fleet.karpenter_version(group) {
+                Some(version) => (version >= KUBERNETES_LABELS_SINCE).into(),
+                // Only the later versions let a pool have such a label.
+                None if group.labels.constrains(key) => Fit::Yes,
+                None => Fit::Unknown,
+            }
+        }
         _ => Fit::Yes,
     }
 }
@@ -114,6 +116,14 @@ pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a
     all(placement.requirements().map(is_read).chain([any(choices)]))
 }
 
+/// Auto Mode has the same instance labels under other names.
+fn as_in_karpenter(key: &str) -> Str {
+    match key.strip_prefix(names::AUTO_MODE_INSTANCE_PREFIX) {
+        Some(rest) => format!("{}{rest}", names::INSTANCE_PREFIX).into(),
+        None => key.into(),
+    }
+}
+
 /// One node must meet all of these at once.
 fn check_together(
     fit: &PodFit<'_, '_>,
@@ -144,11 +154,16 @@ fn check_together(
     };
     let can_be_had = |wanted: &&Requirement| {
         let key = names::canonical_label(&wanted.key);
-        let is_worked_out = INSTANCE_LABELS.contains(&key) || key == names::CAPACITY_TYPE;
+        let is_worked_out =
+            INSTANCE_LABELS.contains(&as_in_karpenter(key).as_str()) || key == names::CAPACITY_TYPE;
         let is_of_the_cloud = group.gets_label_from_cloud(key) && !is_worked_out;
         let is_seen = || nodes().any(|node| wanted.matches(&node.labels));
         if !labels.can_be_met(key) {
             refuse(Refusal::Contradiction(wanted.key.clone()))
+        } else if group.has_min_values && is_worked_out && key != names::CAPACITY_TYPE {
+            doubt(format!(
+                "the pool has minValues, and {wanted} may leave too few instance types"
+            ))
         } else if is_of_the_cloud && group.meets(zone, wanted) != Fit::Yes && !is_seen() {
             doubt(format!(
                 "it is not known whether an instance type has {wanted}"
@@ -178,17 +193,18 @@ fn has_instance_type(
         ![names::CPU, names::MEMORY].contains(&resource)
             && offers.any(|offer| offer.get(resource) >= amount)
     };
+    let daemons = fit.model.heaviest_per_node_load(group);
     let is_large_enough = |instance: &InstanceType| {
-        all(requests.iter().map(
-            |(resource, amount)| match instance.offers(resource, amount) {
+        all(requests.iter().map(|(resource, amount)| {
+            match instance.offers_beside(&daemons, resource, amount) {
                 Fit::No => refuse(Refusal::TooSmall(resource.into())),
                 Fit::Unknown if !is_seen(resource, amount) => doubt(format!(
                     "it is not known whether an instance type has enough {}",
                     text::cite(resource)
                 )),
                 _ => Ok(()),
-            },
-        ))
+            }
+        }))
     };
     let is_within_limits = |instance: &InstanceType| {
         all(group
@@ -203,7 +219,7 @@ fn has_instance_type(
                 Fit::Yes => Ok(()),
             }))
     };
-    let candidates = InstanceType::matching(labels);
+    let candidates = InstanceType::matching(&labels.renamed(as_in_karpenter));
     if candidates.is_empty() {
         return refuse(Refusal::NoInstanceType);
     }

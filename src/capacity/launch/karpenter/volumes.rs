@@ -35,7 +35,7 @@ fn terms_of<'a>(need: &Need<'a>) -> Option<(&'a Str, Vec<&'a [Requirement]>)> {
 }
 
 pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
-    let version = fit.model.fleet.karpenter_version();
+    let version = fit.model.fleet.karpenter_version(group);
     let is_kept = |need: &Need<'_>| match need {
         Need::Bound { volume, .. } if volume.meta.deleting => {
             if version.is_some_and(|version| version < IGNORES_DELETED_VOLUMES_SINCE) {

@@ -205,3 +205,81 @@ fn the_taints_in_a_cluster_api_spec_count() {
     );
     assert_answer(&machines(taints, &[]), "No", "taint gpu:NoSchedule");
 }
+
+#[test]
+fn a_cordoned_nodes_taint_is_not_the_groups() {
+    let draining = spec(
+        json!({"unschedulable": true, "taints": [{"key": "maintenance", "effect": "NoSchedule"}]}),
+    );
+    answers(json!({}), &[member("n1", B).with(draining)], "Yes", "");
+}
+
+#[test]
+fn a_static_entry_may_stand_for_a_listed_group_that_only_its_nodes_show() {
+    let listed =
+        listing(&json!([{"name": "other", "health": {"cloudProviderTarget": 1, "maxSize": 3}}]));
+    answers(
+        json!({}),
+        &[node("n1", A).with(in_group("other")), listed],
+        "Unknown",
+        "no group of this name",
+    );
+}
+
+#[test]
+fn nodes_without_a_known_group_may_be_those_of_a_listed_one() {
+    let listed = listing(
+        &json!([{"name": "terraform-123", "health": {"cloudProviderTarget": 1, "maxSize": 3}}]),
+    );
+    let answer = answer_on_aws(
+        &[autoscaler("v1.34.0"), member("n1", B), listed],
+        Vec::new(),
+    );
+    assert_answer(&answer, "Unknown", "whose nodes are not known");
+}
+
+#[test]
+fn an_autoscaler_that_is_stopped_or_given_other_groups_is_no_yes() {
+    answers(
+        json!({}),
+        &[autoscaler("v1.34.0").with(spec(json!({"replicas": 0})))],
+        "No",
+        "no ready replica",
+    );
+    answers(
+        json!({}),
+        &[autoscaler_with("v1.34.0", &json!(["--nodes=1:9:other"]))],
+        "Unknown",
+        "no --nodes flag",
+    );
+}
+
+#[test]
+fn a_status_that_was_left_in_another_namespace_is_not_believed() {
+    let status =
+        |state: &str| listing(&json!([{"name": "g", "health": {"status": state, "maxSize": 5}}]));
+    let old = status("Unhealthy").with(json!({"metadata": {"namespace": "old"}}));
+    answers(json!({}), &[old, status("Healthy")], "Yes", "");
+}
+
+#[test]
+fn a_label_gives_the_instance_type() {
+    let small = json!({"labels": {"node.kubernetes.io/instance-type": "m5.large"}});
+    answers(
+        small,
+        &[requesting(&json!({"cpu": 2}))],
+        "No",
+        "too little cpu",
+    );
+}
+
+#[test]
+fn a_machine_templates_labels_are_not_on_the_autoscalers_template() {
+    let role = json!({"node-role.kubernetes.io/db": ""});
+    let labelled = spec(json!({"template": {"metadata": {"labels": role}}}));
+    assert_answer(
+        &machines(labelled, &[db(json!({"nodeSelector": role}))]),
+        "No",
+        "template lacks node-role",
+    );
+}

@@ -151,3 +151,59 @@ fn a_spread_that_an_empty_zone_would_break_is_in_doubt() {
         "spread",
     );
 }
+
+#[test]
+fn what_may_leave_no_instance_type_is_in_doubt() {
+    let requiring =
+        |requirements: Value| pool("g").with(template(json!({"requirements": requirements})));
+    let families = requirement("karpenter.k8s.aws/instance-family", "In", &["m5", "m6i"])
+        .with(json!({"minValues": 2}));
+    let one_type = db(json!({"nodeSelector": {"node.kubernetes.io/instance-type": "m5.large"}}));
+    answers(
+        &[requiring(json!([families])), one_type],
+        "Unknown",
+        "minValues",
+    );
+    let old_arm = json!([
+        requirement("karpenter.k8s.aws/instance-category", "In", &["m"]),
+        requirement("karpenter.k8s.aws/instance-generation", "In", &["5"]),
+        requirement("kubernetes.io/arch", "In", &["arm64"]),
+    ]);
+    answers(&[requiring(old_arm)], "Unknown", "rare instance type");
+}
+
+#[test]
+fn heavy_daemon_sets_put_a_close_fit_in_doubt() {
+    let small = pool("g").with(template(json!({
+        "requirements": [requirement("node.kubernetes.io/instance-type", "In", &["m5.xlarge"])],
+    })));
+    let agent = requesting(&json!({"cpu": "700m"}))
+        .with(json!({"metadata": {"name": "agent"}, "spec": {"volumes": null}}))
+        .with(on("n1"))
+        .with(made_by("DaemonSet", "agent"));
+    let node = node("n1", A).with(labels(json!({"karpenter.sh/nodepool": "g"})));
+    answers(
+        &[small, node, agent, requesting(&json!({"cpu": "3500m"}))],
+        "Unknown",
+        "enough cpu",
+    );
+}
+
+#[test]
+fn auto_modes_instance_labels_are_read_too() {
+    let small = [
+        requirement("eks.amazonaws.com/instance-cpu", "Lt", &["5"]),
+        requirement(ZONE, "In", &[B]),
+    ];
+    let own = [
+        auto_pool("g").with(template(json!({"requirements": small}))),
+        auto_volume("c", B),
+    ];
+    answers(&own, "Yes", "");
+    answers(
+        &[&own[..], &[requesting(&json!({"cpu": 6}))]].concat(),
+        "No",
+        "too little cpu",
+    );
+    answers(&own[..1], "No", "does not run the driver ebs.csi.aws.com");
+}

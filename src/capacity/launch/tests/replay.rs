@@ -4,13 +4,30 @@ use super::trials::cluster_autoscaler::{batch, batch_seeds};
 use super::trials::{self, Tally, Trial, read_record};
 use super::*;
 use crate::api::{Labels, Str, Zone};
-use crate::explain::explain;
+use crate::explain::{Subject, explain};
+use crate::rules::{Context, Verdict, evaluate};
 use crate::snapshot::ManagedGroup;
 
 fn explained(trial: &Trial, shared: &[Value], groups: Vec<ScalingGroup>) -> Value {
     let (fleet, workloads) = cluster_on_aws(&[shared, &trial.objects].concat(), groups);
     let pod = workloads.pods.get("default", &trial.name).unwrap();
-    json!(explain(&fleet, &workloads, pod, NOW))
+    let explanation = explain(&fleet, &workloads, Subject::Pod(pod), NOW);
+    // The pod is old, so an audit has to say what `explain` says, and may not be silent.
+    let audit = json!(evaluate(&Context::new(&fleet, &workloads, NOW)).findings);
+    let has_disk = Model::new(&fleet, &workloads)
+        .usages()
+        .iter()
+        .any(|usage| usage.demand.has_disk());
+    let is_on_a_class = audit
+        .to_string()
+        .contains(r#""severity":"Error","object":{"kind":"StorageClass""#);
+    let needs_no_more = !has_disk || (is_on_a_class && explanation.waiting.helps != Verdict::No);
+    assert!(
+        needs_no_more || names_pod_or_volume(&audit, &trial.name),
+        "{}: {audit}",
+        trial.name
+    );
+    json!(explanation)
 }
 
 #[test]
@@ -53,7 +70,7 @@ fn scaling_group(trial: &Trial, group: &Value) -> ScalingGroup {
             labels: field(group, "labels"),
             taints: field(group, "taints"),
             instance_type: Some(instance_type),
-            is_windows: false,
+            ..ManagedGroup::default()
         }),
         ..ScalingGroup::default()
     }

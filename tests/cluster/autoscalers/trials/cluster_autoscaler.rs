@@ -26,7 +26,9 @@ pub fn batch(seeds: Range<u64>) -> Batch {
     let mut dice = Trial::new(!seeds.start);
     let writes_status = dice.chance(70);
     let is_alone = seeds.end - seeds.start == 1;
-    let trials: Vec<Trial> = seeds.map(|seed| trial(seed, writes_status)).collect();
+    let trials: Vec<Trial> = seeds
+        .map(|seed| trial(seed, writes_status && !is_alone))
+        .collect();
     let startup = dice.pick(&["startup-taint", "ignore-taint"]);
     let mut flags: Vec<String> = [
         Some(format!(

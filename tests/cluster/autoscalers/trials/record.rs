@@ -96,6 +96,7 @@ impl Tally {
         let helps = &ours["waiting"]["helps"];
         let no_launch = !says("Yes") && helps != "Yes";
         let counter = match theirs {
+            _ if helps == "No" && !names_pod_or_volume(&ours["violations"], &trial.name) => None,
             Outcome::Placed => has_node.then_some(&mut self.placed),
             _ if has_node => None,
             Outcome::Refused if !no_launch => None,

@@ -1,0 +1,129 @@
+//! The placement of a claim whose pod an operator makes, while that pod does not exist. No template
+//! shows it, so the claim's last pod stands in, or the pods of its siblings.
+
+use foldhash::HashMap;
+
+use super::{Model, Need, Usage};
+use crate::api::{ObjectRef, Str, names};
+use crate::snapshot::{Claim, Key, Object, Placement, Pod, Shared};
+
+/// For each claim, the last pod of an operator that was seen to use it.
+#[derive(Default)]
+pub struct LastPods(HashMap<Key, LastPod>);
+
+#[derive(Clone)]
+struct LastPod {
+    claim_uid: uuid::Uuid,
+    placement: Shared<Placement>,
+    workload: ObjectRef,
+}
+
+impl LastPods {
+    /// What to remember once this model is gone. A claim that was deleted is forgotten.
+    pub fn after(model: &Model<'_>) -> Self {
+        let claims = &model.workloads.claims;
+        let exists = |key: &Key, last: &LastPod| match claims.get(&key.namespace, &key.name) {
+            Some(claim) => claim.meta.uid == last.claim_uid,
+            None => !claims.is_whole(),
+        };
+        let earlier = model.last_pods.iter().flat_map(|earlier| &earlier.0);
+        let mut all: HashMap<Key, LastPod> = earlier
+            .filter(|(key, last)| exists(key, last))
+            .map(|(key, last)| (key.clone(), last.clone()))
+            .collect();
+        for usage in model.usages() {
+            let Some(pod) = usage.pod.filter(|pod| pod.is_an_operators()) else {
+                continue;
+            };
+            for claim in usage.demand.needs.iter().filter_map(Need::claim) {
+                let last = LastPod {
+                    claim_uid: claim.meta.uid,
+                    placement: pod.placement.clone(),
+                    workload: pod.workload(),
+                };
+                all.insert(claim.meta.key.clone(), last);
+            }
+        }
+        Self(all)
+    }
+
+    pub(super) fn of<'a>(
+        &'a self,
+        claim: &Object<Claim>,
+    ) -> Option<(&'a Shared<Placement>, ObjectRef)> {
+        let last = self
+            .0
+            .get(&claim.meta.key)
+            .filter(|last| last.claim_uid == claim.meta.uid)?;
+        Some((&last.placement, last.workload.clone()))
+    }
+}
+
+/// What makes claims siblings, within a namespace.
+#[derive(PartialEq, Eq, Hash)]
+enum Kinship<'a> {
+    /// Their names are the same before and after their last number.
+    Name(&'a str, &'a str),
+    Owner {
+        kind: &'a Str,
+        name: &'a Str,
+    },
+}
+
+/// The closer one first.
+fn kinships(claim: &Object<Claim>) -> impl Iterator<Item = (&Str, Kinship<'_>)> {
+    let name = claim.name().as_str();
+    let by_name = name.rfind(|c: char| c.is_ascii_digit()).map(|last| {
+        Kinship::Name(
+            name[..last].trim_end_matches(|c: char| c.is_ascii_digit()),
+            &name[last + 1..],
+        )
+    });
+    let by_owner = claim.owner.as_ref().map(|owner| Kinship::Owner {
+        kind: &owner.kind,
+        name: &owner.name,
+    });
+    by_name
+        .into_iter()
+        .chain(by_owner)
+        .map(|kinship| (claim.namespace(), kinship))
+}
+
+/// The operators' pods, by the kinships of their claims.
+pub(super) struct Siblings<'a>(HashMap<(&'a Str, Kinship<'a>), Vec<&'a Object<Pod>>>);
+
+impl<'a> Siblings<'a> {
+    pub fn new(usages: &[Usage<'a>]) -> Self {
+        let mut pods: HashMap<_, Vec<_>> = HashMap::default();
+        for usage in usages {
+            let Some(pod) = usage.pod.filter(|pod| pod.is_an_operators()) else {
+                continue;
+            };
+            for kinship in usage
+                .demand
+                .needs
+                .iter()
+                .filter_map(Need::claim)
+                .flat_map(kinships)
+            {
+                pods.entry(kinship).or_default().push(pod);
+            }
+        }
+        Self(pods)
+    }
+
+    /// Some operators give each member a zone or a node of its own. So siblings speak for a claim
+    /// only if they agree, and one pod alone only if it names neither.
+    pub fn of(&self, claim: &'a Object<Claim>) -> Option<(&'a Shared<Placement>, ObjectRef)> {
+        let pods = kinships(claim).find_map(|kinship| self.0.get(&kinship))?;
+        let first = pods.iter().min_by_key(|pod| pod.name())?;
+        let is_alone = pods.iter().all(|pod| pod.name() == first.name());
+        let names_a_place = first.placement.requirements().any(|wanted| {
+            [names::ZONE, names::ZONE_ID, names::HOSTNAME]
+                .contains(&names::canonical_label(&wanted.key))
+                && wanted.values.len() == 1
+        });
+        let agree = pods.iter().all(|pod| pod.placement == first.placement);
+        (agree && !(is_alone && names_a_place)).then(|| (&first.placement, first.workload()))
+    }
+}

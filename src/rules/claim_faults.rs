@@ -1,0 +1,218 @@
+//! What the provisioner, the driver or EC2 will refuse in a claim or a claim template.
+
+use super::Context;
+use crate::api::{Driver, Remedy, Str, text};
+use crate::capacity::Need;
+use crate::snapshot::{AnyTable, ClaimRequest, Class, DataSource, Kind, Object, State};
+
+/// Words that follow "it", and what to do. A claim's spec is immutable.
+pub struct Fault {
+    pub what: String,
+    pub remedy: Remedy,
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "each use ends a search")]
+fn fault(what: impl Into<String>, remedy: impl AsRef<str>) -> Option<Fault> {
+    Some(Fault {
+        what: what.into(),
+        remedy: Remedy::new(remedy),
+    })
+}
+
+pub fn missing_class(cx: &Context<'_>, name: &Str) -> Fault {
+    let mut known: Vec<&Str> = cx.fleet.snapshot.classes.iter().map(Object::name).collect();
+    known.sort();
+    Fault {
+        what: format!("names class {}, which does not exist", text::cite(name)),
+        remedy: Remedy::new(format!(
+            "Create the class, or re-create the claim with another. The cluster has: {}.",
+            text::list(known)
+        )),
+    }
+}
+
+/// For a class of one of our drivers.
+pub fn find(
+    cx: &Context<'_>,
+    namespace: &str,
+    request: &ClaimRequest,
+    class: &Object<Class>,
+) -> Option<Fault> {
+    if request.selector.is_some() {
+        return fault(
+            "has a selector, and no volume is provisioned for such a claim",
+            "Re-create it without the selector, or create a PersistentVolume that matches it.",
+        );
+    }
+    of_modes(request, class).or_else(|| {
+        let source = request.source.as_ref()?;
+        if source.kind == Kind::Claim.name() {
+            of_clone(cx, namespace, request, source, class)
+        } else if source.kind == Kind::VolumeSnapshot.name() {
+            of_snapshot(cx, namespace, request, source)
+        } else {
+            None
+        }
+    })
+}
+
+fn of_modes(request: &ClaimRequest, class: &Object<Class>) -> Option<Fault> {
+    const UNSHARED: &str = "Re-create it with ReadWriteOnce. Pods on several nodes can share a \
+                            file system such as EFS.";
+    let kind = class.parameter("type").map_or("gp3", Str::as_str);
+    if request.modes.reads_on_many() {
+        fault("asks for ReadOnlyMany, which EBS lacks", UNSHARED)
+    } else if !request.modes.writes_on_many() {
+        None
+    } else if !request.is_block {
+        fault(
+            "asks for a ReadWriteMany file system, which EBS lacks",
+            UNSHARED,
+        )
+    } else if !kind.starts_with("io2") && !request.has_attributes {
+        fault(
+            format!(
+                "asks for a ReadWriteMany block device, and class {} makes {} volumes",
+                class.name(),
+                text::cite(kind)
+            ),
+            "Re-create it with a class of type io2, the only one that several nodes can attach.",
+        )
+    } else {
+        None
+    }
+}
+
+fn of_clone(
+    cx: &Context<'_>,
+    namespace: &str,
+    request: &ClaimRequest,
+    source: &DataSource,
+    class: &Object<Class>,
+) -> Option<Fault> {
+    let clones = format!("is a clone of claim {}", text::cite(&source.name));
+    let Some(claim) = cx.workloads.claims.get(namespace, &source.name) else {
+        let is_sure = cx.doubt(Kind::Node).is_none() && cx.doubt(Kind::Claim).is_none();
+        return fault(
+            format!("{clones}, which does not exist"),
+            "Correct its dataSource.",
+        )
+        .filter(|_| is_sure);
+    };
+    let Need::Bound { volume, .. } = cx.model.need_of(claim) else {
+        return None;
+    };
+    let is_of_same_driver = volume
+        .disk
+        .as_ref()
+        .is_some_and(|disk| !disk.is_in_tree && Some(disk.driver) == class.driver());
+    let apart = volume
+        .topology
+        .zones()
+        .zip(class.zones())
+        .filter(|(own, allowed)| own.is_disjoint(allowed));
+    if !is_of_same_driver {
+        fault(
+            format!("{clones}, whose volume is in-tree or of another driver"),
+            "Make it from a snapshot of that volume instead.",
+        )
+    } else if let Some((own, allowed)) = apart {
+        fault(
+            format!(
+                "{clones}, whose volume is in {}, while class {} allows only {}",
+                text::list(&own),
+                class.name(),
+                text::list(allowed)
+            ),
+            format!(
+                "A clone stays in its source's zone, so re-create it with a class that allows {}, \
+                 or from a snapshot.",
+                text::list(own)
+            ),
+        )
+    } else if request.size < volume.size {
+        fault(
+            format!("{clones}, which is larger"),
+            "Re-create it with at least the size of its source.",
+        )
+    } else if request.is_block != volume.is_block {
+        fault(
+            format!("{clones}, which has another volumeMode"),
+            "Re-create it with the volumeMode of its source.",
+        )
+    } else {
+        None
+    }
+}
+
+fn of_snapshot(
+    cx: &Context<'_>,
+    namespace: &str,
+    request: &ClaimRequest,
+    source: &DataSource,
+) -> Option<Fault> {
+    let snapshots = &cx.workloads.volume_snapshots;
+    let restores = format!("is to be made from snapshot {}", text::cite(&source.name));
+    match snapshots.get(namespace, &source.name) {
+        None if *snapshots.state() == State::Absent => fault(
+            format!("{restores}, and the cluster has no VolumeSnapshot CRD"),
+            "Install the snapshot CRDs and their controller.",
+        ),
+        None if snapshots.is_whole() => fault(
+            format!("{restores}, which does not exist"),
+            "Create the VolumeSnapshot in the claim's namespace, or correct the dataSource.",
+        ),
+        None => None,
+        Some(snapshot) => match &snapshot.error {
+            Some(error) => fault(
+                format!("{restores}, which has failed with {}", text::quote(error)),
+                "Mend that, or take another snapshot.",
+            ),
+            None => fault(
+                format!("{restores}, which is larger"),
+                "Re-create it with at least the snapshot's restoreSize.",
+            )
+            .filter(|_| request.size < snapshot.size),
+        },
+    }
+}
+
+/// What to do about an error that the driver passes on from AWS.
+pub fn for_ec2_error(error: &str, driver: &Driver) -> Remedy {
+    let role = if driver.is_built_in() {
+        "the cluster's IAM role"
+    } else {
+        "the driver's IAM role"
+    };
+    let policy = if driver.is_built_in() {
+        "AmazonEKSBlockStoragePolicy"
+    } else {
+        "AmazonEBSCSIDriverPolicy"
+    };
+    let error = error.to_ascii_lowercase();
+    let has = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
+    Remedy::new(if has(&["kms"]) {
+        format!(
+            "Check that the KMS key is enabled, and that {role} may use it and create grants on it."
+        )
+    } else if has(&[
+        "unauthorized",
+        "accessdenied",
+        "not authorized",
+        "credential",
+        "webidentity",
+    ]) {
+        format!("Check that {role} is assumed, and that it has the policy {policy}.")
+    } else if has(&["limitexceeded"]) {
+        "Raise the account's quota that the error names, or lower the use of it.".to_owned()
+    } else if has(&["zonemismatch"]) {
+        "Give the volume node affinity for the disk's zone, and then re-create the pod.".to_owned()
+    } else if has(&["volumeinuse"]) {
+        "The disk is attached to an instance that Kubernetes does not know of. Unmount it there \
+         before you detach it, or its data can be corrupted."
+            .to_owned()
+    } else {
+        "Mend what the error names. The driver keeps trying, so nothing needs to be re-created."
+            .to_owned()
+    })
+}

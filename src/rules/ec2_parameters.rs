@@ -1,0 +1,162 @@
+//! The class parameters that are each valid, but that the driver, EC2 or the file system refuses
+//! together.
+
+use crate::api::{Driver, Severity, Str, Version, names, text};
+use crate::snapshot::Class;
+
+const SENDS_IOPS_FOR_ANY_TYPE_SINCE: Version = Version(1, 52, 0);
+const LACKS_EXT2_SINCE: Version = Version(1, 38, 0);
+
+const OF_ANY_BUT_NTFS: [&str; 2] = ["blockSize", "inodeSize"];
+const OF_EXT: [&str; 2] = ["bytesPerInode", "numberOfInodes"];
+const CLUSTER_SIZE: &str = "ext4ClusterSize";
+const BIG_ALLOC: &str = "ext4BigAlloc";
+const EXT4_SWITCHES: [&str; 2] = [BIG_ALLOC, "ext4EncryptionSupport"];
+
+pub struct ParameterFault {
+    pub severity: Severity,
+    pub what: String,
+    pub edit: String,
+}
+
+pub fn error(what: String, edit: String) -> ParameterFault {
+    ParameterFault {
+        severity: Severity::Error,
+        what,
+        edit,
+    }
+}
+
+pub fn warning(what: String, edit: String) -> ParameterFault {
+    ParameterFault {
+        severity: Severity::Warning,
+        what,
+        edit,
+    }
+}
+
+/// `version` is the driver's. While that is not known, it is taken to be a recent one.
+pub fn faults(class: &Class, driver: &Driver, version: Option<Version>) -> Vec<ParameterFault> {
+    let mut faults = of_performance(class, version);
+    faults.extend(of_formatting(class, version));
+    let tags = class.all_parameters().filter(|(key, value)| {
+        key.starts_with(driver.parameters.tag_prefix) && !value.contains('=')
+    });
+    faults.extend(tags.map(|(key, value)| {
+        let key = text::cite(key);
+        error(
+            format!("{key} is {value:?}, not KEY=VALUE"),
+            format!("give {key} a value"),
+        )
+    }));
+    faults
+}
+
+fn from_version(
+    since: Version,
+    version: Option<Version>,
+    what: &str,
+    edit: String,
+) -> ParameterFault {
+    if version.is_some_and(|version| version < since) {
+        warning(
+            format!("{what} once the driver is {}", since.without_patch()),
+            edit,
+        )
+    } else {
+        error(what.to_owned(), edit)
+    }
+}
+
+fn of_performance(class: &Class, version: Option<Version>) -> Vec<ParameterFault> {
+    let kind = class.parameter("type").map_or("", Str::as_str);
+    let is_set = |key: &str| {
+        class
+            .parameter(key)
+            .is_some_and(|value| value.parse::<i32>().is_ok_and(|number| number > 0))
+    };
+    let iops = ["iops", "iopsPerGB"].into_iter().find(|key| is_set(key));
+    let (is_plain, is_provisioned) = (
+        ["gp2", "sc1", "st1", "standard"].contains(&kind),
+        ["io1", "io2"].contains(&kind),
+    );
+    let mut faults = Vec::new();
+    if let Some(key) = iops.filter(|_| is_plain) {
+        faults.push(from_version(
+            SENDS_IOPS_FOR_ANY_TYPE_SINCE,
+            version,
+            &format!("EC2 refuses {key} for type {kind}"),
+            format!("remove {key}"),
+        ));
+    }
+    if is_provisioned
+        && ["iops", "iopsPerGB"]
+            .iter()
+            .all(|key| class.parameter(key).is_none())
+    {
+        faults.push(warning(
+            format!("type {kind} needs iops, unless each claim's VolumeAttributesClass gives them"),
+            "set iops or iopsPerGB".to_owned(),
+        ));
+    }
+    if (is_plain || is_provisioned) && is_set("throughput") {
+        faults.push(error(
+            format!("EC2 refuses throughput for type {kind}"),
+            "remove throughput".to_owned(),
+        ));
+    }
+    faults
+}
+
+fn of_formatting(class: &Class, version: Option<Version>) -> Vec<ParameterFault> {
+    let system = class
+        .parameter(names::CSI_FSTYPE)
+        .or(class.parameter("fsType"))
+        .map_or("ext4".to_owned(), |name| name.to_ascii_lowercase());
+    let value = |key: &str| class.parameter(key).filter(|value| !value.is_empty());
+    let is_on = |key: &str| value(key).is_some_and(|value| value == "true");
+    let mut faults = Vec::new();
+    if system == "ext2" {
+        faults.push(from_version(
+            LACKS_EXT2_SINCE,
+            version,
+            "ext2 cannot be formatted",
+            "use ext4 or xfs".to_owned(),
+        ));
+    }
+    let sizes = OF_ANY_BUT_NTFS
+        .into_iter()
+        .chain(OF_EXT)
+        .chain([CLUSTER_SIZE])
+        .filter_map(|key| Some((key, value(key)?)));
+    let mut used: Vec<&str> = EXT4_SWITCHES.into_iter().filter(|key| is_on(key)).collect();
+    for (key, size) in sizes {
+        used.push(key);
+        if !size.chars().all(|c| c.is_ascii_alphanumeric()) {
+            faults.push(error(
+                format!("{key} is {size:?}, which is not only letters and digits"),
+                format!("correct {key}"),
+            ));
+        }
+    }
+    let is_supported = |key: &&str| match system.as_str() {
+        "ntfs" => false,
+        "xfs" => OF_ANY_BUT_NTFS.contains(key),
+        "ext3" => OF_ANY_BUT_NTFS.contains(key) || OF_EXT.contains(key),
+        _ => true,
+    };
+    let unsupported = used.into_iter().filter(|key| !is_supported(key));
+    faults.extend(unsupported.map(|key| {
+        error(
+            format!("{system} has no option {key}"),
+            format!("remove {key}"),
+        )
+    }));
+    if value(CLUSTER_SIZE).is_some() && !is_on(BIG_ALLOC) {
+        faults.push(error(
+            format!("{CLUSTER_SIZE} needs {BIG_ALLOC}"),
+            format!("set {BIG_ALLOC} to \"true\""),
+        ));
+    }
+    faults
+}

@@ -1,0 +1,112 @@
+//! What a pod asks of the pods around it: required affinity, anti-affinity, and host ports.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::{Object, Pod};
+use crate::api::{Selector, Str, names};
+
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Neighbours {
+    pub wanted: Vec<PodTerm>,
+    pub avoided: Vec<PodTerm>,
+    pub host_ports: Vec<HostPort>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodTerm {
+    pub topology_key: Str,
+    /// `None` selects no pod.
+    label_selector: Option<Selector>,
+    match_label_keys: Vec<Str>,
+    mismatch_label_keys: Vec<Str>,
+    namespaces: Vec<Str>,
+    namespace_selector: Option<Selector>,
+}
+
+impl PodTerm {
+    /// Whether it selects namespaces by more than their names, which is all that we know of them.
+    pub fn needs_namespace_labels(&self) -> bool {
+        let mut keys = self.namespace_selector.iter().flat_map(Selector::keys);
+        keys.any(|key| key != names::NAMESPACE_NAME)
+    }
+
+    /// Whether, as a term of `owner`, it selects `other`. `if_unknown` is the answer where that
+    /// depends on a namespace's labels.
+    pub fn selects(&self, owner: &Object<Pod>, other: &Object<Pod>, if_unknown: bool) -> bool {
+        let namespace = other.namespace();
+        let is_in_namespace = self.namespaces.contains(namespace)
+            || match &self.namespace_selector {
+                Some(_) if self.needs_namespace_labels() => if_unknown,
+                Some(selector) => selector.accepts(|_| Some(namespace)),
+                None => self.namespaces.is_empty() && namespace == owner.namespace(),
+            };
+        let compares = |key: &Str, is_alike: bool| {
+            owner
+                .label(key)
+                .is_none_or(|own| (other.label(key) == Some(own)) == is_alike)
+        };
+        is_in_namespace
+            && self
+                .label_selector
+                .as_ref()
+                .is_some_and(|selector| selector.accepts(|key| other.label(key)))
+            && self.match_label_keys.iter().all(|key| compares(key, true))
+            && self
+                .mismatch_label_keys
+                .iter()
+                .all(|key| compares(key, false))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HostPort {
+    #[serde(rename = "hostPort")]
+    number: u32,
+    container_port: u32,
+    protocol: Str,
+    #[serde(rename = "hostIP")]
+    address: Str,
+}
+
+impl HostPort {
+    /// A container's port with the API server's defaults, if it takes one of the node's.
+    pub(super) fn taken(&self, is_on_host_network: bool) -> Option<Self> {
+        let or = |own: &Str, default: &str| {
+            if own.is_empty() {
+                default.into()
+            } else {
+                own.clone()
+            }
+        };
+        let number = if self.number == 0 && is_on_host_network {
+            self.container_port
+        } else {
+            self.number
+        };
+        (number > 0).then(|| Self {
+            number,
+            container_port: 0,
+            protocol: or(&self.protocol, "TCP"),
+            address: or(&self.address, EVERY_ADDRESS),
+        })
+    }
+
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        (self.number, &self.protocol) == (other.number, &other.protocol)
+            && (self.address == other.address
+                || self.address == EVERY_ADDRESS
+                || other.address == EVERY_ADDRESS)
+    }
+}
+
+const EVERY_ADDRESS: &str = "0.0.0.0";
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.number.fmt(f)
+    }
+}

@@ -1,0 +1,188 @@
+//! The spec of a pod or of a pod template, as it is read.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::claim::ClaimSpec;
+use super::neighbours::Neighbours;
+use super::placement::Affinity;
+use super::{ClaimRequest, HostPort, Mount, Placement, Resources, Spread};
+use crate::api::{Labels, Str, Toleration};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec<C: Default> {
+    pub(super) node_name: Str,
+    pub host_network: bool,
+    node_selector: Labels,
+    affinity: Affinity,
+    tolerations: Vec<Toleration>,
+    volumes: Vec<WireVolume>,
+    pub(super) topology_spread_constraints: Vec<Spread>,
+    pub(super) scheduling_gates: Vec<IgnoredAny>,
+    pub containers: Vec<C>,
+    init_containers: Vec<Container>,
+    pub(super) priority: i64,
+    pub(super) scheduler_name: Str,
+    pub(super) resource_claims: Vec<IgnoredAny>,
+    overhead: Resources,
+    resources: Requests,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Template<C: Default> {
+    pub spec: PodSpec<C>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireVolume {
+    name: Str,
+    persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<Ephemeral>,
+    aws_elastic_block_store: Option<super::volume::InTreeSource>,
+    host_path: Option<HostPath>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Ephemeral {
+    volume_claim_template: EphemeralTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EphemeralTemplate {
+    spec: ClaimSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HostPath {
+    path: Str,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: Str,
+}
+
+/// A container, as far as the scheduler goes.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    resources: Requests,
+    restart_policy: Str,
+    ports: Vec<HostPort>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requests {
+    requests: Resources,
+    limits: Resources,
+}
+
+impl Requests {
+    /// The API server takes a limit for the request where there is none.
+    fn amount(&self) -> Resources {
+        self.requests.combine(
+            &self.limits,
+            |request, limit| if request == 0 { limit } else { request },
+        )
+    }
+}
+
+impl<C: Default> PodSpec<C> {
+    pub fn take_placement(&mut self) -> Placement {
+        let pinned = Some(std::mem::take(&mut self.node_name)).filter(|name| !name.is_empty());
+        let (affinity, tolerations) = (
+            std::mem::take(&mut self.affinity),
+            std::mem::take(&mut self.tolerations),
+        );
+        Placement::new(&self.node_selector, affinity, tolerations, pinned)
+    }
+
+    pub fn host_paths(&self) -> impl Iterator<Item = &str> {
+        self.volumes
+            .iter()
+            .filter_map(|volume| Some(volume.host_path.as_ref()?.path.as_str()))
+    }
+
+    /// What its generic ephemeral volumes ask for, by their names.
+    pub(super) fn take_ephemeral_requests(&mut self) -> impl Iterator<Item = (Str, ClaimRequest)> {
+        self.volumes.iter_mut().filter_map(|volume| {
+            let spec = volume.ephemeral.take()?.volume_claim_template.spec;
+            Some((volume.name.clone(), spec.into_request(None)?))
+        })
+    }
+
+    /// The volumes that can be disks. `pod` names the pod whose ephemeral claims they are.
+    pub fn mounts(&self, pod: Option<&str>) -> Box<[Mount]> {
+        let mount = |volume: &WireVolume| match volume {
+            WireVolume {
+                persistent_volume_claim: Some(source),
+                ..
+            } => Some(Mount::Claim(source.claim_name.clone())),
+            WireVolume {
+                aws_elastic_block_store: Some(source),
+                ..
+            } => Some(Mount::Inline(source.id())),
+            WireVolume {
+                ephemeral: Some(_),
+                name,
+                ..
+            } => Some(Mount::Ephemeral(format!("{}-{name}", pod?).into())),
+            _ => None,
+        };
+        self.volumes.iter().filter_map(mount).collect()
+    }
+}
+
+impl PodSpec<Container> {
+    pub(super) fn take_neighbours(&mut self) -> Neighbours {
+        let sidecars = self
+            .init_containers
+            .iter()
+            .filter(|container| container.restart_policy == "Always");
+        let ports = self
+            .containers
+            .iter()
+            .chain(sidecars)
+            .flat_map(|container| &container.ports);
+        Neighbours {
+            host_ports: ports
+                .filter_map(|port| port.taken(self.host_network))
+                .collect(),
+            wanted: self.affinity.to_pods.required.take().unwrap_or_default(),
+            avoided: self
+                .affinity
+                .against_pods
+                .required
+                .take()
+                .unwrap_or_default(),
+        }
+    }
+
+    /// Sidecars add up with the containers. Other init containers run alone, beside the sidecars
+    /// before them.
+    pub(super) fn requests(&self) -> Resources {
+        let (mut sidecars, mut peak) = (Resources::default(), Resources::default());
+        for container in &self.init_containers {
+            let running = sidecars.plus(&container.resources.amount());
+            peak = peak.combine(&running, u64::max);
+            if container.restart_policy == "Always" {
+                sidecars = running;
+            }
+        }
+        let running = self.containers.iter().fold(sidecars, |sum, container| {
+            sum.plus(&container.resources.amount())
+        });
+        running
+            .combine(&peak, u64::max)
+            .combine(&self.resources.requests, u64::max)
+            .plus(&self.overhead)
+    }
+}

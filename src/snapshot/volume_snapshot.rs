@@ -1,0 +1,45 @@
+//! VolumeSnapshots, as far as a claim can be made from one.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::object::Wire;
+use super::quantity::Quantity;
+use super::{Facts, Meta};
+
+#[derive(Debug, PartialEq)]
+pub struct VolumeSnapshot {
+    /// Why it is not ready, if it has failed.
+    pub error: Option<String>,
+    /// The least size of a volume that is made from it.
+    pub size: Quantity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SnapshotStatus {
+    ready_to_use: bool,
+    restore_size: Quantity,
+    error: SnapshotError,
+}
+
+#[derive(Default, Deserialize)]
+struct SnapshotError {
+    message: Option<String>,
+}
+
+impl Facts for VolumeSnapshot {
+    type Wire = Wire<IgnoredAny, SnapshotStatus>;
+
+    fn from_wire(
+        Wire {
+            metadata, status, ..
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
+        let snapshot = Self {
+            error: status.error.message.filter(|_| !status.ready_to_use),
+            size: status.restore_size,
+        };
+        (metadata.meta(), Some(snapshot))
+    }
+}

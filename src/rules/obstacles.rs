@@ -1,6 +1,6 @@
 //! Why no node fits a pod and no group launches one, in words, with the remedy for that cause.
 
-use super::{Context, more_capacity, remedy, remedy_for_pod};
+use super::{Context, more_capacity, refusals, remedy, remedy_for_pod};
 use crate::api::{Remedy, Str, Zones, names, text};
 use crate::capacity::{Horizon, Host, Launch, Misfit, Need, NodeGroup, PodFit};
 use crate::snapshot::BindingMode;
@@ -21,11 +21,12 @@ pub fn describe<'a>(
         .iter()
         .take(MOST_NAMED)
         .map(|(node, misfit)| format!(" On node {node}: {misfit}."));
-    let refusals = launches
-        .iter()
-        .filter(|(_, launch)| matches!(launch, Launch::Refused(..)));
-    let mut of_groups: Vec<String> = refusals
-        .map(|(group, launch)| format!(" A node of {} would fit {launch}.", group.name))
+    let describe_refusal = |(group, launch, _): (&NodeGroup, &Launch<'_>, _)| {
+        format!(" A node of {} would fit {launch}.", group.name)
+    };
+    let mut of_groups: Vec<String> = refusals::in_order(launches)
+        .into_iter()
+        .map(describe_refusal)
         .collect();
     let groups = nearest_groups(cx, fit);
     of_groups.extend(
@@ -35,18 +36,18 @@ pub fn describe<'a>(
     );
     of_groups.truncate(MOST_NAMED + 1);
 
-    let of_misfit = nodes
-        .iter()
-        .chain(&groups)
-        .find_map(|(_, misfit)| mend(misfit));
-    let remedy = match (remedy_for_pod(fit, launches), of_misfit) {
-        (Some(remedy), _) => remedy,
-        (None, words) => {
-            let zones: Zones = fit.demand.zones().unwrap_or_default();
-            let capacity = more_capacity::add(cx, &fit.demand, Some(&fit.pod.workload()), &zones);
-            Remedy::new(words.unwrap_or(capacity))
-        }
-    };
+    let zones = fit.demand.zones().unwrap_or_default();
+    let remedy = remedy_for_pod(fit, launches).unwrap_or_else(|| {
+        let of_misfit = nodes
+            .iter()
+            .chain(&groups)
+            .find_map(|(_, misfit)| mend(misfit, &zones));
+        let workload = fit.pod.workload();
+        Remedy::new(
+            of_misfit
+                .unwrap_or_else(|| more_capacity::add(cx, &fit.demand, Some(&workload), &zones)),
+        )
+    });
     (of_nodes.chain(of_groups).collect(), remedy)
 }
 
@@ -151,8 +152,12 @@ fn nearest_groups<'a>(cx: &Context<'a>, fit: &PodFit<'a, '_>) -> Vec<(&'a Str, M
 }
 
 /// What to do about a misfit that is not mended by a group of the right kind.
-fn mend(misfit: &Misfit<'_>) -> Option<String> {
-    let add_node = "Add a node in the volume's zone";
+fn mend(misfit: &Misfit<'_>, zones: &Zones) -> Option<String> {
+    let add_node = if zones.is_empty() {
+        "Add a node".to_owned()
+    } else {
+        format!("Add a node in {}", text::list(zones))
+    };
     Some(match *misfit {
         Misfit::Short(resource) => format!(
             "{add_node} that has enough {}, move other pods away, or lower the pod's request.",

@@ -109,14 +109,34 @@ fn for_a_node<'a>(
         .indexes()
         .filter(|&index| fit.node_misfits(index).is_empty())
         .collect();
-    let is_booting =
-        |index: NodeIndex| !cx.is_old(&nodes[index].meta) && fit.fits_once_booted(index);
+    let is_young = |index: &NodeIndex| !cx.is_old(&nodes[*index].meta);
+    let booting = || {
+        nodes
+            .indexes()
+            .filter(is_young)
+            .filter(|&index| fit.fits_once_booted(index))
+    };
+    let is_tainted = |index: NodeIndex| {
+        nodes[index]
+            .taints
+            .iter()
+            .any(|taint| taint.repels(&fit.pod.placement.tolerations))
+    };
+    let lacks_driver = |index: NodeIndex| {
+        let mut drivers = fit.demand.needs.iter().filter_map(Need::driver);
+        drivers.any(|driver| !cx.fleet.is_registered(index, driver))
+    };
     if !fitting.is_empty() {
         with_fitting_nodes(cx, fit, unscheduled, &fitting)
-    } else if nodes.indexes().any(is_booting) {
+    } else if booting().any(is_tainted) {
         Outlook::of_new_node("A node that will fit is still booting.")
     } else if let Some(outlook) = for_a_launch(fit, launches) {
         outlook
+    } else if booting().any(lacks_driver) {
+        Outlook {
+            helps: Verdict::Unknown,
+            ..Outlook::of_new_node("A new node will fit if the driver starts there and labels it.")
+        }
     } else if let Some(reason) = passing_cause(cx, fit, unscheduled) {
         Outlook::unknown(reason)
     } else {

@@ -1,9 +1,9 @@
 use super::{
     Affected, Bearing, Check, Context, FIT, Finding, Findings, Outlook, Rule, Subject, Verdict,
-    outlook,
+    outlook, refusals,
 };
 use crate::api::Severity;
-use crate::capacity::{Need, PodFit, Usage};
+use crate::capacity::{Launch, Need, NodeGroup, PodFit, Refusal, Usage};
 use crate::snapshot::{Kind, Object, Pod};
 
 pub const RULE: Rule = Rule {
@@ -55,7 +55,12 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
         let (severity, message) = match helps {
             // An error on a group names the claims that wait for it. One on a node or a class does
             // not.
-            Verdict::No if errors.any(|error| error.subject == Subject::NodeGroup) => continue,
+            Verdict::No
+                if errors.any(|error| error.subject == Subject::NodeGroup)
+                    && has_only_template_faults(&launches) =>
+            {
+                continue;
+            }
             Verdict::No => (Severity::Error, format!("Pod {key} is stuck. {reason}")),
             _ if !is_overdue || has_new_node || errors.next().is_some() => continue,
             Verdict::Unknown => (
@@ -81,6 +86,19 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
             remedy,
         );
     }
+}
+
+/// Those are what the rules about groups report.
+fn has_only_template_faults<'a>(launches: &[(&'a NodeGroup, Launch<'a>)]) -> bool {
+    let is_of_template = |refusal: &Refusal| {
+        matches!(
+            refusal,
+            Refusal::TemplateLacksLabels(_) | Refusal::TemplateTaint(_) | Refusal::OtherZone
+        )
+    };
+    refusals::in_order(launches)
+        .iter()
+        .all(|(.., refusal)| is_of_template(refusal))
 }
 
 /// The usage's pod if it is due for a verdict, and whether it would be if nobody had asked.

@@ -5,15 +5,28 @@ use crate::api::{Remedy, ShellCommand, Taint, names, text};
 use crate::capacity::{Launch, Misfit, NodeGroup, PodFit, Refusal, Source};
 use crate::snapshot::PoolKind;
 
-/// For the first group that refuses, and for a node that is only cordoned.
-pub fn remedy_for_pod(
-    fit: &PodFit<'_, '_>,
-    launches: &[(&NodeGroup, Launch<'_>)],
-) -> Option<Remedy> {
-    let of_group = launches.iter().find_map(|(group, launch)| match launch {
-        Launch::Refused(_, refusal) => Some(lift(group, refusal)),
+/// The groups that refuse. One whose nodes are too small was seldom meant for the pod, and comes
+/// last.
+pub fn in_order<'l, 'a>(
+    launches: &'l [(&'a NodeGroup, Launch<'a>)],
+) -> Vec<(&'a NodeGroup, &'l Launch<'a>, &'l Refusal)> {
+    let refusal = |(group, launch): &'l (&'a NodeGroup, Launch<'a>)| match launch {
+        Launch::Refused(_, refusal) => Some((*group, launch, refusal)),
         _ => None,
-    });
+    };
+    let mut all: Vec<_> = launches.iter().filter_map(refusal).collect();
+    all.sort_by_key(|(.., refusal)| matches!(refusal, Refusal::TooSmall(_)));
+    all
+}
+
+/// For the first group that refuses, and for a node that is only cordoned.
+pub fn remedy_for_pod<'a>(
+    fit: &PodFit<'_, '_>,
+    launches: &[(&'a NodeGroup, Launch<'a>)],
+) -> Option<Remedy> {
+    let of_group = in_order(launches)
+        .first()
+        .map(|(group, _, refusal)| lift(group, refusal));
     let nodes = fit.model.fleet.snapshot.nodes.indexed();
     let cordoned = nodes.filter(|(index, _)| {
         matches!(fit.node_misfits(*index)[..], [Misfit::Cordoned])

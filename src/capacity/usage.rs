@@ -50,6 +50,17 @@ impl<'a> Usage<'a> {
 
 static ANYWHERE: LazyLock<Shared<Placement>> = LazyLock::new(|| Placement::tolerating_all().into());
 
+fn without_pod<'a>(kind: Kind, owner: &'a Meta, demand: Demand<'a>) -> Usage<'a> {
+    Usage {
+        kind,
+        owner,
+        pod: None,
+        node: None,
+        demand,
+        stand_in: None,
+    }
+}
+
 pub(super) fn all<'a>(model: &Model<'a>) -> Vec<Usage<'a>> {
     let workloads = model.workloads;
     let of_pod = |pod: &'a Object<Pod>| Usage {
@@ -58,14 +69,6 @@ pub(super) fn all<'a>(model: &Model<'a>) -> Vec<Usage<'a>> {
         pod: Some(pod),
         node: model.node_of(pod),
         demand: model.demand(pod.namespace(), &pod.placement, &pod.mounts),
-        stand_in: None,
-    };
-    let without_pod = |kind: Kind, owner: &'a Meta, demand: Demand<'a>| Usage {
-        kind,
-        owner,
-        pod: None,
-        node: None,
-        demand,
         stand_in: None,
     };
     let mut usages: Vec<Usage> = workloads

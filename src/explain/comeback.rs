@@ -1,5 +1,7 @@
 //! Whether a pod that runs could start again if its node went.
 
+use std::collections::BTreeSet;
+
 use super::Answer;
 use crate::api::{Str, text};
 use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
@@ -13,24 +15,53 @@ pub fn comeback<'a>(
     own: &[&Finding],
     around: &[&Finding],
 ) -> Answer {
-    let answer = |verdict: Verdict, reason: String| Answer { verdict, reason };
-    if cx.fleet.lacks_essentials() || cx.workloads.lacks_essentials() {
-        return answer(Verdict::Unknown, "Some input could not be read.".to_owned());
-    }
-    if !fit.demand.has_disk() {
-        return answer(
+    let (nodes, node) = (&cx.fleet.snapshot.nodes, cx.model.node_of(fit.pod));
+    let has_room = |index: &NodeIndex| Some(*index) != node && fit.node_misfits(*index).is_empty();
+    let others: BTreeSet<&Str> = nodes
+        .indexes()
+        .filter(has_room)
+        .map(|index| nodes[index].name())
+        .collect();
+    let risk = own
+        .iter()
+        .find(|finding| finding.rule == rules::VOLUME_AT_RISK);
+    let on_group = around
+        .iter()
+        .find(|finding| finding.subject == Subject::NodeGroup);
+    let (verdict, reason) = if cx.fleet.lacks_essentials() || cx.workloads.lacks_essentials() {
+        (Verdict::Unknown, "Some input could not be read.".to_owned())
+    } else if !fit.demand.has_disk() {
+        (
             Verdict::Unknown,
             "It has no EBS volume, so its placement is not judged.".to_owned(),
-        );
-    }
-    if let Some(risk) = own
-        .iter()
-        .find(|finding| finding.rule == rules::VOLUME_AT_RISK)
-    {
-        return answer(Verdict::No, risk.message.clone());
-    }
-    let (nodes, node) = (&cx.fleet.snapshot.nodes, cx.model.node_of(fit.pod));
-    let home = node.and_then(|index| cx.fleet.group_of(index));
+        )
+    } else if let Some(risk) = risk {
+        (Verdict::No, risk.message.clone())
+    } else if !others.is_empty() {
+        (
+            Verdict::Yes,
+            format!("It also fits {}.", text::list(others)),
+        )
+    } else if let Some(fault) = on_group {
+        (Verdict::Unknown, fault.message.clone())
+    } else {
+        by_a_new_node(
+            cx,
+            fit,
+            launches,
+            node.and_then(|index| cx.fleet.group_of(index)),
+        )
+    };
+    Answer { verdict, reason }
+}
+
+/// `home` is the group of the pod's node.
+fn by_a_new_node<'a>(
+    cx: &Context<'a>,
+    fit: &PodFit<'a, '_>,
+    launches: &[(&NodeGroup, Launch<'_>)],
+    home: Option<&NodeGroup>,
+) -> (Verdict, String) {
     // Its node's place in the group, and its share of a limit, become free when that node goes.
     let would_launch = |(group, launch): &&(&NodeGroup, Launch<'_>)| match launch {
         Launch::Refused(_, Refusal::Limit(_) | Refusal::AtGreatestSize(_)) => {
@@ -43,51 +74,27 @@ pub fn comeback<'a>(
         .filter(would_launch)
         .map(|(group, _)| &group.name)
         .collect();
-    let has_room = |index: &NodeIndex| Some(*index) != node && fit.node_misfits(*index).is_empty();
-    let mut others: Vec<&Str> = nodes
-        .indexes()
-        .filter(has_room)
-        .map(|index| nodes[index].name())
-        .collect();
-    others.sort();
-    let doubt = around
-        .iter()
-        .find(|finding| finding.subject == Subject::NodeGroup)
-        .map(|finding| finding.message.clone());
-    let open = launches
-        .iter()
-        .find(|(_, launch)| matches!(launch, Launch::Unknown(..) | Launch::Refused(..)));
-    let home_is_unknown =
-        home.is_none_or(|home| home.source == Source::Nodes || !home.can_launch());
-    match (doubt, open) {
-        _ if !others.is_empty() => answer(
-            Verdict::Yes,
-            format!("It also fits {}.", text::list(others)),
-        ),
-        (Some(doubt), _) => answer(Verdict::Unknown, doubt),
-        _ if !groups.is_empty() => answer(
+    if !groups.is_empty() {
+        return (
             Verdict::Yes,
             format!("{} can launch another node for it.", text::list(groups)),
+        );
+    }
+    let open = launches
+        .iter()
+        .find(|(_, launch)| !matches!(launch, Launch::Misfits(_)));
+    let doubt = match open {
+        Some((group, launch)) => Some(format!("A node of {} would fit {launch}.", group.name)),
+        None if home.is_none_or(|home| home.source == Source::Nodes || !home.can_launch()) => {
+            Some("Whether its own would be replaced in the same zone is not known.".to_owned())
+        }
+        None => cx.reach_in_doubt(&fit.demand),
+    };
+    match doubt {
+        Some(doubt) => (Verdict::Unknown, format!("It fits no other node. {doubt}")),
+        None => (
+            Verdict::No,
+            "It fits no other node, and no group would launch one.".to_owned(),
         ),
-        (None, Some((group, launch))) => answer(
-            Verdict::Unknown,
-            format!(
-                "It fits no other node. A node of {} would fit {launch}.",
-                group.name
-            ),
-        ),
-        _ if home_is_unknown => answer(
-            Verdict::Unknown,
-            "It fits no other node, and whether its own would be replaced in the same zone is not \
-             known."
-                .to_owned(),
-        ),
-        _ => match cx.reach_in_doubt(&fit.demand) {
-            Some(doubt) => answer(Verdict::Unknown, doubt),
-            None => answer(
-                Verdict::No,
-                "It fits no other node, and no group would launch one.".to_owned(),
-            ),
-        },
     }
 }

@@ -137,7 +137,10 @@ pub(super) fn explain_pod<'a>(
         Launch::Misfits(reasons) => (group.name.clone(), false, reasons.clone()),
         _ => (group.name.clone(), true, vec![launch.to_string()]),
     }));
-    let (own, around) = (bearing.own(&fit), bearing.around(&fit));
+    let (own, around) = (
+        bearing.own(&cx.model, pod, &fit.demand),
+        bearing.around(&fit),
+    );
     let has_started = pod.node.is_some() && pod.mounting_since.is_none();
     let outlook = match (has_started, pod.is_pending) {
         (true, false) => Outlook::new(

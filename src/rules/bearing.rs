@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 use super::{Finding, Subject};
 use crate::api::{ObjectRef, Severity, Str};
-use crate::capacity::{Horizon, Need, PodFit};
-use crate::snapshot::{Kind, NodeIndex};
+use crate::capacity::{Demand, Horizon, Model, Need, PodFit};
+use crate::snapshot::{Kind, NodeIndex, Object, Pod};
 
 /// The findings that are more than Info, by their objects.
 pub struct Bearing<'f>(HashMap<&'f ObjectRef, Vec<&'f Finding>>);
@@ -27,16 +27,21 @@ impl<'f> Bearing<'f> {
     }
 
     /// On the pod, its claims, their volumes and those volumes' attachments.
-    pub fn own(&self, fit: &PodFit<'_, '_>) -> Vec<&'f Finding> {
-        let mut objects = vec![fit.pod.meta.reference(Kind::Pod.name())];
-        for need in &fit.demand.needs {
+    pub fn own(
+        &self,
+        model: &Model<'_>,
+        pod: &Object<Pod>,
+        demand: &Demand<'_>,
+    ) -> Vec<&'f Finding> {
+        let mut objects = vec![pod.meta.reference(Kind::Pod.name())];
+        for need in &demand.needs {
             objects.extend(
                 need.claim()
                     .map(|claim| claim.meta.reference(Kind::Claim.name())),
             );
             if let Need::Bound { volume, .. } = need {
                 objects.push(volume.meta.reference(Kind::Volume.name()));
-                let attachments = fit.model.attachments_of(volume.name()).iter();
+                let attachments = model.attachments_of(volume.name()).iter();
                 objects.extend(
                     attachments
                         .map(|attachment| attachment.meta.reference(Kind::Attachment.name())),

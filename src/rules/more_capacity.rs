@@ -71,43 +71,7 @@ pub fn add<'a>(
     workload: Option<&ObjectRef>,
     zones: &Zones,
 ) -> String {
-    let in_zones: Vec<(&NodeGroup, Option<Misfit>)> = by_relevance(cx, demand, workload)
-        .into_iter()
-        .filter_map(|group| {
-            Some((
-                group,
-                objection(
-                    cx,
-                    demand,
-                    group,
-                    group.zones.iter().find(|zone| zones.contains(zone))?,
-                ),
-            ))
-        })
-        .collect();
-    // No new group can meet a requirement that names another zone, or a node.
-    let unmeetable = in_zones.iter().find_map(|(_, misfit)| match (*misfit)? {
-        Misfit::Label(wanted)
-            if [names::ZONE, names::HOSTNAME].contains(&names::canonical_label(&wanted.key)) =>
-        {
-            Some(wanted.to_string())
-        }
-        Misfit::Restricted(key) => Some(text::cite(key)),
-        _ => None,
-    });
-    if let Some(wanted) = unmeetable {
-        return format!("Take {wanted} out of the workload's node selector or affinity.");
-    }
-    if let Some((group, reason)) = in_zones
-        .iter()
-        .find_map(|(group, misfit)| Some((group, group.halted.filter(|_| misfit.is_none())?)))
-    {
-        return format!("Let group {} launch nodes again: {reason}.", group.name);
-    }
-    if let Some(words) = in_zones
-        .iter()
-        .find_map(|(group, misfit)| misplaced_taint(group, (*misfit)?))
-    {
+    if let Some(words) = mend_a_group_there(cx, demand, workload, zones) {
         return words;
     }
     let place = if zones.is_empty() {
@@ -143,6 +107,45 @@ pub fn add<'a>(
             ),
         },
     }
+}
+
+/// For a group that has one of the zones, and that is ruled out by something that is easily mended.
+fn mend_a_group_there<'a>(
+    cx: &Context<'a>,
+    demand: &Demand<'a>,
+    workload: Option<&ObjectRef>,
+    zones: &Zones,
+) -> Option<String> {
+    let with_objection = |group: &'a NodeGroup| {
+        let zone = group.zones.iter().find(|zone| zones.contains(zone))?;
+        Some((group, objection(cx, demand, group, zone)))
+    };
+    let there: Vec<_> = by_relevance(cx, demand, workload)
+        .into_iter()
+        .filter_map(with_objection)
+        .collect();
+    // No new group can meet a requirement that names another zone, or a node.
+    let unmeetable = there.iter().find_map(|(_, misfit)| match (*misfit)? {
+        Misfit::Label(wanted)
+            if [names::ZONE, names::HOSTNAME].contains(&names::canonical_label(&wanted.key)) =>
+        {
+            Some(wanted.to_string())
+        }
+        Misfit::Restricted(key) => Some(text::cite(key)),
+        _ => None,
+    });
+    if let Some(wanted) = unmeetable {
+        return Some(format!(
+            "Take {wanted} out of the workload's node selector or affinity."
+        ));
+    }
+    there.iter().find_map(|(group, misfit)| match misfit {
+        None => Some(format!(
+            "Let group {} launch nodes again: {}.",
+            group.name, group.halted?
+        )),
+        Some(misfit) => misplaced_taint(group, *misfit),
+    })
 }
 
 fn misplaced_taint(pool: &NodeGroup, misfit: Misfit<'_>) -> Option<String> {

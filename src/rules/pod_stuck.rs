@@ -1,6 +1,6 @@
 use super::{
-    Affected, Bearing, Check, Context, FIT, Finding, Findings, Outlook, Rule, Subject, Verdict,
-    outlook, refusals,
+    Affected, Bearing, Check, Context, FIT, Finding, Findings, Rule, Subject, Verdict, outlook,
+    refusals,
 };
 use crate::api::Severity;
 use crate::capacity::{Launch, Need, NodeGroup, PodFit, Refusal, Usage};
@@ -28,31 +28,25 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
         let Some((pod, is_overdue)) = pending_pod(cx, usage) else {
             continue;
         };
-        let fit = PodFit::new(&cx.model, pod);
         if bearing
-            .own(&fit)
+            .own(&cx.model, pod, &usage.demand)
             .iter()
             .any(|finding| finding.blocks_a_pod() || finding.is_in_doubt)
         {
             continue;
         }
+        let fit = PodFit::new(&cx.model, pod);
         let launches = if pod.node.is_none() {
             fit.launches()
         } else {
             Vec::new()
         };
-        let Outlook {
-            helps,
-            reason,
-            remedy,
-            has_new_node,
-        } = outlook(cx, &fit, &launches);
+        let outlook = outlook(cx, &fit, &launches);
         let around = bearing.around(&fit);
         let mut errors = around
             .iter()
             .filter(|finding| finding.severity == Severity::Error);
-        let key = &pod.meta.key;
-        let (severity, message) = match helps {
+        let (severity, state) = match outlook.helps {
             // An error on a group names the claims that wait for it. One on a node or a class does
             // not.
             Verdict::No
@@ -61,29 +55,24 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
             {
                 continue;
             }
-            Verdict::No => (Severity::Error, format!("Pod {key} is stuck. {reason}")),
-            _ if !is_overdue || has_new_node || errors.next().is_some() => continue,
+            Verdict::No => (Severity::Error, "is stuck"),
+            _ if !is_overdue || outlook.has_new_node || errors.next().is_some() => continue,
             Verdict::Unknown => (
                 Severity::Warning,
-                format!(
-                    "Pod {key} has been Pending for long, and whether that will pass is not \
-                     known. {reason}"
-                ),
+                "has been Pending for long, and whether that will pass is not known",
             ),
             Verdict::Yes => (
                 Severity::Warning,
-                format!(
-                    "Pod {key} has been Pending for long, and why no node has come is not known. \
-                     {reason}"
-                ),
+                "has been Pending for long, and why no node has come is not known",
             ),
         };
+        let message = format!("Pod {} {state}. {}", pod.meta.key, outlook.reason);
         findings.report_affecting(
             &Affected::of(usage, Need::is_disk),
             &pod.meta,
             severity,
             message,
-            remedy,
+            outlook.remedy,
         );
     }
 }

@@ -3,7 +3,7 @@ use std::cell::LazyCell;
 use super::{Affected, Check, Context, Findings, Rule, SLOTS, Subject, Users, remedy};
 use crate::api::{Driver, Remedy, Severity, ShellCommand, Str, names, text};
 use crate::capacity::{Horizon, Need};
-use crate::snapshot::{Kind, Node, NodeIndex, Object, Pod, Volume};
+use crate::snapshot::{Attachment, Kind, Node, NodeIndex, Object, Pod, Volume};
 
 pub const RULE: Rule = Rule {
     name: "VolumeNotAttached",
@@ -187,25 +187,28 @@ fn holder<'a>(
                 .say("See why it does not end")
                 .run(remedy::on_object("kubectl describe pod", &pod.meta.key)),
         )),
-        None => {
-            let error = attachment?
-                .error
-                .as_deref()
-                .map(|error| format!(" The detach fails with {}.", text::quote(error)))
-                .unwrap_or_default();
-            Some((
-                format!("It is still attached to node {name}, where no pod uses it.{error}"),
-                Remedy::new(
-                    "Do not force a detach while the volume is mounted there, since that can \
-                     corrupt it.",
-                )
-                .say("See why it is not released")
-                .run(
-                    ShellCommand::new("kubectl describe volumeattachment").arg(attachment?.name()),
-                ),
-            ))
-        }
+        None => attachment.map(|attachment| not_released(attachment)),
     }
+}
+
+fn not_released(attachment: &Object<Attachment>) -> (String, Remedy) {
+    let error = attachment
+        .error
+        .as_deref()
+        .map(|error| format!(" The detach fails with {}.", text::quote(error)))
+        .unwrap_or_default();
+    let describe = ShellCommand::new("kubectl describe volumeattachment").arg(attachment.name());
+    (
+        format!(
+            "It is still attached to node {}, where no pod uses it.{error}",
+            attachment.node
+        ),
+        Remedy::new(
+            "Do not force a detach while the volume is mounted there, since that can corrupt it.",
+        )
+        .say("See why it is not released")
+        .run(describe),
+    )
 }
 
 fn held_by_failed_node(node: &Object<Node>, pod: Option<&Object<Pod>>) -> (String, Remedy) {

@@ -11,7 +11,8 @@ The reconciler and `volumeguard audit` run the same rules. The webhook runs the 
                             rules on each write.
 
 - *Old* means older than the policy's `gracePeriod`, or without a timestamp.
-- Only EBS is judged, except in `LocalVolumeCannotScale` and `NoDefaultClass`.
+- Only EBS is judged, with either driver, except in `LocalVolumeCannotScale`, `NoDefaultClass` \
+  and for a class that does not exist.
 - A rule with too little input is listed as skipped, with the reason. It is not passed.
 - [The policy](policy.md#rules) can switch a rule off, change its severity or exclude objects.
 

@@ -100,7 +100,7 @@ impl Fleet {
         problems
     }
 
-    fn aws_problem(&self) -> Option<String> {
+    pub fn aws_problem(&self) -> Option<String> {
         let (wanted, aws) = (&self.policy.node_groups.aws, &self.snapshot.aws);
         match &aws.state {
             _ if wanted.is_none() || aws.state == State::Omitted => None,

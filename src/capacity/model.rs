@@ -6,13 +6,14 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::label_space::Fit;
 use super::slots::Slots;
 use super::{
     Demand, DemandKey, Fleet, Horizon, Host, LastPods, Misfit, Need, NodeGroup, Usage, usage,
 };
 use crate::api::{ObjectRef, Str, Zone, Zones, names};
 use crate::snapshot::{
-    Attachment, ByNode, Claim, ClaimEvent, Class, Mount, NodeIndex, Object, Placement, Pod,
+    Attachment, ByNode, Claim, ClaimEvent, Class, Kind, Mount, NodeIndex, Object, Placement, Pod,
     Resources, Shared, Volume, Workloads,
 };
 
@@ -282,6 +283,20 @@ impl<'a> Model<'a> {
             .entry(demand.key())
             .or_insert_with(work_out)
             .clone()
+    }
+
+    /// What a pod's successor will ask for, if its StatefulSet's template has changed so that it no
+    /// longer selects the pod's node. Other differences from the template may be the work of
+    /// admission.
+    pub fn changed_placement(&self, pod: &Object<Pod>) -> Option<&'a Shared<Placement>> {
+        let workload = Some(pod.workload()).filter(|own| own.kind == Kind::StatefulSet.name())?;
+        let set = self
+            .workloads
+            .stateful_sets
+            .get(&workload.namespace, &workload.name)?;
+        let node = self.fleet.node(self.node_of(pod)?, Horizon::Lasting);
+        let selects = |placement: &'a Placement| node.is_selected(placement, Fit::Unknown).is_ok();
+        Some(&set.template.placement).filter(|next| **next != pod.placement && !selects(next))
     }
 
     pub fn node_of(&self, pod: &Pod) -> Option<NodeIndex> {

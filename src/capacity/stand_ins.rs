@@ -11,8 +11,17 @@ use crate::snapshot::{Claim, Key, Object, Placement, Pod, Shared};
 #[derive(Default)]
 pub struct LastPods(HashMap<Key, LastPod>);
 
+pub(super) struct StandIn<'a> {
+    pub placement: &'a Shared<Placement>,
+    pub workload: ObjectRef,
+    /// Equal for the claims of one pod, if that can be told: the name of the pod that stands in,
+    /// and for a sibling's, the claim's number.
+    pub member: Option<(&'a Str, &'a str)>,
+}
+
 #[derive(Clone)]
 struct LastPod {
+    name: Str,
     claim_uid: uuid::Uuid,
     placement: Shared<Placement>,
     workload: ObjectRef,
@@ -37,6 +46,7 @@ impl LastPods {
             };
             for claim in usage.demand.needs.iter().filter_map(Need::claim) {
                 let last = LastPod {
+                    name: pod.name().clone(),
                     claim_uid: claim.meta.uid,
                     placement: pod.placement.clone(),
                     workload: pod.workload(),
@@ -47,15 +57,16 @@ impl LastPods {
         Self(all)
     }
 
-    pub(super) fn of<'a>(
-        &'a self,
-        claim: &Object<Claim>,
-    ) -> Option<(&'a Shared<Placement>, ObjectRef)> {
+    pub(super) fn of<'a>(&'a self, claim: &Object<Claim>) -> Option<StandIn<'a>> {
         let last = self
             .0
             .get(&claim.meta.key)
             .filter(|last| last.claim_uid == claim.meta.uid)?;
-        Some((&last.placement, last.workload.clone()))
+        Some(StandIn {
+            placement: &last.placement,
+            workload: last.workload.clone(),
+            member: Some((&last.name, "")),
+        })
     }
 }
 
@@ -70,15 +81,17 @@ enum Kinship<'a> {
     },
 }
 
+/// A name's last number, between what is before and after it.
+fn split_at_number(name: &str) -> Option<(&str, &str, &str)> {
+    let (head, after) = name.split_at(name.rfind(|c: char| c.is_ascii_digit())? + 1);
+    let before = head.trim_end_matches(|c: char| c.is_ascii_digit());
+    Some((before, &head[before.len()..], after))
+}
+
 /// The closer one first.
 fn kinships(claim: &Object<Claim>) -> impl Iterator<Item = (&Str, Kinship<'_>)> {
-    let name = claim.name().as_str();
-    let by_name = name.rfind(|c: char| c.is_ascii_digit()).map(|last| {
-        Kinship::Name(
-            name[..last].trim_end_matches(|c: char| c.is_ascii_digit()),
-            &name[last + 1..],
-        )
-    });
+    let by_name =
+        split_at_number(claim.name()).map(|(before, _, after)| Kinship::Name(before, after));
     let by_owner = claim.owner.as_ref().map(|owner| Kinship::Owner {
         kind: &owner.kind,
         name: &owner.name,
@@ -114,9 +127,12 @@ impl<'a> Siblings<'a> {
 
     /// Some operators give each member a zone or a node of its own. So siblings speak for a claim
     /// only if they agree, and one pod alone only if it names neither.
-    pub fn of(&self, claim: &'a Object<Claim>) -> Option<(&'a Shared<Placement>, ObjectRef)> {
-        let pods = kinships(claim).find_map(|kinship| self.0.get(&kinship))?;
-        let first = pods.iter().min_by_key(|pod| pod.name())?;
+    pub fn of(&self, claim: &'a Object<Claim>) -> Option<StandIn<'a>> {
+        let ((_, kinship), pods) =
+            kinships(claim).find_map(|kinship| self.0.get_key_value(&kinship))?;
+        let first = *pods.iter().min_by_key(|pod| pod.name())?;
+        let numbered =
+            split_at_number(claim.name()).filter(|_| matches!(kinship, Kinship::Name(..)));
         let is_alone = pods.iter().all(|pod| pod.name() == first.name());
         let names_a_place = first.placement.requirements().any(|wanted| {
             [names::ZONE, names::ZONE_ID, names::HOSTNAME]
@@ -124,6 +140,10 @@ impl<'a> Siblings<'a> {
                 && wanted.values.len() == 1
         });
         let agree = pods.iter().all(|pod| pod.placement == first.placement);
-        (agree && !(is_alone && names_a_place)).then(|| (&first.placement, first.workload()))
+        (agree && !(is_alone && names_a_place)).then(|| StandIn {
+            placement: &first.placement,
+            workload: first.workload(),
+            member: numbered.map(|(_, number, _)| (first.name(), number)),
+        })
     }
 }

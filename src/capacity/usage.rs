@@ -106,19 +106,45 @@ pub(super) fn all<'a>(model: &Model<'a>) -> Vec<Usage<'a>> {
     used.extend(templates.iter().flat_map(claims_of));
     usages.extend(templates);
 
-    let siblings = Siblings::new(&usages);
-    usages.extend(unused_claims(model, &used).map(|claim| {
+    let alone = claims_without_workload(model, &used, &Siblings::new(&usages));
+    usages.extend(alone);
+    usages
+}
+
+/// The claims that one absent pod of an operator would mount make one demand.
+fn claims_without_workload<'a>(
+    model: &Model<'a>,
+    used: &HashSet<&Key>,
+    siblings: &Siblings<'a>,
+) -> Vec<Usage<'a>> {
+    let mut claims: Vec<&Object<Claim>> = unused_claims(model, used).collect();
+    claims.sort_by_key(|claim| &claim.meta.key);
+    let mut usages: Vec<Usage<'a>> = Vec::new();
+    let mut members: HashMap<_, usize> = HashMap::default();
+    for claim in claims {
         let last = model.last_pods.and_then(|last| last.of(claim));
-        let (placement, workload) = last.or_else(|| siblings.of(claim)).unzip();
+        let stand_in = last.or_else(|| siblings.of(claim));
+        let member = stand_in.as_ref().and_then(|stand_in| stand_in.member);
+        if let Some(member) = member.filter(|_| !claim.meta.ignored) {
+            let position = *members
+                .entry((claim.namespace(), member))
+                .or_insert(usages.len());
+            if let Some(Usage { demand, .. }) = usages.get_mut(position) {
+                demand.needs = [&demand.needs[..], &[model.need_of(claim)]].concat().into();
+                continue;
+            }
+        }
         let demand = Demand {
-            placement: placement.unwrap_or(&ANYWHERE),
+            placement: stand_in
+                .as_ref()
+                .map_or(&ANYWHERE, |stand_in| stand_in.placement),
             needs: [model.need_of(claim)].into(),
         };
-        Usage {
-            stand_in: workload.map(Box::new),
+        usages.push(Usage {
+            stand_in: stand_in.map(|stand_in| Box::new(stand_in.workload)),
             ..without_pod(Kind::Claim, &claim.meta, demand)
-        }
-    }));
+        });
+    }
     usages
 }
 

@@ -8,7 +8,9 @@ use super::args::{ClusterArgs, InputArgs};
 use super::terminal::{Progress, complain};
 use crate::api::{Aws, PolicySpec, names};
 use crate::capacity::Fleet;
-use crate::snapshot::{Infrastructure, Kind, Meta, Object, Policy, Snapshot, State, Workloads};
+use crate::snapshot::{
+    Half, Infrastructure, Kind, Meta, Object, Policy, Snapshot, State, Workloads,
+};
 use crate::sources::files::Loaded;
 use crate::sources::{aws, cluster};
 
@@ -98,16 +100,27 @@ impl Input {
         })
     }
 
-    /// Names what could not be read, and says whether all could.
+    /// Names what could not be read, and says whether the command has succeeded all the same. A
+    /// role that was written for an earlier release lacks the supplementary kinds, and must keep
+    /// working.
     pub fn check(&self) -> bool {
-        let problems = crate::rules::problems(&self.fleet, &self.workloads);
-        self.files
-            .errors
-            .iter()
-            .chain(&problems)
-            .inspect(|problem| complain("error", problem))
-            .count()
-            == 0
+        let mut errors: Vec<String> = self.fleet.aws_problem().into_iter().collect();
+        for (kind, table) in self.fleet.snapshot.tables().chain(self.workloads.tables()) {
+            match table.problem(kind) {
+                Some(problem)
+                    if kind.is_supplementary() && matches!(table.state(), State::Failed(_)) =>
+                {
+                    complain("warning", &problem)
+                }
+                other => errors.extend(other),
+            }
+        }
+        errors.sort();
+        errors.dedup();
+        for problem in self.files.errors.iter().chain(&errors) {
+            complain("error", problem);
+        }
+        self.files.errors.is_empty() && errors.is_empty()
     }
 }
 

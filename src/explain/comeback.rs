@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Answer;
 use crate::api::{Str, text};
-use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
+use crate::capacity::{Horizon, Launch, NodeGroup, PodFit, Refusal, Source};
 use crate::rules::{self, Context, Finding, Subject, Verdict};
 use crate::snapshot::{Half, NodeIndex};
 
@@ -16,7 +16,13 @@ pub fn comeback<'a>(
     around: &[&Finding],
 ) -> Answer {
     let (nodes, node) = (&cx.fleet.snapshot.nodes, cx.model.node_of(fit.pod));
-    let has_room = |index: &NodeIndex| Some(*index) != node && fit.node_misfits(*index).is_empty();
+    // The scheduler alone would also take a node that cannot mount the volume.
+    let has_room = |index: &NodeIndex| {
+        let host = cx.fleet.node(*index, Horizon::Lasting);
+        Some(*index) != node
+            && fit.node_misfits(*index).is_empty()
+            && fit.demand.fits(cx.fleet, host, Horizon::Lasting)
+    };
     let others: BTreeSet<&Str> = nodes
         .indexes()
         .filter(has_room)
@@ -24,7 +30,7 @@ pub fn comeback<'a>(
         .collect();
     let risk = own
         .iter()
-        .find(|finding| finding.rule == rules::VOLUME_AT_RISK);
+        .find(|finding| finding.rule == rules::VOLUME_AT_RISK || finding.blocks_a_pod());
     let on_group = around
         .iter()
         .find(|finding| finding.subject == Subject::NodeGroup);
@@ -37,6 +43,12 @@ pub fn comeback<'a>(
         )
     } else if let Some(risk) = risk {
         (Verdict::No, risk.message.clone())
+    } else if cx.model.changed_placement(fit.pod).is_some() {
+        (
+            Verdict::Unknown,
+            "Its StatefulSet's template has changed, so its successor will ask for other nodes."
+                .to_owned(),
+        )
     } else if !others.is_empty() {
         (
             Verdict::Yes,
@@ -63,11 +75,16 @@ fn by_a_new_node<'a>(
     home: Option<&NodeGroup>,
 ) -> (Verdict, String) {
     // Its node's place in the group, and its share of a limit, become free when that node goes.
-    let would_launch = |(group, launch): &&(&NodeGroup, Launch<'_>)| match launch {
-        Launch::Refused(_, Refusal::Limit(_) | Refusal::AtGreatestSize(_)) => {
-            home.is_some_and(|home| home.name == group.name)
+    // That may not be enough once the limit has been lowered.
+    let would_launch = |(group, launch): &&(&NodeGroup, Launch<'_>)| {
+        let is_home = home.is_some_and(|home| home.name == group.name);
+        match launch {
+            Launch::Refused(_, Refusal::Limit(_)) => {
+                is_home && group.limits.iter().all(|limit| limit.used <= limit.amount)
+            }
+            Launch::Refused(_, Refusal::AtGreatestSize(size)) => is_home && group.size() <= *size,
+            other => matches!(other, Launch::Yes(_)),
         }
-        other => matches!(other, Launch::Yes(_)),
     };
     let groups: Vec<&Str> = launches
         .iter()

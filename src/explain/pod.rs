@@ -124,14 +124,7 @@ pub(super) fn explain_pod<'a>(
     pod: &'a Object<Pod>,
 ) -> Explanation {
     let fit = PodFit::new(&cx.model, pod);
-    let nodes = fold(cx.fleet.snapshot.nodes.indexed().map(|(index, node)| {
-        let reasons: Vec<String> = fit
-            .node_misfits(index)
-            .iter()
-            .map(Misfit::to_string)
-            .collect();
-        (node.name().clone(), reasons.is_empty(), reasons)
-    }));
+    let nodes = judge_nodes(cx, &fit);
     let launches = fit.launches();
     let node_groups = fold(launches.iter().map(|(group, launch)| match launch {
         Launch::Misfits(reasons) => (group.name.clone(), false, reasons.clone()),
@@ -185,6 +178,17 @@ pub(super) fn explain_pod<'a>(
     };
     explanation.add_violations(own.into_iter().chain(around));
     explanation
+}
+
+fn judge_nodes(cx: &Context<'_>, fit: &PodFit<'_, '_>) -> Vec<Alike> {
+    fold(cx.fleet.snapshot.nodes.indexed().map(|(index, node)| {
+        let reasons: Vec<String> = fit
+            .node_misfits(index)
+            .iter()
+            .map(Misfit::to_string)
+            .collect();
+        (node.name().clone(), reasons.is_empty(), reasons)
+    }))
 }
 
 /// A violation knows what the model of fit does not, such as that a claim will get no volume.

@@ -4,7 +4,9 @@ use super::pod::{Answer, Explanation, Replica, Waiting, explain_pod};
 use crate::api::{Severity, Str, Timestamp};
 use crate::capacity::{Fleet, Model, Need, Usage};
 use crate::rules::{self, Bearing, Context, Verdict};
-use crate::snapshot::{Claim, Key, Kind, Meta, Mount, Object, Pod, Shared, StatefulSet, Workloads};
+use crate::snapshot::{
+    Claim, ClaimTemplate, Key, Kind, Meta, Mount, Object, Pod, Shared, StatefulSet, Workloads,
+};
 
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
@@ -118,7 +120,11 @@ pub fn explain(
     let absent = imagined.iter().map(|pod| {
         (
             pod.name(),
-            without_pod(explain_pod(&cx, &bearing, pod), &own),
+            without_pod(
+                explain_pod(&cx, &bearing, pod),
+                &own,
+                unjudged(&cx, subject, pod),
+            ),
         )
     });
     let mut all: Vec<(&Str, Explanation)> = real.chain(absent).collect();
@@ -172,7 +178,59 @@ fn first_pod(subject: Subject<'_>, now: Timestamp) -> Object<Pod> {
     }
 }
 
-fn without_pod(explanation: Explanation, own: &[&rules::Finding]) -> Explanation {
+/// What an imagined pod lacks of its StatefulSet's template, if that could keep it from starting.
+fn unjudged<'a>(cx: &Context<'a>, subject: Subject<'a>, pod: &'a Object<Pod>) -> Option<String> {
+    let set = match subject {
+        Subject::StatefulSet(set) => set,
+        other => {
+            let workload = cx
+                .model
+                .usages()
+                .iter()
+                .find(|usage| other.has(usage))?
+                .workload();
+            let workload = workload.filter(|own| own.kind == Kind::StatefulSet.name())?;
+            cx.workloads
+                .stateful_sets
+                .get(&workload.namespace, &workload.name)?
+        }
+    };
+    if set.template.minds_other_pods {
+        return Some(
+            "its spread and its affinity to other pods are judged only once it exists".to_owned(),
+        );
+    }
+    let has_own_claims = pod.mounts.len() > set.template.mounts.len();
+    let demand = cx
+        .model
+        .demand(pod.namespace(), &pod.placement, &pod.mounts);
+    let fitting = cx.model.reach(&demand).zones();
+    let class_of = |template: &ClaimTemplate| match &template.request.class {
+        Some(name) => cx.fleet.snapshot.classes.named(name),
+        None => cx.fleet.default_class(),
+    };
+    set.claim_templates
+        .iter()
+        .filter(|_| !has_own_claims)
+        .filter_map(class_of)
+        .find(|class| {
+            class
+                .zones()
+                .is_some_and(|zones| zones.is_disjoint(&fitting))
+        })
+        .map(|class| {
+            format!(
+                "class {} allows none of the zones where it fits",
+                class.name()
+            )
+        })
+}
+
+fn without_pod(
+    explanation: Explanation,
+    own: &[&rules::Finding],
+    unjudged: Option<String>,
+) -> Explanation {
     let Waiting { helps, reason } = &explanation.waiting;
     let answer = match own
         .iter()
@@ -182,9 +240,15 @@ fn without_pod(explanation: Explanation, own: &[&rules::Finding]) -> Explanation
             verdict: Verdict::No,
             reason: cause.message.clone(),
         },
-        None if *helps == Verdict::Yes => Answer {
-            verdict: Verdict::Yes,
-            reason: format!("{reason} Only its volumes, selectors and tolerations are judged."),
+        None if *helps == Verdict::Yes => match unjudged {
+            Some(doubt) => Answer {
+                verdict: Verdict::Unknown,
+                reason: format!("{reason} But {doubt}."),
+            },
+            None => Answer {
+                verdict: Verdict::Yes,
+                reason: format!("{reason} Only its volumes, selectors and tolerations are judged."),
+            },
         },
         None => Answer {
             verdict: *helps,

@@ -287,7 +287,68 @@ fn a_running_pod_is_told_whether_it_could_come_back() {
         Verdict::Unknown
     );
     let full = json!({"spec": {"limits": {"cpu": 16}}, "status": {"resources": {"cpu": "16"}}});
-    assert_eq!(comes_back(&[pool("general").with(full)]), Verdict::Yes);
+    assert_eq!(
+        comes_back(&[pool("general").with(full.clone())]),
+        Verdict::Yes
+    );
+    let lowered = pool("general")
+        .with(full)
+        .with(spec(json!({"limits": {"cpu": 2}})));
+    assert_eq!(comes_back(&[lowered]), Verdict::Unknown);
+    let without_driver = [
+        only_in(B),
+        node("n1", A).with(in_group("managed")),
+        auto_node("n2", A),
+    ];
+    assert_eq!(comes_back(&without_driver), Verdict::Unknown);
+    let typo = stateful_set("db").with(template(json!({"nodeSelector": {"team": "typo"}})));
+    assert_eq!(comes_back(&[typo]), Verdict::No);
+}
+
+fn answer_for_set(objects: &[Value]) -> Verdict {
+    let (fleet, workloads) = cluster(objects);
+    let set = Subject::StatefulSet(workloads.stateful_sets.get("default", "db").unwrap());
+    explain(&fleet, &workloads, set, NOW).answer().verdict
+}
+
+#[test]
+fn a_pod_that_does_not_exist_gets_no_yes_for_what_is_not_judged() {
+    let with = |fields: Value| {
+        base_with(&[
+            stateful_set("db").with(template(fields)),
+            class("gp3").with(topology(ZONE, &[A])),
+        ])
+    };
+    assert_eq!(answer_for_set(&with(json!({}))), Verdict::Yes);
+    assert_eq!(
+        answer_for_set(&with(pod_affinity("podAntiAffinity", "db", ZONE))),
+        Verdict::Unknown
+    );
+    assert_eq!(
+        answer_for_set(&with(json!({"nodeSelector": {ZONE: B}}))),
+        Verdict::Unknown
+    );
+}
+
+#[test]
+fn an_auto_mode_pool_without_known_zones_may_serve_a_first_pod() {
+    assert_eq!(
+        answer_for_set(&[auto_pool("auto"), stateful_set("db")]),
+        Verdict::Unknown
+    );
+}
+
+#[test]
+fn a_claim_that_a_free_volume_suits_needs_no_class() {
+    let free = volume("free", B).with(json!({
+        "spec": {"claimRef": null, "storageClassName": "manual"},
+        "status": {"phase": "Available"},
+    }));
+    waiting_helps(
+        &[new_claim("c", "manual"), free],
+        Verdict::Unknown,
+        "yet to be bound",
+    );
 }
 
 #[test]

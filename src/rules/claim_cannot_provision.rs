@@ -1,10 +1,10 @@
 use std::cell::LazyCell;
 
 use super::claim_faults::{self, Fault};
-use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, Users, more_capacity, remedy};
-use crate::api::{Remedy, Severity, text};
-use crate::capacity::{Demand, Need};
-use crate::snapshot::{Claim, ClaimRequest, ClaimTemplate, Kind, Meta, Object, Topology};
+use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, Users, claim_zones};
+use crate::api::{Severity, text};
+use crate::capacity::Need;
+use crate::snapshot::{ClaimRequest, ClaimTemplate, Kind, Meta};
 
 pub const RULE: Rule = Rule {
     name: "ClaimCannotProvision",
@@ -24,7 +24,7 @@ pub const RULE: Rule = Rule {
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     check_claims(cx, findings);
-    check_zones(cx, findings);
+    claim_zones::check(cx, findings);
     for set in cx.workloads.stateful_sets.iter() {
         for template in &set.claim_templates {
             let first = cx.workloads.claims.get(
@@ -103,6 +103,7 @@ fn check_claims(cx: &Context<'_>, findings: &mut Findings) {
         // A first try may fail and the next succeed.
         let has_failed_long = || {
             cx.is_old(&claim.meta)
+                && !claim_faults::awaits_snapshot(cx, claim.namespace(), &unbound.request)
                 && users
                     .pods_of(&claim.meta.key)
                     .iter()
@@ -155,7 +156,8 @@ fn check_template(
         cx.workloads
             .volumes
             .iter()
-            .any(|volume| volume.offer.is_some() && Some(&*volume.class) == request.class.as_ref())
+            .filter(|volume| volume.offer.is_some() || volume.disk.is_none())
+            .any(|volume| Some(&*volume.class) == request.class.as_ref())
     };
     if !cx.is_due(workload) {
         return;
@@ -190,84 +192,6 @@ fn check_template(
         remedy.say(immutable),
     );
     findings.subject = RULE.subject;
-}
-
-/// The pod and its claim wait for each other.
-fn check_zones(cx: &Context<'_>, findings: &mut Findings) {
-    for usage in cx.model.waiting_usages() {
-        for need in &usage.demand.needs {
-            let Need::Unbound {
-                claim,
-                class: Some(class),
-                ..
-            } = *need
-            else {
-                continue;
-            };
-            let Some(driver) = class.driver().filter(|_| cx.is_due(&claim.meta)) else {
-                continue;
-            };
-            let Some(rest) = rest_if_blocked_by(cx, &usage.demand, claim) else {
-                continue;
-            };
-            if findings.skip_if(cx.reach_in_doubt(&usage.demand)) {
-                continue;
-            }
-            let installation = cx.fleet.installation(driver);
-            let allowed = class.zones().unwrap_or_else(|| installation.zones.clone());
-            let fitting = &cx.model.reach(&rest).zones() & &installation.zones;
-            let mut remedy = Remedy::new(more_capacity::add(
-                cx,
-                &usage.demand,
-                usage.workload().as_ref(),
-                &allowed,
-            ));
-            if !fitting.is_subset(&allowed)
-                && class.zones().is_some()
-                && class.parameter_zones().is_none()
-            {
-                let wider = Topology::of(installation.topology_key(), allowed.union(&fitting));
-                remedy = remedy
-                    .say("Or widen the class")
-                    .run(remedy::set_topology(class, &wider));
-            }
-            let fits = if fitting.is_empty() {
-                "in no zone".to_owned()
-            } else {
-                format!("only in {}", text::list(&fitting))
-            };
-            let message = format!(
-                "Claim {} and pod {} wait for each other: class {} allows {}, and the pod fits \
-                 {fits}.",
-                claim.meta.key,
-                usage.owner.key.name,
-                class.name(),
-                text::list(&allowed)
-            );
-            let affected = Affected::of(usage, |need| need.is_for(claim));
-            findings.report_affecting(&affected, &claim.meta, Severity::Error, message, remedy);
-        }
-    }
-}
-
-/// If the claim keeps the pod from fitting anywhere: the rest of the demand, with which it
-/// conflicts.
-fn rest_if_blocked_by<'a>(
-    cx: &Context<'a>,
-    demand: &Demand<'a>,
-    claim: &Object<Claim>,
-) -> Option<Demand<'a>> {
-    let fits_nowhere = |demand: &Demand<'a>| cx.model.reach(demand).is_empty();
-    // Two new claims may each fit by themselves, in zones that differ.
-    let others = demand.only(|need| !need.is_for(claim));
-    if fits_nowhere(demand) && !fits_nowhere(&others) {
-        return Some(others);
-    }
-    // A bound volume that is stranded has a rule of its own.
-    let bound = demand.only(|need| need.bound_disk().is_some());
-    let is_stranded = !bound.needs.is_empty() && fits_nowhere(&bound);
-    let with_claim = demand.only(|need| need.bound_disk().is_some() || need.is_for(claim));
-    (!is_stranded && fits_nowhere(&with_claim)).then_some(bound)
 }
 
 #[cfg(test)]
@@ -348,6 +272,54 @@ mod tests {
             "larger",
         );
         says(&[clone], "does not exist");
+    }
+
+    #[test]
+    fn a_clones_pod_must_fit_in_the_zone_of_its_source() {
+        let selecting = |zone: &str| {
+            let pod = pod("p", &["c"]).with(spec(json!({"nodeSelector": {ZONE: zone}})));
+            [
+                from("PersistentVolumeClaim"),
+                claim("source"),
+                volume("source", A),
+                pod,
+            ]
+        };
+        says(
+            &selecting(B),
+            "a clone stays in its source's zone, us-east-1a",
+        );
+        RULE.is_quiet(&selecting(A));
+    }
+
+    #[test]
+    fn a_snapshot_that_is_still_being_taken_is_no_failure() {
+        let with = |is_ready: bool| {
+            let snapshot = namespaced("snapshot.storage.k8s.io/v1", "VolumeSnapshot", "source");
+            [
+                from("VolumeSnapshot"),
+                snapshot.with(json!({"status": {"readyToUse": is_ready}})),
+                provisioning_failed("c", "no"),
+            ]
+        };
+        RULE.is_quiet(&with(false));
+        says(&with(true), "gets no volume");
+    }
+
+    #[test]
+    fn a_template_whose_volumes_are_made_by_hand_needs_no_class() {
+        let mut set = stateful_set("db");
+        set["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] = "manual".into();
+        let nfs = json!({
+            "csi": null,
+            "nfs": {"server": "nas", "path": "/"},
+            "storageClassName": "manual",
+        });
+        RULE.is_quiet(&[
+            set,
+            claim("data-db-0"),
+            volume("data-db-0", A).with(spec(nfs)),
+        ]);
     }
 
     #[test]

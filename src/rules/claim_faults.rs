@@ -177,6 +177,16 @@ fn of_snapshot(
     }
 }
 
+/// The provisioner reports failures for as long as a snapshot is being taken, which can be hours.
+pub fn awaits_snapshot(cx: &Context<'_>, namespace: &str, request: &ClaimRequest) -> bool {
+    request
+        .source
+        .as_ref()
+        .filter(|source| source.kind == Kind::VolumeSnapshot.name())
+        .and_then(|source| cx.workloads.volume_snapshots.get(namespace, &source.name))
+        .is_some_and(|snapshot| !snapshot.is_ready)
+}
+
 /// What to do about an error that the driver passes on from AWS.
 pub fn for_ec2_error(error: &str, driver: &Driver) -> Remedy {
     let role = if driver.is_built_in() {
@@ -211,8 +221,46 @@ pub fn for_ec2_error(error: &str, driver: &Driver) -> Remedy {
         "The disk is attached to an instance that Kubernetes does not know of. Unmount it there \
          before you detach it, or its data can be corrupted."
             .to_owned()
-    } else {
-        "Mend what the error names. The driver keeps trying, so nothing needs to be re-created."
+    } else if has(&["idempotent"]) {
+        format!(
+            "EC2 has probably failed an earlier try for want of the KMS key. Check that {role} \
+             may use that key and create grants on it."
+        )
+    } else if has(&["invalidvolume.notfound"]) {
+        "EC2 has no such disk in this account and region. If it was deleted, restore it from a \
+         snapshot."
             .to_owned()
+    } else if has(&["invalidparameter", "invalidargument"]) {
+        "Correct the parameter that the error names. A class's parameters are immutable, so the \
+         class must be re-created."
+            .to_owned()
+    } else {
+        "Mend what the error names.".to_owned()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::api::drivers;
+
+    #[test]
+    fn each_error_of_ec2_has_its_own_remedy() {
+        for (error, words) in [
+            ("InvalidKMSKey.InvalidState", "KMS key is enabled"),
+            ("UnauthorizedOperation", "AmazonEBSCSIDriverPolicy"),
+            ("VolumeLimitExceeded", "quota"),
+            ("InvalidVolume.NotFound", "restore it"),
+            (
+                "InvalidParameterValue: Iops to volume size ratio",
+                "class must be re-created",
+            ),
+            (
+                "Parameters on this idempotent request are inconsistent",
+                "KMS key",
+            ),
+        ] {
+            let remedy = super::for_ec2_error(error, drivers::EBS).to_string();
+            assert!(remedy.contains(words), "{error}: {remedy}");
+        }
+    }
 }

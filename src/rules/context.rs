@@ -60,11 +60,22 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// The same for any of a demand's disks.
+    /// The same for any of a demand's disks. Without a disk, any driver's group may serve it.
     pub fn reach_in_doubt(&self, demand: &Demand<'_>) -> Option<String> {
-        let mut drivers = demand.needs.iter().filter_map(Need::driver);
-        self.groups_in_doubt()
-            .or_else(|| drivers.find_map(|driver| self.driver_in_doubt(driver)))
+        let mut drivers: Vec<&Driver> = demand.needs.iter().filter_map(Need::driver).collect();
+        if drivers.is_empty() {
+            drivers.extend(
+                self.fleet
+                    .groups
+                    .iter()
+                    .filter_map(|group| group.built_in_driver),
+            );
+        }
+        self.groups_in_doubt().or_else(|| {
+            drivers
+                .into_iter()
+                .find_map(|driver| self.driver_in_doubt(driver))
+        })
     }
 
     /// Why nobody can say that no group fits, if so.

@@ -41,7 +41,7 @@ pub fn evaluate_where(cx: &Context<'_>, is_chosen: impl Fn(&Rule) -> bool) -> Re
 }
 
 /// What could not be read, one sentence each.
-pub fn problems(fleet: &Fleet, workloads: &Workloads) -> Vec<String> {
+fn problems(fleet: &Fleet, workloads: &Workloads) -> Vec<String> {
     let all: BTreeSet<_> = fleet
         .problems()
         .into_iter()

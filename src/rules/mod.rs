@@ -6,6 +6,7 @@
 mod affected;
 mod bearing;
 mod claim_faults;
+mod claim_zones;
 mod context;
 mod ec2_parameters;
 mod engine;
@@ -23,7 +24,7 @@ mod zero_gaps;
 
 pub use bearing::Bearing;
 pub use context::{Context, GoneSince};
-pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
+pub use engine::{evaluate, evaluate_where, judge_class, judge_pool};
 pub use finding::{Finding, Report};
 pub use outlook::{Outlook, Verdict, outlook};
 

@@ -81,13 +81,7 @@ pub fn add<'a>(
     };
     match usual_group(cx, demand, workload) {
         Some(pool) if pool.is_pool() && pool.zones.is_disjoint(zones) && !zones.is_empty() => {
-            format!(
-                "In pool {}, allow {} in the {} requirement, with a subnet there in its node \
-                 class.",
-                pool.name,
-                text::list(zones),
-                names::ZONE
-            )
+            widen(pool, zones)
         }
         Some(group) => format!(
             "Add a node group{place} with the labels and taints of {} (size zero will do).",
@@ -99,13 +93,35 @@ pub fn add<'a>(
                     !group.is_foreign && group.built_in_driver.is_some() != driver.is_built_in()
                 }) && cx.fleet.installation(driver).zones.is_disjoint(zones) =>
             {
-                remedy::mixed_up(driver)
+                if demand.needs.iter().any(|need| need.bound_disk().is_some()) {
+                    remedy::mixed_up(driver)
+                } else {
+                    remedy::mixed_up_class(driver)
+                }
             }
             _ => format!(
                 "Add a node group{place} that the workload's node selector, affinity and \
                  tolerations accept."
             ),
         },
+    }
+}
+
+fn widen(pool: &NodeGroup, zones: &Zones) -> String {
+    /// Auto Mode's own pools, which cannot be edited.
+    const BUILT_IN: [&str; 2] = ["general-purpose", "system"];
+    let (name, zones) = (&pool.name, text::list(zones));
+    if pool.built_in_driver.is_some() && BUILT_IN.contains(&name.as_str()) {
+        format!(
+            "EKS manages pool {name}, so add a NodePool of your own, whose NodeClass has a subnet \
+             in {zones}."
+        )
+    } else {
+        format!(
+            "In pool {name}, allow {zones} in any {} requirement, with a subnet there in its node \
+             class.",
+            names::ZONE
+        )
     }
 }
 

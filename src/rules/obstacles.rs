@@ -75,7 +75,9 @@ fn of_claim(need: &Need<'_>) -> Option<(String, Remedy)> {
         Need::Bound { claim, .. } | Need::Unbound { claim, .. } if claim.meta.deleting => (
             format!("Claim {name} is being deleted."),
             "A deletion cannot be taken back. To keep the data, first set its volume's reclaim \
-             policy to Retain. Then delete the pod, so that the claim can go and be made again."
+             policy to Retain. Then delete the pod, so that the claim can go. Before the workload \
+             makes a new claim, which would get an empty volume, clear the volume's claimRef and \
+             create the claim with that volumeName."
                 .to_owned(),
         ),
         Need::Unbound { class: None, .. } => (

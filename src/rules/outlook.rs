@@ -240,6 +240,18 @@ fn passing_cause<'a>(
     let of_claim = |need: &Need<'a>| match need {
         Need::Unbound {
             claim,
+            class,
+            offers,
+        } if !offers.is_empty()
+            && class.is_none_or(|class| class.binding_mode == BindingMode::Immediate) =>
+        {
+            Some(format!(
+                "Claim {} has yet to be bound to a free volume that suits it.",
+                claim.name()
+            ))
+        }
+        Need::Unbound {
+            claim,
             class: Some(class),
             ..
         } => {

@@ -41,6 +41,19 @@ pub fn mixed_up(driver: &Driver) -> String {
     )
 }
 
+/// The same for a claim that has no volume yet.
+pub fn mixed_up_class(driver: &Driver) -> String {
+    let other = if driver.is_built_in() {
+        drivers::EBS
+    } else {
+        drivers::AUTO_MODE
+    };
+    format!(
+        "Re-create the claim with a class whose provisioner is {other}, or add nodes that run \
+         {driver}."
+    )
+}
+
 /// `WORDS -n NAMESPACE NAME`
 pub fn on_object(words: &'static str, key: &Key) -> ShellCommand {
     ShellCommand::new(words)

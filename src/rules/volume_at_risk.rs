@@ -34,7 +34,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         else {
             continue;
         };
-        let bound = usage.demand.only(|need| need.bound_disk().is_some());
+        let mut bound = usage.demand.only(|need| need.bound_disk().is_some());
+        bound.placement = cx.model.changed_placement(pod).unwrap_or(bound.placement);
         if bound.needs.is_empty()
             || pod.is_pending
             || can_be_replaced(cx, &bound)
@@ -152,6 +153,22 @@ mod tests {
     fn so_is_one_with_a_new_taint() {
         let tainted = template(json!({"taints": [{"key": "team", "effect": "NoSchedule"}]}));
         RULE.fires(&running(tainted, &[]), "pv-c", Warning);
+    }
+
+    #[test]
+    fn so_is_a_template_that_now_selects_nothing() {
+        let selecting = |selector: Value| {
+            let set = stateful_set("db").with(template(json!({"nodeSelector": selector})));
+            let own = pod("db", &["c"])
+                .with(on("n1"))
+                .with(made_by("StatefulSet", "db"));
+            running(json!({}), &[set, own])
+        };
+        let message = RULE
+            .fires(&selecting(json!({"team": "typo"})), "pv-c", Warning)
+            .message;
+        assert!(message.contains("team"), "{message}");
+        RULE.is_quiet(&selecting(json!({ZONE: A})));
     }
 
     #[test]

@@ -2,7 +2,7 @@ use std::cell::LazyCell;
 
 use super::{Affected, Check, Context, Findings, Rule, SLOTS, Subject, Users, remedy};
 use crate::api::{Driver, Remedy, Severity, ShellCommand, Str, names, text};
-use crate::capacity::{Horizon, Need};
+use crate::capacity::{Horizon, Need, Usage};
 use crate::snapshot::{Attachment, Kind, Node, NodeIndex, Object, Pod, Volume};
 
 pub const RULE: Rule = Rule {
@@ -10,7 +10,8 @@ pub const RULE: Rule = Rule {
     subject: Subject::Object(Kind::Pod),
     severity: "error",
     symptom: "A pod has had a node for longer than the grace period, and hangs in \
-              ContainerCreating with `FailedAttachVolume` or `FailedMount`.",
+              ContainerCreating with `FailedAttachVolume` or `FailedMount`. Or a StatefulSet's or \
+              an operator's pod hangs in Terminating, and gets no successor.",
     cause: "Another pod or a failed node still holds the volume, the attach fails, or the node \
             does not run the volume's driver. An Auto Mode node mounts only \
             `ebs.csi.eks.amazonaws.com` volumes, and no other node mounts those.",
@@ -34,10 +35,13 @@ struct Wait<'a> {
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     let users = LazyCell::new(|| Users::new(&cx.model));
     for usage in cx.model.usages() {
-        let (Some(pod), Some(index)) = (usage.pod.filter(|pod| !pod.meta.deleting), usage.node)
-        else {
+        let (Some(pod), Some(index)) = (usage.pod, usage.node) else {
             continue;
         };
+        if pod.meta.deleting {
+            check_terminating(cx, usage, pod, index, findings);
+            continue;
+        }
         let Some(since) = pod.mounting_since.as_deref() else {
             continue;
         };
@@ -72,6 +76,34 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             }
         }
     }
+}
+
+/// A failed node never confirms that a pod has ended, so no pod comes to wait for the volume.
+fn check_terminating<'a>(
+    cx: &Context<'a>,
+    usage: &Usage<'a>,
+    pod: &Object<Pod>,
+    index: NodeIndex,
+    findings: &mut Findings,
+) {
+    let node = &cx.fleet.snapshot.nodes[index];
+    let since = pod.overdue_since.as_deref();
+    let is_due = since.is_some_and(|since| cx.has_outlasted_grace(*since))
+        || cx.asked_about.contains(&pod.meta.key);
+    if node.is_ready || !is_due || !pod.is_replaced_by_name() {
+        return;
+    }
+    let Some(volume) = usage.demand.needs.iter().find_map(Need::bound_disk) else {
+        return;
+    };
+    let (cause, remedy) = held_by_failed_node(node, None);
+    let message = format!(
+        "Pod {} hangs in Terminating, so no new pod can get volume {}. {cause}",
+        pod.meta.key,
+        volume.name()
+    );
+    let affected = Affected::of(usage, Need::is_disk);
+    findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
 }
 
 fn lacking_driver(cx: &Context<'_>, wait: &Wait<'_>) -> Option<(String, Remedy)> {
@@ -285,6 +317,11 @@ mod tests {
         attachment("c", node).with(json!({"status": status}))
     }
 
+    fn dead(name: &str) -> Value {
+        node(name, A)
+            .with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}))
+    }
+
     fn old_pod() -> Value {
         pod("old", &["c"]).with(on("n2"))
     }
@@ -303,10 +340,8 @@ mod tests {
 
     #[test]
     fn a_failed_node_is_to_be_checked_before_it_is_marked() {
-        let dead = node("n2", A)
-            .with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
         let violation = says(
-            &[dead, attached_to("n2", &json!({"attached": true}))],
+            &[dead("n2"), attached_to("n2", &json!({"attached": true}))],
             "Node n2 is not Ready",
         );
         assert!(
@@ -314,6 +349,29 @@ mod tests {
                 .remedy
                 .starts_with("First check that the node's instance is stopped")
         );
+    }
+
+    #[test]
+    fn a_stateful_sets_pod_that_cannot_end_keeps_its_successor_away() {
+        let ending = |when: &Value, node: Value| {
+            let pod = pod("db-0", &["c"])
+                .with(on("n1"))
+                .with(made_by("StatefulSet", "db"));
+            [
+                volume("c", A),
+                claim("c"),
+                node,
+                pod.with(json!({"metadata": {"deletionTimestamp": when}})),
+            ]
+        };
+        let long_ago = json!("2020-01-01T00:00:00Z");
+        let violation = RULE.fires(&ending(&long_ago, dead("n1")), "db-0", Error);
+        assert!(violation.commands[0].contains("out-of-service"));
+        RULE.is_quiet(&ending(&long_ago, node("n1", A)));
+        RULE.is_quiet(&ending(
+            &young()["metadata"]["creationTimestamp"],
+            dead("n1"),
+        ));
     }
 
     #[test]

@@ -192,7 +192,7 @@ pub struct WireMeta<Annotations: Default = KeptAnnotations, Managed: Default = I
     pub resource_version: Str,
     pub generation: i64,
     creation_timestamp: Option<Timestamp>,
-    deletion_timestamp: Option<IgnoredAny>,
+    pub deletion_timestamp: Option<Timestamp>,
     owner_references: Vec<OwnerReference>,
     pub labels: Labels,
     pub annotations: Annotations,

@@ -46,6 +46,8 @@ pub struct Pod {
     pub is_pending: bool,
     /// While it has a node and may still wait for its volumes: when it got that node.
     pub mounting_since: Option<Box<Timestamp>>,
+    /// For a pod with a volume that is being deleted: when it should have ended.
+    pub overdue_since: Option<Box<Timestamp>>,
     /// It is a DaemonSet's or a static pod, so the next node of its group will have one like it.
     pub is_per_node: bool,
 }
@@ -84,6 +86,7 @@ impl Pod {
             unscheduled: Some(Box::default()),
             is_pending: true,
             mounting_since: None,
+            overdue_since: None,
             is_per_node: false,
         }
     }
@@ -120,6 +123,12 @@ impl Pod {
         self.controller
             .as_ref()
             .is_some_and(|owner| !BUILT_IN.contains(&owner.kind.as_str()))
+    }
+
+    /// Whether its successor will have its name, and so cannot be made until it has gone.
+    pub fn is_replaced_by_name(&self) -> bool {
+        let owner = self.controller.as_ref();
+        self.is_an_operators() || owner.is_some_and(|owner| owner.kind == Kind::StatefulSet.name())
     }
 
     /// The scheduler's side of a pod that is Pending for want of a node.
@@ -294,6 +303,10 @@ impl Facts for Pod {
             controller: workload_of(&metadata)
                 .filter(|_| !mounts.is_empty())
                 .map(Shared::new),
+            overdue_since: metadata
+                .deletion_timestamp
+                .filter(|_| !mounts.is_empty())
+                .map(Box::new),
             mounts,
             is_pending: status.phase == "Pending",
             mounting_since: is_mounting

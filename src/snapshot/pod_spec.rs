@@ -105,6 +105,15 @@ impl<C: Default> PodSpec<C> {
         Placement::new(&self.node_selector, affinity, tolerations, pinned)
     }
 
+    /// Whether it has a hard spread, or required affinity or anti-affinity to other pods.
+    pub fn minds_other_pods(&self) -> bool {
+        let terms = [&self.affinity.to_pods, &self.affinity.against_pods];
+        terms
+            .iter()
+            .any(|own| own.required.iter().flatten().next().is_some())
+            || self.topology_spread_constraints.iter().any(Spread::is_hard)
+    }
+
     pub fn host_paths(&self) -> impl Iterator<Item = &str> {
         self.volumes
             .iter()

@@ -9,6 +9,7 @@ use super::{Facts, Meta};
 
 #[derive(Debug, PartialEq)]
 pub struct VolumeSnapshot {
+    pub is_ready: bool,
     /// Why it is not ready, if it has failed.
     pub error: Option<String>,
     /// The least size of a volume that is made from it.
@@ -37,6 +38,7 @@ impl Facts for VolumeSnapshot {
         }: Self::Wire,
     ) -> (Meta, Option<Self>) {
         let snapshot = Self {
+            is_ready: status.ready_to_use,
             error: status.error.message.filter(|_| !status.ready_to_use),
             size: status.restore_size,
         };

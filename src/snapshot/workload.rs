@@ -17,11 +17,14 @@ pub struct PodTemplate {
     pub mounts: Box<[Mount]>,
     /// Its generic ephemeral volumes.
     pub ephemeral: Vec<ClaimTemplate>,
+    /// Where its pods may run depends on other pods.
+    pub minds_other_pods: bool,
 }
 
 impl PodTemplate {
     fn of(Template { mut spec }: Template<IgnoredAny>) -> Self {
         Self {
+            minds_other_pods: spec.minds_other_pods(),
             placement: spec.take_placement().into(),
             mounts: spec.mounts(None),
             ephemeral: spec

@@ -159,6 +159,10 @@ fn inputs_that_an_older_chart_does_not_grant_are_named_and_the_rest_goes_on() {
         "volumeguard explain db -o json --kubeconfig {}",
         cluster.kubeconfig_of("volumeguard").display()
     );
-    let explained = cluster.sh(&line, "").fails_with("cannot read cronjobs");
+    let explained = cluster.sh(&line, "").ok();
+    assert!(
+        explained.err.contains("cannot read cronjobs"),
+        "{explained:#?}"
+    );
     assert_eq!(explained.json()["waiting"]["helps"], "No");
 }

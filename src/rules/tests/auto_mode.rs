@@ -109,3 +109,40 @@ fn its_classes_are_judged_and_need_no_zone_list() {
     let unencrypted = auto_class().with(json!({"parameters": {"encrypted": "True"}}));
     invalid_class_parameter::RULE.fires_in(&only_auto_mode(&[unencrypted]), "auto", Error);
 }
+
+#[test]
+fn a_built_in_pool_is_not_to_be_edited() {
+    let objects = [
+        auto_pool("general-purpose"),
+        auto_class(),
+        auto_node_class(&[A]),
+        auto_volume("c", B),
+        claim("c"),
+    ];
+    let remedy = STRANDED.fires_in(&objects, "pv-c", Error).remedy;
+    assert!(
+        remedy.starts_with("EKS manages pool general-purpose"),
+        "{remedy}"
+    );
+}
+
+#[test]
+fn a_new_claim_of_the_other_driver_needs_another_class() {
+    let objects = only_auto_mode(&[
+        auto_node_class(&[A]),
+        class("gp3"),
+        new_claim("c", "gp3"),
+        pod("p", &["c"]),
+    ]);
+    let Violation {
+        message, remedy, ..
+    } = claim_cannot_provision::RULE.fires_in(&objects, "c", Error);
+    assert!(
+        message.ends_with("ebs.csi.aws.com, which no node or group runs."),
+        "{message}"
+    );
+    assert!(
+        remedy.starts_with("Re-create the claim with a class"),
+        "{remedy}"
+    );
+}

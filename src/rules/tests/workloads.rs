@@ -70,6 +70,35 @@ fn so_does_one_of_the_same_owner() {
 }
 
 #[test]
+fn an_absent_members_volumes_must_meet_in_one_zone() {
+    let with_log_in = |zone: &str| {
+        let own = [
+            ("db-1", A),
+            ("db-1-wal", A),
+            ("db-2", B),
+            ("db-2-wal", zone),
+            ("db-3", A),
+        ];
+        let first = pod("db-1", &["db-1", "db-1-wal"])
+            .with(on("n1"))
+            .with(made_by("Cluster", "db"));
+        let stored = own
+            .into_iter()
+            .flat_map(|(name, zone)| [volume(name, zone), claim(name)]);
+        let report = report_of(&base_with(&stored.chain([first]).collect::<Vec<_>>()));
+        let stranded = report
+            .findings
+            .iter()
+            .filter(|finding| finding.rule == STRANDED.name);
+        stranded
+            .map(|finding| finding.object.name.to_string())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(with_log_in(A), ["pv-db-2", "pv-db-2-wal"]);
+    assert!(with_log_in(B).is_empty());
+}
+
+#[test]
 fn siblings_that_each_have_their_own_place_do_not() {
     let pinned = member("data-db-0", json!({"nodeSelector": {ZONE: A}}));
     STRANDED.is_quiet(&with_claim_in_b(&pinned));

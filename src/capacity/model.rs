@@ -14,7 +14,7 @@ use super::{
 use crate::api::{ObjectRef, Str, Zone, Zones, names};
 use crate::snapshot::{
     Attachment, ByNode, Claim, ClaimEvent, Class, Kind, Mount, NodeIndex, Object, Placement, Pod,
-    Resources, Shared, Volume, Workloads,
+    Resources, Shared, StatefulSet, Volume, Workloads,
 };
 
 /// Indexes are built on first use, so a model that judges one class costs nothing to make.
@@ -285,15 +285,18 @@ impl<'a> Model<'a> {
             .clone()
     }
 
+    /// The workload's object, if it is a StatefulSet that exists.
+    pub fn stateful_set(&self, workload: &ObjectRef) -> Option<&'a Object<StatefulSet>> {
+        let sets = &self.workloads.stateful_sets;
+        sets.get(&workload.namespace, &workload.name)
+            .filter(|_| workload.kind == Kind::StatefulSet.name())
+    }
+
     /// What a pod's successor will ask for, if its StatefulSet's template has changed so that it no
     /// longer selects the pod's node. Other differences from the template may be the work of
     /// admission.
     pub fn changed_placement(&self, pod: &Object<Pod>) -> Option<&'a Shared<Placement>> {
-        let workload = Some(pod.workload()).filter(|own| own.kind == Kind::StatefulSet.name())?;
-        let set = self
-            .workloads
-            .stateful_sets
-            .get(&workload.namespace, &workload.name)?;
+        let set = self.stateful_set(&pod.workload())?;
         let node = self.fleet.node(self.node_of(pod)?, Horizon::Lasting);
         let selects = |placement: &'a Placement| node.is_selected(placement, Fit::Unknown).is_ok();
         Some(&set.template.placement).filter(|next| **next != pod.placement && !selects(next))

@@ -183,16 +183,8 @@ fn unjudged<'a>(cx: &Context<'a>, subject: Subject<'a>, pod: &'a Object<Pod>) ->
     let set = match subject {
         Subject::StatefulSet(set) => set,
         other => {
-            let workload = cx
-                .model
-                .usages()
-                .iter()
-                .find(|usage| other.has(usage))?
-                .workload();
-            let workload = workload.filter(|own| own.kind == Kind::StatefulSet.name())?;
-            cx.workloads
-                .stateful_sets
-                .get(&workload.namespace, &workload.name)?
+            let usage = cx.model.usages().iter().find(|usage| other.has(usage))?;
+            cx.model.stateful_set(&usage.workload()?)?
         }
     };
     if set.template.minds_other_pods {
@@ -201,6 +193,9 @@ fn unjudged<'a>(cx: &Context<'a>, subject: Subject<'a>, pod: &'a Object<Pod>) ->
         );
     }
     let has_own_claims = pod.mounts.len() > set.template.mounts.len();
+    if has_own_claims {
+        return None;
+    }
     let demand = cx
         .model
         .demand(pod.namespace(), &pod.placement, &pod.mounts);
@@ -211,7 +206,6 @@ fn unjudged<'a>(cx: &Context<'a>, subject: Subject<'a>, pod: &'a Object<Pod>) ->
     };
     set.claim_templates
         .iter()
-        .filter(|_| !has_own_claims)
         .filter_map(class_of)
         .find(|class| {
             class

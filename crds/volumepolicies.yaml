@@ -358,6 +358,16 @@ spec:
                     description: Make a new Immediate EBS class WaitForFirstConsumer.
                     type: boolean
                 type: object
+              strandingChanges:
+                default: Warn
+                description: >-
+                  What to do about a change to a pool, a node class, a Cluster API group or a
+                  workload that would strand a volume.
+                enum:
+                - Warn
+                - Deny
+                - Ignore
+                type: string
             type: object
             default: {}
           status:

@@ -3,12 +3,16 @@
 #[path = "../tests/cluster/support/objects.rs"]
 #[allow(dead_code, reason = "each of the two test programs uses a part")]
 mod objects;
+#[path = "../tests/cluster/support/stateful.rs"]
+#[allow(dead_code, reason = "each of the two test programs uses a part")]
+mod stateful;
 
 pub use objects::*;
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 pub use serde_json::{Value, json};
+pub use stateful::*;
 
 use crate::api::Timestamp;
 use crate::capacity::Fleet;

@@ -10,6 +10,7 @@ mod fix;
 mod manifest;
 mod mutate;
 mod rules;
+mod scenario;
 mod snapshot;
 
 // The shell around it.

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use crate::generate::{self, Series};
+use crate::generate::Series;
 use crate::support::*;
 
 struct Feed {
@@ -37,9 +37,9 @@ fn path_of(series: &Series) -> String {
 }
 
 impl Feeder {
-    pub fn start(cluster: &Cluster, upstream: &str, nodes: usize) -> Self {
+    pub fn start(cluster: &Cluster, upstream: &str, series: Vec<Series>) -> Self {
         let feed = Arc::new(Feed {
-            series: generate::cluster(nodes),
+            series,
             watches: Mutex::default(),
             watches_opened: AtomicUsize::new(0),
         });

@@ -183,6 +183,32 @@ pub fn cluster(nodes: usize) -> Vec<Series> {
     .into()
 }
 
+/// The same cluster with its nodes in [`pools`], each with a NodeClaim.
+pub fn cluster_of_pools(nodes: usize) -> Vec<Series> {
+    let node = realistic_node()
+        .with(labels(json!({"eks.amazonaws.com/nodegroup": null})))
+        .with(in_pool("group-@GROUP@"));
+    let of_pools = [node, node_claim("group-@GROUP@-@I@", "group-@GROUP@")]
+        .map(|sample| Series::new(sample, nodes, nodes));
+    of_pools
+        .into_iter()
+        .chain(cluster(nodes).into_iter().skip(1))
+        .collect()
+}
+
+/// One for each tier and zone, all with one node class.
+pub fn pools() -> Vec<Value> {
+    let of_group = |index: usize| {
+        let tier =
+            json!({"template": {"metadata": {"labels": {"tier": format!("tier-{}", index / 3)}}}});
+        pool(&format!("group-{index}"))
+            .with(in_zones(&[ZONES[index % 3]]))
+            .with(spec(tier))
+            .with(startup_taints(json!([ebs_taint()])))
+    };
+    (0..GROUPS).map(of_group).collect()
+}
+
 fn realistic_volume(volume_name: &str, claim_name: &str) -> Value {
     let identity = "1767225600000-8081-ebs.csi.aws.com";
     volume("", "@ZONE@").with(json!({

@@ -37,7 +37,7 @@ fn cpu_seconds(process: &Process) -> f64 {
 }
 
 /// Replaces pods at a steady rate, for a fixed number of them.
-fn churn(feeder: &Feeder, seconds: usize) {
+pub fn churn(feeder: &Feeder, seconds: usize) {
     let started = Instant::now();
     for step in 0..seconds * PODS_A_SECOND {
         feeder.churn(step);
@@ -49,18 +49,21 @@ fn churn(feeder: &Feeder, seconds: usize) {
 }
 
 /// An operator with a generated cluster before it, and a control plane of its own behind.
-struct Fed {
-    operator: Operator,
-    feeder: Feeder,
+pub struct Fed {
+    pub operator: Operator,
+    pub feeder: Feeder,
     _kubectl: Process,
-    cluster: Cluster,
+    pub cluster: Cluster,
 }
 
 impl Fed {
     fn start(nodes: usize) -> Self {
-        let cluster = start();
+        Self::start_on(start(), generate::cluster(nodes), nodes)
+    }
+
+    pub fn start_on(cluster: Cluster, series: Vec<generate::Series>, nodes: usize) -> Self {
         let (kubectl, upstream) = cluster.plain_http(&cluster.kubeconfig_of("volumeguard"));
-        let feeder = Feeder::start(&cluster, &upstream, nodes);
+        let feeder = Feeder::start(&cluster, &upstream, series);
         let operator =
             cluster.operator_with(|command| command.env("KUBECONFIG", &feeder.kubeconfig));
         cluster.condition("Ready", "True", "");

@@ -15,13 +15,15 @@ mod audit;
 mod feeder;
 mod generate;
 mod leader;
+mod stranding;
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 4] = [
+const PARTS: [(&str, fn()); 5] = [
     ("admission", admission::run),
     ("audit", audit::run),
     ("fed", leader::fed),
+    ("stranding", stranding::run),
     ("stored", leader::stored),
 ];
 

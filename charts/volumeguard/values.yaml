@@ -21,10 +21,11 @@ replicaCount: 2
 webhook:
   # The container's port. With hostNetwork, choose one that is free on the nodes.
   port: 9443
-  # For classes and pools. Both the mutating and the validating webhook fail open after this long, so together
+  # For all but NodeClaims. Both the mutating and the validating webhook fail open after this long, so together
   # they can delay a write by twice this.
   timeoutSeconds: 3
-  # Run the class and pool rules on each write. denyErrors needs this.
+  # Run the class and pool rules on each write, and check changes for stranded volumes. denyErrors and
+  # strandingChanges need this.
   validate: true
   # Call the webhook for each new NodeClaim, to give a running pool's new nodes the startup taint. Set false to
   # keep it out of the path of node launches altogether.

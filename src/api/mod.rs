@@ -14,7 +14,7 @@ pub mod text;
 pub use crd::crd;
 pub use drivers::Driver;
 pub use labels::{Labels, Operator, Requirement, Selector};
-pub use policy::{Aws, PolicyMode, PolicySpec, RuleSettings, StaticGroup};
+pub use policy::{Aws, PolicyMode, PolicySpec, RuleSettings, StaticGroup, StrandingChanges};
 pub use remedy::Remedy;
 pub use shell::ShellCommand;
 pub use status::{

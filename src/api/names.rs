@@ -14,6 +14,7 @@ pub const MIGRATE_MANAGER: &str = "volumeguard-migrate";
 pub const IGNORE: &str = "volumeguard.dev/ignore";
 pub const NODE_GROUPS: &str = "volumeguard.dev/node-groups";
 pub const PIN_ZONES: &str = "volumeguard.dev/pin-zones";
+pub const ALLOW_STRANDING: &str = "volumeguard.dev/allow-stranding";
 pub const ALLOW_NODE_REPLACEMENT: &str = "volumeguard.dev/allow-node-replacement";
 
 // Markers: what volumeguard changed.

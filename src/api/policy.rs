@@ -29,6 +29,9 @@ pub struct PolicySpec {
     pub mode: PolicyMode,
     /// Refuse a StorageClass or NodePool write that brings in a violation of severity Error.
     pub deny_errors: bool,
+    /// What to do about a change to a pool, a node class, a Cluster API group or a workload that
+    /// would strand a volume.
+    pub stranding_changes: StrandingChanges,
     /// How long a passing state, such as a booting node or a vanished zone, is left alone.
     #[schemars(with = "String", length(max = 24), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(ms|s|m|h))+$') \
@@ -58,6 +61,7 @@ impl Default for PolicySpec {
         Self {
             mode: PolicyMode::Enforce,
             deny_errors: false,
+            stranding_changes: StrandingChanges::Warn,
             grace_period: Period {
                 text: "10m".to_owned(),
                 length: SignedDuration::from_mins(10),
@@ -91,6 +95,13 @@ impl PolicySpec {
 pub enum PolicyMode {
     Enforce,
     Warn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StrandingChanges {
+    Warn,
+    Deny,
+    Ignore,
 }
 
 /// A duration that remembers its spelling.
@@ -279,5 +290,14 @@ impl Default for RuleSettings {
             severity: None,
             exclude: Vec::new(),
         }
+    }
+}
+
+impl RuleSettings {
+    /// A bare name matches in every namespace.
+    pub fn excludes(&self, namespace: &str, name: &str) -> bool {
+        let is_named =
+            |entry: &String| entry == name || entry.split_once('/') == Some((namespace, name));
+        self.exclude.iter().any(is_named)
     }
 }

@@ -19,6 +19,15 @@ pub enum Effect {
 impl Effect {
     const ALL: [Self; 3] = [Self::NoExecute, Self::NoSchedule, Self::PreferNoSchedule];
 
+    /// EKS spells them `NO_SCHEDULE` and so on.
+    pub fn of_eks(name: &str) -> Self {
+        match name {
+            "NO_EXECUTE" => Self::NoExecute,
+            "NO_SCHEDULE" => Self::NoSchedule,
+            _ => Self::PreferNoSchedule,
+        }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NoExecute => "NoExecute",

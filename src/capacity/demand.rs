@@ -3,7 +3,9 @@
 use super::label_space::Fit;
 use super::launch::karpenter_objection;
 use super::{Fleet, Horizon, Host, Misfit, Scaler};
+use super::{NodeGroup, Source};
 use crate::api::{Driver, Str, Zones, drivers, names};
+use crate::api::{Zone, text};
 use crate::snapshot::{
     BindingMode, Claim, Class, Key, Object, Placement, Shared, Volume, VolumeTopology,
 };
@@ -235,6 +237,46 @@ impl<'a> Demand<'a> {
 
     pub fn fits(&self, fleet: &'a Fleet, host: Host<'a>, horizon: Horizon) -> bool {
         self.misfits(fleet, host, horizon).next().is_none()
+    }
+
+    /// Whether the group will have a fitting node once the nodes that it has now are gone. A group
+    /// that is known only by its nodes is taken to replace them with their like.
+    pub fn is_served_by(&self, fleet: &'a Fleet, group: &'a NodeGroup) -> bool {
+        let fits = |zone: &'a Zone| self.fits(fleet, Host::Group { group, zone }, Horizon::Lasting);
+        let next_node_fits = group.halted.is_none() && group.zones.iter().any(fits);
+        (next_node_fits && group.can_launch())
+            || ((next_node_fits || group.source == Source::Nodes) && self.has_node_in(fleet, group))
+    }
+
+    pub fn has_node_in(&self, fleet: &'a Fleet, group: &NodeGroup) -> bool {
+        let mut nodes = group
+            .nodes
+            .iter()
+            .map(|&index| fleet.node(index, Horizon::Lasting));
+        nodes.any(|node| self.fits(fleet, node, Horizon::Lasting))
+    }
+
+    /// Why a group does not serve it, in words that follow the group's name and a colon.
+    pub fn objection(&self, fleet: &'a Fleet, group: &'a NodeGroup) -> String {
+        let zones = self.zones();
+        let zone = group
+            .zones
+            .iter()
+            .find(|zone| zones.as_ref().is_none_or(|zones| zones.contains(zone)));
+        let misfit = |zone: &'a Zone| {
+            self.misfits(fleet, Host::Group { group, zone }, Horizon::Lasting)
+                .next()
+        };
+        match (group.halted, zone.map(misfit)) {
+            (Some(reason), _) => reason.to_owned(),
+            (None, Some(Some(Misfit::Volume(_)))) => {
+                "does not match the node affinity of a volume".to_owned()
+            }
+            (None, Some(Some(misfit))) => misfit.to_string(),
+            (None, Some(None)) => "its size is fixed, and it has no fitting node".to_owned(),
+            (None, None) if group.zones.is_empty() => "has no zone".to_owned(),
+            (None, None) => format!("has only {}", text::list(&group.zones)),
+        }
     }
 
     pub fn key(&self) -> DemandKey<'a> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Refusal;
 use super::label_space::{Fit, LabelSpace};
 use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names};
-use crate::snapshot::{Limit, NodeIndex, Resources};
+use crate::snapshot::{GroupId, Limit, NodeIndex, Resources, UnsureZones};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -80,8 +80,15 @@ pub struct NodeGroup {
     pub is_foreign: bool,
     /// The only driver that its nodes run, if it is a pool of EKS Auto Mode.
     pub built_in_driver: Option<&'static Driver>,
-    /// It may have more zones than we know of. For any other group that is a gap.
+    /// It may have more zones than we know of. Unless it is a pool of Auto Mode, that is a gap.
     pub has_unseen_zones: bool,
+    /// What a scenario leaves open of its zones.
+    pub unsure_zones: Option<UnsureZones>,
+    /// Its size is fixed, and a scenario gives it more nodes.
+    pub is_growing: bool,
+    /// The labels and taints that the group itself puts on its nodes, so that the nodes follow a
+    /// change to them. Tags and annotations only describe the nodes.
+    pub stamp: (Labels, Vec<Taint>),
     /// The namespace and resource of its Cluster API object.
     pub machine_group: Option<(Str, &'static str)>,
     /// The name that EKS knows it by, when that differs.
@@ -111,9 +118,31 @@ impl NodeGroup {
             is_foreign: false,
             built_in_driver: None,
             has_unseen_zones: false,
+            unsure_zones: None,
+            is_growing: false,
+            stamp: Default::default(),
             machine_group: None,
             alias: None,
         }
+    }
+
+    pub fn id(&self) -> GroupId {
+        let namespace = self
+            .machine_group
+            .as_ref()
+            .map(|(namespace, _)| namespace.clone());
+        GroupId {
+            name: self.name.clone(),
+            is_pool: self.is_pool(),
+            namespace: namespace.unwrap_or_default(),
+        }
+    }
+
+    /// Whether a scenario leaves open if it has the zones that it is taken to have.
+    pub fn may_lose_zones(&self) -> bool {
+        self.unsure_zones
+            .as_ref()
+            .is_some_and(|unsure| unsure.may_lose_any)
     }
 
     pub fn size(&self) -> usize {
@@ -137,8 +166,10 @@ impl NodeGroup {
 
     /// Whether it stands for more than the nodes that it has now.
     pub fn can_launch(&self) -> bool {
+        let gets_a_node_in_its_zone = self.is_growing && self.zones.len() == 1;
         self.halted.is_none()
             && (self.scaler != Scaler::None
+                || gets_a_node_in_its_zone
                 || !matches!(self.source, Source::Nodes | Source::Karpenter))
     }
 
@@ -225,7 +256,7 @@ pub fn region_of(zone: &Zone) -> Option<&str> {
 
 /// Whether `long` is the name that EKS, eksctl, kOps, Gardener or Cluster API gives the cloud's
 /// side of `short`.
-fn is_named_after(long: &str, short: &str) -> bool {
+pub(super) fn is_named_after(long: &str, short: &str) -> bool {
     let is_id = |id: &str| id.len() == 36 && id.parse::<uuid::Uuid>().is_ok();
     let eks = || {
         long.strip_prefix("eks-")?

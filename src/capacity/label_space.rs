@@ -27,7 +27,7 @@ impl From<bool> for Fit {
 }
 
 /// Each key's value is held by requirements. A plain label is a requirement with one value.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct LabelSpace(BTreeMap<Str, Vec<Requirement>>);
 
 impl LabelSpace {

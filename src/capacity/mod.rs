@@ -28,6 +28,7 @@ mod zones;
 
 pub use coverage::{Coverage, NewNodes};
 pub use demand::{Demand, DemandKey, Need};
+pub use discover::Gap;
 pub use fit::{Horizon, Host};
 pub use fleet::Fleet;
 pub use group::{NodeGroup, Scaler, Source};

@@ -55,18 +55,11 @@ pub struct Reach<'a> {
 impl<'a> Reach<'a> {
     /// The groups that have a fitting node now.
     pub fn occupied(&self) -> &[&'a NodeGroup] {
-        let fits = |&index: &NodeIndex| {
-            self.demand.fits(
-                self.fleet,
-                self.fleet.node(index, Horizon::Lasting),
-                Horizon::Lasting,
-            )
-        };
         self.occupied.get_or_init(|| {
             self.fleet
                 .groups
                 .iter()
-                .filter(|group| group.nodes.iter().any(fits))
+                .filter(|group| self.demand.has_node_in(self.fleet, group))
                 .collect()
         })
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::api::Severity;
 use crate::webhook::certificate;
 
 /// Keeps pods with EBS volumes from staying Pending
@@ -17,6 +18,7 @@ use crate::webhook::certificate;
     after_help = "\
 Examples:
   volumeguard audit                   Judge the current cluster, read-only
+  volumeguard plan -f pool.yaml       Say which volumes a change will strand
   volumeguard explain pod/db-0 -n db  Say why a pod is Pending
   volumeguard fix -f manifests/       Show the corrections as a diff"
 )]
@@ -55,6 +57,20 @@ With -n, violations of objects in other namespaces are left out.
 Exit codes: 0, or 1 for a violation at or above --fail-on, or 2 when
 something could not be read.")]
     Audit(AuditArgs),
+    /// Say which volumes a change will strand, before it is made
+    #[command(after_help = "\
+Examples:
+  volumeguard plan -f karpenter/
+  volumeguard plan --delete nodepool/databases
+  volumeguard plan --without-group old-a --without-group old-b -f new-pool.yaml
+  volumeguard plan --without-zone us-east-1c
+  tofu show -json plan.out | volumeguard plan -f - -o markdown
+
+It changes nothing, and needs nothing installed in the cluster.
+Exit codes: 0, or 1 if the change brings in a violation at or above --fail-on, or 2 when
+something could not be read or a name matches nothing.")]
+    Plan(PlanArgs),
+
     /// Say why a pod is Pending, or whether it could come back
     #[command(after_help = "\
 Examples:
@@ -116,6 +132,12 @@ pub struct InputArgs {
     /// Taken for kubectl's sake: folders are always read to the bottom
     #[arg(short = 'R', long, hide = true)]
     pub recursive: bool,
+    #[command(flatten)]
+    pub aws: AwsArgs,
+}
+
+#[derive(Args)]
+pub struct AwsArgs {
     /// Also read this cluster's Auto Scaling groups, with your AWS credentials
     #[arg(long, value_name = "NAME")]
     pub aws_cluster: Option<String>,
@@ -151,6 +173,62 @@ pub enum FailOn {
     Error,
     Warning,
     Never,
+}
+
+impl FailOn {
+    pub fn is_met_by(self, severity: Severity) -> bool {
+        match self {
+            Self::Error => severity == Severity::Error,
+            Self::Warning => severity <= Severity::Warning,
+            Self::Never => false,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub change: ChangeArgs,
+    /// Read the present cluster from a file, a folder or -, not from the API server
+    #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
+    pub state: Vec<PathBuf>,
+    /// Taken for kubectl's sake: folders are always read to the bottom
+    #[arg(short = 'R', long, hide = true)]
+    pub recursive: bool,
+    #[command(flatten)]
+    pub aws: AwsArgs,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    pub output: PlanFormat,
+    /// The least severity that gives exit code 1, if the change brings it in
+    #[arg(long, value_name = "SEVERITY", default_value = "error")]
+    pub fail_on: FailOn,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = true)]
+pub struct ChangeArgs {
+    /// Apply these manifests, or the JSON of a Terraform or OpenTofu plan
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    #[arg(value_hint = clap::ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
+    /// Delete this object. KIND/NAMESPACE/NAME also names its namespace
+    #[arg(long, value_name = "KIND/NAME")]
+    pub delete: Vec<String>,
+    /// Take away this node group and its nodes
+    #[arg(long, value_name = "NAME")]
+    pub without_group: Vec<String>,
+    /// Take away this zone, and list the claims and workloads to move
+    #[arg(long, value_name = "ZONE")]
+    pub without_zone: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PlanFormat {
+    Table,
+    Json,
+    Sarif,
+    Markdown,
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::args::{AuditArgs, AuditFormat, ClusterArgs, FailOn};
+use super::args::{AuditArgs, AuditFormat, ClusterArgs};
 use super::input::Input;
 use super::terminal::{self, BOLD, CYAN, Page, RED, YELLOW};
 use super::{FAILED, FOUND, sarif};
@@ -40,11 +40,7 @@ pub async fn run(args: &AuditArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> 
         AuditFormat::Json => terminal::print_json(&json(&report, &input.files))?,
         AuditFormat::Sarif => terminal::print_json(&sarif::log(&report, &input.files))?,
     }
-    let fails = |finding: &Finding| match args.fail_on {
-        FailOn::Error => finding.severity == Severity::Error,
-        FailOn::Warning => finding.severity <= Severity::Warning,
-        FailOn::Never => false,
-    };
+    let fails = |finding: &Finding| args.fail_on.is_met_by(finding.severity);
     Ok(match (input.check(), report.findings.iter().any(fails)) {
         (false, _) => FAILED,
         (true, true) => FOUND,
@@ -52,7 +48,7 @@ pub async fn run(args: &AuditArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> 
     })
 }
 
-async fn webhook_state(
+pub async fn webhook_state(
     input: &Input,
     cluster: &ClusterArgs,
     now: Timestamp,
@@ -74,13 +70,24 @@ async fn webhook_state(
 }
 
 #[derive(Serialize)]
-struct Located<'a> {
+pub struct Located<'a> {
     #[serde(flatten)]
     finding: &'a Finding,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
+}
+
+impl<'a> Located<'a> {
+    pub fn new(finding: &'a Finding, files: &Loaded) -> Self {
+        let (file, line) = finding.origin.map(|origin| files.place(origin)).unzip();
+        Self {
+            finding,
+            file,
+            line,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -93,28 +100,28 @@ struct Json<'a> {
 }
 
 fn json<'a>(report: &'a Report, files: &Loaded) -> Json<'a> {
-    let violations = report.findings.iter().map(|finding| {
-        let (file, line) = finding.origin.map(|origin| files.place(origin)).unzip();
-        Located {
-            finding,
-            file,
-            line,
-        }
-    });
     Json {
-        violations: violations.collect(),
+        violations: report
+            .findings
+            .iter()
+            .map(|finding| Located::new(finding, files))
+            .collect(),
         summary: report.summary(),
         skipped: &report.skipped,
         unread: &report.problems,
     }
 }
 
-pub fn show_finding(page: &mut Page, finding: &Finding, place: Option<String>) {
-    let style = match finding.severity {
+pub fn style_of(severity: Severity) -> anstyle::Style {
+    match severity {
         Severity::Error => RED,
         Severity::Warning => YELLOW,
         Severity::Info => CYAN,
-    };
+    }
+}
+
+pub fn show_finding(page: &mut Page, finding: &Finding, place: Option<String>) {
+    let style = style_of(finding.severity);
     let (severity, object) = (
         finding.severity.word().to_uppercase(),
         text::printable(finding.object.to_string()),
@@ -132,23 +139,39 @@ pub fn show_finding(page: &mut Page, finding: &Finding, place: Option<String>) {
     page.remedy(2, &Remedy::new("Remedy:").then(finding.remedy.clone()));
 }
 
-pub fn table(report: &Report, files: &Loaded) -> Page {
-    let mut page = Page::new();
-    for finding in &report.findings {
-        let place = finding
-            .origin
-            .map(|origin| files.place(origin))
-            .map(|(file, line)| format!("{file}:{line}"));
-        show_finding(&mut page, finding, place);
+pub fn show_findings(page: &mut Page, findings: &[Finding], files: &Loaded) {
+    for finding in findings {
+        let place = finding.origin.map(|origin| files.place(origin));
+        show_finding(
+            page,
+            finding,
+            place.map(|(file, line)| format!("{file}:{line}")),
+        );
         page.line("");
     }
-    let mut skipped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for entry in &report.skipped {
-        skipped.entry(&entry.reason).or_default().push(&entry.rule);
+}
+
+/// Each reason once, after the rules that were skipped for it.
+pub fn skipped_by_reason(skipped: &[Skipped]) -> Vec<String> {
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for entry in skipped {
+        by_reason
+            .entry(&entry.reason)
+            .or_default()
+            .push(&entry.rule);
     }
-    for (reason, rules) in skipped {
+    by_reason
+        .into_iter()
+        .map(|(reason, rules)| format!("{}: {reason}", rules.join(", ")))
+        .collect()
+}
+
+pub fn table(report: &Report, files: &Loaded) -> Page {
+    let mut page = Page::new();
+    show_findings(&mut page, &report.findings, files);
+    for skipped in skipped_by_reason(&report.skipped) {
         page.line(&page.paint(CYAN, "SKIPPED"));
-        page.paragraph(2, &format!("{}: {reason}", rules.join(", ")));
+        page.paragraph(2, &skipped);
         page.line("");
     }
     let Summary {

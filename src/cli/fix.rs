@@ -114,7 +114,7 @@ async fn fleet(
     }
     let from_files = Fleet::new(infrastructure);
     let lacks_zones = args.pin_zones && (from_files.zones.is_empty() || !from_files.is_complete());
-    if cluster.kubeconfig.is_none() && cluster.context.is_none() && !lacks_zones {
+    if cluster.choosing_flag().is_none() && !lacks_zones {
         return Ok((from_files, FixScope::Files));
     }
     let read = cluster.read(Infrastructure::KINDS.iter().copied()).await;

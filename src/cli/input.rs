@@ -1,10 +1,11 @@
 //! The snapshot that a command works on: from files or from the cluster, and from AWS.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 
-use super::args::{ClusterArgs, InputArgs};
+use super::args::{AwsArgs, ClusterArgs, InputArgs};
 use super::terminal::{Progress, complain};
 use crate::api::{Aws, PolicySpec, names};
 use crate::capacity::Fleet;
@@ -24,6 +25,12 @@ pub struct Input {
 }
 
 impl ClusterArgs {
+    /// The flag by which a cluster was chosen, if one was.
+    pub fn choosing_flag(&self) -> Option<&'static str> {
+        let context = self.context.as_ref().map(|_| "--context");
+        context.or(self.kubeconfig.as_ref().map(|_| "--kubeconfig"))
+    }
+
     pub async fn config(&self) -> anyhow::Result<kube::Config> {
         let mut config =
             cluster::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
@@ -51,6 +58,25 @@ impl ClusterArgs {
 
 impl Input {
     pub async fn load(args: &InputArgs, cluster: &ClusterArgs) -> anyhow::Result<Self> {
+        if let Some(flag) = cluster.choosing_flag().filter(|_| !args.files.is_empty()) {
+            let advice = "To judge them as a change to that cluster, use `volumeguard plan -f`";
+            complain(
+                "warning",
+                &format!(
+                    "the files are judged by themselves, so {flag} is ignored and the cluster is \
+                     not read. {advice}"
+                ),
+            );
+        }
+        Self::read(&args.files, &args.aws, cluster).await
+    }
+
+    /// From the cluster, if there are no `paths`.
+    pub async fn read(
+        paths: &[PathBuf],
+        args: &AwsArgs,
+        cluster: &ClusterArgs,
+    ) -> anyhow::Result<Self> {
         let mut files = Loaded::default();
         let (
             Snapshot {
@@ -58,14 +84,14 @@ impl Input {
                 workloads,
             },
             namespace,
-        ) = if args.files.is_empty() {
+        ) = if paths.is_empty() {
             cluster.read(Snapshot::kinds()).await?
         } else {
             let (namespace, progress) = (
                 cluster.namespace.as_deref().unwrap_or("default"),
                 Progress::new(),
             );
-            files = Loaded::from_paths(&args.files, namespace, &|| progress.tick());
+            files = Loaded::from_paths(paths, namespace, &|| progress.tick());
             (std::mem::take(&mut files.snapshot), namespace.to_owned())
         };
         if let Some(cluster_name) = args.aws_cluster.clone() {
@@ -79,7 +105,7 @@ impl Input {
             });
             infrastructure.policies.insert(policy);
         }
-        if args.files.is_empty() || args.aws_cluster.is_some() {
+        if paths.is_empty() || args.aws_cluster.is_some() {
             add_aws(&mut infrastructure).await;
         } else {
             infrastructure.aws.state = State::Omitted;

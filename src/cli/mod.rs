@@ -6,6 +6,7 @@ mod explain;
 mod fix;
 mod input;
 mod migrate;
+mod plan;
 mod run;
 mod sarif;
 mod terminal;
@@ -56,6 +57,7 @@ fn dispatch(Cli { command, cluster }: Cli) -> anyhow::Result<u8> {
         match command {
             Command::Run(args) => Box::pin(run::run(&args, &cluster)).await,
             Command::Audit(args) => Box::pin(audit::run(&args, &cluster)).await,
+            Command::Plan(args) => Box::pin(plan::run(&args, &cluster)).await,
             Command::Explain(args) => explain::run(&args, &cluster).await,
             Command::Zones(input) => zones::run(&input, &cluster).await,
             Command::Fix(args) => fix::run(&args, &cluster).await,

@@ -22,7 +22,8 @@ pub use lease::{Election, Tenure};
 pub use metrics::Metrics;
 
 use crate::capacity::Fleet;
-use crate::sources::{Store, watch_all};
+use crate::snapshot::Workloads;
+use crate::sources::Store;
 
 /// What every task of the leader needs.
 #[derive(Clone)]
@@ -30,6 +31,7 @@ pub struct Leader {
     pub client: Client,
     pub tenure: Tenure,
     pub fleet: watch::Receiver<Arc<Fleet>>,
+    pub workloads: Arc<Store<Workloads>>,
     pub crds: watch::Receiver<()>,
     pub metrics: Arc<Metrics>,
     /// This replica's name.
@@ -50,21 +52,18 @@ impl Leader {
                 () = tenure.ends() => {}
                 () = self.lead() => {}
             }
-            // The workloads were dropped with the tenure: only the leader spends memory on them.
             self.metrics.stop_leading();
             tracing::info!("no longer leading");
         }
     }
 
     async fn lead(&self) {
-        let workloads = Arc::new(Store::default());
         let (probed, probes) = watch::channel(None);
         let (reported, reports) = watch::channel(None);
         tokio::join!(
-            watch_all(self.client.clone(), workloads.clone(), self.crds.clone()),
             probe::run(self, probed),
             zone_lists::run(self),
-            reconciler::run(self, &workloads, probes, reported),
+            reconciler::run(self, probes, reported),
             events::run(self, reports.clone()),
             open_report::run(self, reports),
         );

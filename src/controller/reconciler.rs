@@ -13,7 +13,6 @@ use crate::api::{Timestamp, WebhookState};
 use crate::capacity::{Fleet, LastPods, Model};
 use crate::rules::{self, Context, GoneSince, Report};
 use crate::snapshot::{Half, Workloads};
-use crate::sources::Store;
 
 /// How long the last status may stand while a list is being read or the first probe is under way.
 /// After that it says "unknown".
@@ -26,16 +25,17 @@ pub type Latest = Option<Arc<Report>>;
 
 pub async fn run(
     leader: &Leader,
-    workloads: &Store<Workloads>,
     mut probes: watch::Receiver<Option<ProbeResult>>,
     latest: watch::Sender<Latest>,
 ) {
     let mut fleets = leader.fleet.clone();
+    let mut changes = leader.workloads.changes();
     let mut memory = Memory::default();
     let mut writer = StatusWriter::default();
     let mut synced_at = Instant::now();
     loop {
-        let held = workloads.hold().await;
+        let held = leader.workloads.hold().await;
+        changes.mark_unchanged();
         let fleet = fleets.borrow_and_update().clone();
         let probe = probes.borrow_and_update().clone();
         if fleet.is_current() && held.is_current() && probe.is_some() {
@@ -50,7 +50,7 @@ pub async fn run(
             .as_ref()
             .map_or(WebhookState::Unknown, ProbeResult::webhook_state);
         let (metrics, for_rules) = (leader.metrics.clone(), fleet.clone());
-        // Off the runtime's threads. It holds the workloads, which admission never reads.
+        // Off the runtime's threads. It holds the workloads, of which admission has a digest.
         let evaluation = tokio::task::spawn_blocking(move || {
             let (report, memory) = evaluate(&for_rules, &held, webhook, &memory);
             metrics.observe_evaluation(&report, &held, started.elapsed());
@@ -70,7 +70,7 @@ pub async fn run(
         // Things also grow old while nothing changes.
         let idle = (took * 100).clamp(LEAST_PAUSE, Duration::from_secs(30));
         tokio::select! {
-            () = workloads.changed() => {}
+            _ = changes.changed() => {}
             _ = fleets.changed() => {}
             _ = probes.changed() => {}
             () = tokio::time::sleep(idle) => {}

@@ -1,5 +1,7 @@
 //! What `explain` can be asked about, and the pods that answer for it.
 
+use std::collections::BTreeSet;
+
 use super::pod::{Answer, Explanation, Replica, Waiting, explain_pod};
 use crate::api::{Severity, Str, Timestamp};
 use crate::capacity::{Fleet, Model, Need, Usage};
@@ -93,7 +95,7 @@ pub fn explain(
 ) -> Explanation {
     let (kind, meta) = subject.identity();
     let (pods, imagined) = pods_of(fleet, workloads, subject, now);
-    let mut asked_about = vec![meta.key.clone()];
+    let mut asked_about = BTreeSet::from([meta.key.clone()]);
     for pod in pods.iter().copied().chain(&imagined) {
         let names = pod
             .mounts

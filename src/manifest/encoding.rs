@@ -25,6 +25,11 @@ impl Encoding {
     pub fn detect(head: &[u8]) -> Result<Self, Fault> {
         let not_text = || Err(Fault::new(1, "this is not text in UTF-8 or UTF-16"));
         let (unit, has_mark) = match head {
+            [b'P', b'K', 3, 4, ..] => {
+                let advice =
+                    "this is a zip archive; for a Terraform plan, pass the output of `show -json`";
+                return Err(Fault::new(0, advice));
+            }
             [0, 0, ..] | [_, _, 0, 0, ..] => return not_text(),
             [0xEF, 0xBB, 0xBF, ..] => (Unit::Byte, true),
             [0xFF, 0xFE, ..] => (Unit::Little, true),

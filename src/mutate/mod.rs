@@ -24,9 +24,11 @@ pub use in_step::next_marker;
 pub use report::report;
 pub use taint_advice::taint_advice;
 
+use serde_json::Value;
+
 use crate::api::Timestamp;
 use crate::capacity::Fleet;
-use crate::snapshot::{Facts, Kind, Object, ReadError, read};
+use crate::snapshot::{Class, Facts, Kind, Object, Pool, ReadError, read};
 
 /// Who is writing the object, which decides what may be changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +87,27 @@ pub fn mutate(
     Ok(outcome)
 }
 
+/// A manifest as the webhook would let it be stored over the object that the fleet has.
+pub fn as_admitted(kind: Kind, json: &[u8], fleet: &Fleet) -> Result<Vec<u8>, ReadError> {
+    let snapshot = &fleet.snapshot;
+    let outcome = if kind == Kind::Class {
+        let class: Object<Class> = parse(json)?;
+        class::mutate(
+            &class,
+            snapshot.classes.named(class.name()),
+            Writer::User,
+            fleet,
+        )
+    } else {
+        let pool: Object<Pool> = parse(json)?;
+        let stored = snapshot.pools_of(pool.kind).named(pool.name());
+        pool::mutate(&pool, stored, Writer::User, fleet)
+    };
+    let mut object: Value = serde_json::from_slice(json).map_err(ReadError::new)?;
+    json_patch::patch(&mut object, outcome.patch.operations()).map_err(ReadError::new)?;
+    Ok(object.to_string().into_bytes())
+}
+
 /// Works out the patch for a NodeClaim that is being created.
 pub fn mutate_node_claim(
     object: &[u8],
@@ -98,9 +121,6 @@ pub fn mutate_node_claim(
 pub fn parse<T: Facts>(json: &[u8]) -> Result<Object<T>, ReadError> {
     match read(json)? {
         (meta, Some(facts)) => Ok(Object { meta, facts }),
-        (_, None) => Err(ReadError {
-            path: vec![],
-            message: "not an object that volumeguard handles".to_owned(),
-        }),
+        (_, None) => Err(ReadError::new("not an object that volumeguard handles")),
     }
 }

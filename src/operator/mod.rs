@@ -16,7 +16,8 @@ use tokio::task::JoinSet;
 
 use crate::capacity::Fleet;
 use crate::controller::{Election, Health, Leader, Metrics};
-use crate::snapshot::Infrastructure;
+use crate::scenario::Census;
+use crate::snapshot::{Infrastructure, Workloads};
 use crate::sources::{self, Store};
 use crate::webhook::Webhook;
 use crate::webhook::certificate::{CertificateSettings, Keeper, ServingCertificate};
@@ -46,8 +47,9 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
     // another.
     let mut tasks = JoinSet::new();
     let (fleet, crds) = follow_cluster(&client, settings.aws_poll_interval, &mut tasks);
+    let (workloads, census) = follow_workloads(&client, &fleet, &crds, &mut tasks);
     let mut registry = Registry::with_prefix("volumeguard");
-    let webhook = Arc::new(Webhook::new(fleet.clone(), &mut registry));
+    let webhook = Arc::new(Webhook::new(fleet.clone(), census, &mut registry));
     let metrics = Arc::new(Metrics::new(&mut registry));
     let certificate = Arc::new(ServingCertificate::default());
     tasks.spawn(
@@ -70,6 +72,7 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
         client,
         tenure,
         fleet,
+        workloads,
         crds,
         metrics: metrics.clone(),
         identity,
@@ -99,7 +102,7 @@ fn identity(name: &str) -> String {
     )
 }
 
-/// Starts the sources that every replica has. Returns the latest fleet, and a signal for changes to
+/// Starts the sources of the infrastructure. Returns the latest fleet, and a signal for changes to
 /// CRDs.
 fn follow_cluster(
     client: &Client,
@@ -122,6 +125,28 @@ fn follow_cluster(
     ));
     tasks.spawn(sources::publish_fleet(store, publish));
     (fleet, crds)
+}
+
+/// Every replica follows them, so that each gives the same answer about a change.
+fn follow_workloads(
+    client: &Client,
+    fleet: &watch::Receiver<Arc<Fleet>>,
+    crds: &watch::Receiver<()>,
+    tasks: &mut JoinSet<()>,
+) -> (Arc<Store<Workloads>>, watch::Receiver<Arc<Census>>) {
+    let (publish, census) = watch::channel(Arc::default());
+    let store = Arc::new(Store::default());
+    tasks.spawn(sources::watch_all(
+        client.clone(),
+        store.clone(),
+        crds.clone(),
+    ));
+    tasks.spawn(sources::publish_tenants(
+        store.clone(),
+        fleet.clone(),
+        publish,
+    ));
+    (store, census)
 }
 
 fn readiness_obstacle(

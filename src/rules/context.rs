@@ -1,6 +1,6 @@
 //! What a rule can see, and how sure it can be of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Driver, Str, Timestamp, WebhookState};
 use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup};
@@ -18,7 +18,7 @@ pub struct Context<'a> {
     pub gone_since: &'a GoneSince,
     pub webhook: WebhookState,
     /// The pods and claims that someone is asking about now. They get no grace.
-    pub asked_about: Vec<Key>,
+    pub asked_about: BTreeSet<Key>,
 }
 
 impl<'a> Context<'a> {
@@ -31,7 +31,7 @@ impl<'a> Context<'a> {
             now,
             gone_since: &NEVER_SEEN,
             webhook: WebhookState::Unknown,
-            asked_about: Vec::new(),
+            asked_about: BTreeSet::new(),
         }
     }
 
@@ -82,12 +82,19 @@ impl<'a> Context<'a> {
     pub fn groups_in_doubt(&self) -> Option<String> {
         match self.fleet.gaps.first() {
             Some(gap) => Some(format!("Not every node group is known. {}", gap.message)),
-            None => self
-                .fleet
-                .groups
-                .is_empty()
-                .then(|| "No node and no node group is known.".to_owned()),
+            None => (self.fleet.groups.is_empty()
+                && self.fleet.snapshot.planned.departed_nodes.is_empty())
+            .then(|| "No node and no node group is known.".to_owned()),
         }
+    }
+
+    /// Why nothing can be said of where volumes fit, if so.
+    pub fn blind_spot(&self) -> Option<String> {
+        let unread = super::FIT.iter().find_map(|&kind| self.unreadable(kind));
+        unread.or_else(|| {
+            self.groups_in_doubt()
+                .filter(|_| self.fleet.groups.is_empty())
+        })
     }
 
     /// Why an object of this kind that is not here may exist all the same, if so.
@@ -114,11 +121,6 @@ impl<'a> Context<'a> {
             .snapshot
             .table(kind)
             .or_else(|| self.workloads.table(kind))?;
-        table.problem(kind).filter(|_| {
-            matches!(
-                table.state(),
-                State::Unsynced | State::Unavailable(_) | State::Failed(_)
-            )
-        })
+        table.problem(kind).filter(|_| table.state().is_unread())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Check, Context, Finding, Findings, RULES, Report, Rule, Subject};
-use crate::api::{ObjectRef, RuleSettings, Skipped};
+use crate::api::{RuleSettings, Skipped};
 use crate::capacity::Fleet;
 use crate::snapshot::{Class, Half, Kind, Object, Pool, Workloads};
 
@@ -41,7 +41,7 @@ pub fn evaluate_where(cx: &Context<'_>, is_chosen: impl Fn(&Rule) -> bool) -> Re
 }
 
 /// What could not be read, one sentence each.
-fn problems(fleet: &Fleet, workloads: &Workloads) -> Vec<String> {
+pub fn problems(fleet: &Fleet, workloads: &Workloads) -> Vec<String> {
     let all: BTreeSet<_> = fleet
         .problems()
         .into_iter()
@@ -132,18 +132,8 @@ fn run(
 }
 
 fn apply(settings: &RuleSettings, found: &mut Vec<Finding>) {
-    found.retain(|finding| {
-        !settings
-            .exclude
-            .iter()
-            .any(|entry| is_named(&finding.object, entry))
-    });
+    found.retain(|finding| !settings.excludes(&finding.object.namespace, &finding.object.name));
     for finding in found {
         finding.severity = settings.severity.unwrap_or(finding.severity);
     }
-}
-
-/// A bare name matches in every namespace.
-fn is_named(object: &ObjectRef, entry: &str) -> bool {
-    object.name == entry || entry.split_once('/') == Some((&object.namespace, &object.name))
 }

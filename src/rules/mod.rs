@@ -24,7 +24,7 @@ mod zero_gaps;
 
 pub use bearing::Bearing;
 pub use context::{Context, GoneSince};
-pub use engine::{evaluate, evaluate_where, judge_class, judge_pool};
+pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
 pub use finding::{Finding, Report};
 pub use outlook::{Outlook, Verdict, outlook};
 

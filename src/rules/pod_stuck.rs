@@ -56,6 +56,13 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
                 continue;
             }
             Verdict::No => (Severity::Error, "is stuck"),
+            Verdict::Unknown if !is_overdue => {
+                let (pod, reason) = (&pod.meta.key, outlook.reason);
+                findings.skip(format!(
+                    "Whether pod {pod} will get a node is not known. {reason}"
+                ));
+                continue;
+            }
             _ if !is_overdue || outlook.has_new_node || errors.next().is_some() => continue,
             Verdict::Unknown => (
                 Severity::Warning,

@@ -1,6 +1,6 @@
 use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, more_capacity};
 use crate::api::{Remedy, Severity, text};
-use crate::capacity::{Demand, Horizon, Host, Need, NodeGroup, Source};
+use crate::capacity::{Demand, Need, NodeGroup, Source};
 use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
@@ -65,7 +65,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 text::list(&zones),
                 node.name(),
                 group.name,
-                objection(cx, &bound, group)
+                bound.objection(cx.fleet, group)
             );
             let affected = Affected::of(usage, |need| need.is_bound_to(volume));
             findings.report_affecting(
@@ -82,29 +82,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
 /// Other nodes of a group that could not replace them are on their way out too.
 fn can_be_replaced<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> bool {
     let reach = cx.model.reach(demand);
-    let keeps_its_nodes = |group: &&'a NodeGroup| {
-        let fits = |zone| demand.fits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting);
-        group.source == Source::Nodes || (group.halted.is_none() && group.zones.iter().any(fits))
-    };
+    let keeps_its_nodes = |group: &&'a NodeGroup| demand.is_served_by(cx.fleet, group);
     !reach.groups.is_empty() || reach.occupied().iter().any(keeps_its_nodes)
-}
-
-fn objection<'a>(cx: &Context<'a>, demand: &Demand<'a>, group: &'a NodeGroup) -> String {
-    let zones = demand.zones();
-    let zone = group
-        .zones
-        .iter()
-        .find(|zone| zones.as_ref().is_none_or(|zones| zones.contains(zone)));
-    let misfit = zone.and_then(|zone| {
-        demand
-            .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
-            .next()
-    });
-    match (group.halted, misfit) {
-        (Some(reason), _) => reason.to_owned(),
-        (None, Some(misfit)) => misfit.to_string(),
-        (None, None) => format!("has only {}", text::list(&group.zones)),
-    }
 }
 
 #[cfg(test)]

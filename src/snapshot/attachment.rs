@@ -77,4 +77,8 @@ impl Facts for Attachment {
         });
         (metadata.meta(), attachment)
     }
+
+    fn inherit(&mut self, stored: Self) {
+        *self = stored;
+    }
 }

@@ -10,6 +10,8 @@ use crate::api::{Str, Version, names};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Autoscaler {
     pub version: Option<Version>,
+    /// Its ServiceAccount.
+    pub account: Str,
     /// It is known to have no replica that is ready.
     pub is_down: bool,
     /// It is scaled to zero. Such a cluster-autoscaler has usually made way for Karpenter.
@@ -94,6 +96,7 @@ impl Facts for Autoscaler {
         let is_stopped = spec.replicas == Some(0);
         let facts = |container: &Program, flags: Option<Flags>| Self {
             version: container.version(),
+            account: spec.template.spec.service_account_name.clone(),
             is_down: is_stopped || (status.ready_replicas == 0 && status.unavailable_replicas > 0),
             is_stopped,
             flags,
@@ -114,5 +117,9 @@ impl Facts for Autoscaler {
             .filter(|_| is_karpenter)
             .map(|container| facts(container, None));
         (metadata.meta(), cluster_autoscaler.or(karpenter))
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        self.is_down = self.is_stopped || (stored.is_down && !stored.is_stopped);
     }
 }

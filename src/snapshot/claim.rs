@@ -52,7 +52,7 @@ impl From<Vec<Str>> for AccessModes {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     /// `None` asks for the default class; an empty name asks for no class.
     pub class: Option<Shared<Str>>,
@@ -73,7 +73,7 @@ impl Object<Claim> {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct UnboundClaim {
     /// The node that the scheduler chose, for the provisioner to follow.
     pub selected_node: Option<Str>,
@@ -194,5 +194,10 @@ impl Facts for Claim {
                 .map(Box::new),
         };
         (metadata.meta(), Some(claim))
+    }
+
+    /// A manifest does not name the volume that its claim has been bound to.
+    fn inherit(&mut self, stored: Self) {
+        *self = stored;
     }
 }

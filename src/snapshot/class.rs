@@ -281,4 +281,8 @@ impl Facts for Class {
         };
         (metadata.meta(), Some(class))
     }
+
+    fn inherit(&mut self, stored: Self) {
+        self.managers.extend(stored.managers);
+    }
 }

@@ -18,6 +18,8 @@ pub struct MachineGroup {
     /// Those, and the ones that Cluster API copies from the machine template to the node.
     pub node_labels: Labels,
     pub taints: Vec<Taint>,
+    /// Those of the labels and taints that are in the machine template.
+    pub stamp: (Labels, Vec<Taint>),
     /// The size of a node, as far as the annotations give it.
     pub resources: Resources,
 }
@@ -75,13 +77,14 @@ impl Facts for MachineGroup {
                 .iter()
                 .any(|synced| domain.ends_with(synced))
         };
-        let synced = spec
+        let synced: Labels = spec
             .template
             .metadata
             .labels
             .iter()
             .filter(|(key, _)| is_synced(key))
-            .cloned();
+            .cloned()
+            .collect();
         let declared: Labels = annotation(names::CAPI_LABELS)
             .split(',')
             .filter_map(|pair| pair.trim().split_once('='))
@@ -91,9 +94,9 @@ impl Facts for MachineGroup {
             .split(',')
             .filter_map(Taint::parse)
             .collect();
-        for taint in spec.template.spec.taints {
+        for taint in &spec.template.spec.taints {
             if taints.iter().all(|annotated| annotated.id() != taint.id()) {
-                taints.push(taint);
+                taints.push(taint.clone());
             }
         }
         let zones = spec
@@ -108,11 +111,17 @@ impl Facts for MachineGroup {
                 .parse()
                 .ok()
                 .zip(annotation(names::CAPI_MAX_SIZE).parse().ok()),
-            node_labels: synced.chain(declared.iter().cloned()).collect(),
+            node_labels: synced.iter().chain(declared.iter()).cloned().collect(),
+            stamp: (synced, spec.template.spec.taints),
             labels: declared,
             taints,
             resources: declared_resources(&metadata.annotations.0),
         };
         (metadata.meta(), Some(group))
+    }
+
+    /// A manifest leaves `replicas` out where an autoscaler sets it.
+    fn inherit(&mut self, stored: Self) {
+        self.replicas = self.replicas.or(stored.replicas);
     }
 }

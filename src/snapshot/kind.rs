@@ -1,5 +1,6 @@
 //! The kinds that a snapshot holds, and where the API server serves them.
 
+use super::Key;
 use crate::api::names;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -126,6 +127,42 @@ impl Kind {
             self,
             Self::AutoscalerStatus | Self::Claim | Self::ClaimEvent | Self::Pod
         )
+    }
+
+    /// The API server ignores a namespace on a kind that has none.
+    pub fn key(self, namespace: &str, name: &str) -> Key {
+        let namespace = if self.is_namespaced() { namespace } else { "" };
+        Key {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    /// Whether kubectl takes this word for it: its name, its plural or its short name, with or
+    /// without its group.
+    pub fn is_called(self, word: &str) -> bool {
+        let served = self.api_names();
+        let short = match self {
+            Self::Policy => "vp",
+            Self::Class => "sc",
+            Self::NodeClass => "ec2nc",
+            Self::Node => "no",
+            Self::DaemonSet => "ds",
+            Self::MachineDeployment => "md",
+            Self::MachinePool => "mp",
+            Self::Volume => "pv",
+            Self::Claim => "pvc",
+            Self::Pod => "po",
+            Self::StatefulSet => "sts",
+            Self::Deployment | Self::Autoscaler => "deploy",
+            Self::CronJob => "cj",
+            _ => served.name,
+        };
+        let (name, group) = word.split_once('.').unwrap_or((word, served.group));
+        group == served.group
+            && [served.name, served.plural, short]
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(name))
     }
 
     /// Whether it only adds to what the other kinds show, so that a pod can be judged without it.

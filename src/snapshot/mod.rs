@@ -18,6 +18,7 @@ mod node;
 mod node_index;
 mod object;
 mod placement;
+mod planned;
 mod pod;
 mod pod_spec;
 mod policy;
@@ -40,13 +41,16 @@ pub use claim_event::ClaimEvent;
 pub use class::{BindingMode, Class, ManagedTopology, Topology};
 pub use cluster_api::MachineGroup;
 pub use daemon_set::{DaemonSet, Plugin};
-pub use karpenter::{LaunchSpec, Limit, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind};
+pub use karpenter::{
+    LaunchSpec, Limit, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind, Subnet,
+};
 pub use kind::Kind;
 pub use neighbours::{HostPort, PodTerm};
 pub use node::{CsiNode, Node};
 pub use node_index::{ByNode, NodeIndex};
-pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, read};
+pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, drop_nulls, read};
 pub use placement::{NodeSelectorTerm, Placement, Spread};
+pub use planned::{GroupId, Planned, UnsureZones};
 pub use pod::{Mount, Pod, Unscheduled};
 pub use policy::Policy;
 pub use resources::Resources;
@@ -60,7 +64,7 @@ use std::collections::BTreeSet;
 
 use crate::api::Driver;
 
-/// The half that every replica keeps. It alone feeds `mutate`.
+/// The half of which each fleet has a copy. It alone feeds `mutate`.
 #[derive(Clone, Default)]
 pub struct Infrastructure {
     pub policies: Table<Policy>,
@@ -80,6 +84,7 @@ pub struct Infrastructure {
     pub machine_deployments: Table<MachineGroup>,
     pub machine_pools: Table<MachineGroup>,
     pub aws: AwsGroups,
+    pub planned: Planned,
 }
 
 /// The last listing of Auto Scaling groups. After a failure the groups seen before remain.
@@ -91,7 +96,7 @@ pub struct AwsGroups {
     pub groups: Vec<ScalingGroup>,
 }
 
-/// The half that only the leader keeps.
+/// The half that grows with the number of pods, and is never copied.
 #[derive(Default)]
 pub struct Workloads {
     pub volumes: Table<Volume>,
@@ -226,6 +231,21 @@ impl Infrastructure {
             PoolKind::NodePool => &self.node_claims,
             PoolKind::Provisioner => &self.machines,
         }
+    }
+
+    /// The node class that a pool or one of its NodeClaims names.
+    pub fn node_class_of(&self, kind: PoolKind, launch: &LaunchSpec) -> Option<&Object<NodeClass>> {
+        let table = match kind {
+            _ if launch.driver?.is_built_in() => &self.auto_node_classes,
+            PoolKind::NodePool => &self.node_classes,
+            PoolKind::Provisioner => &self.node_templates,
+        };
+        table.named(&launch.node_class)
+    }
+
+    /// The nodes, and those that a scenario has taken away. What they show of the cluster holds.
+    pub fn nodes_ever_seen(&self) -> impl Iterator<Item = &Object<Node>> {
+        self.nodes.iter().chain(&self.planned.departed_nodes)
     }
 
     /// The flags of each cluster-autoscaler that runs.

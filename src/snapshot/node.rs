@@ -113,6 +113,21 @@ impl Facts for Node {
         };
         (metadata.meta(), Some(node))
     }
+
+    /// The kubelet sets most of a node, and most of its labels.
+    fn inherit(&mut self, stored: Self) {
+        *self = Self {
+            labels: stored
+                .labels
+                .iter()
+                .chain(self.labels.iter())
+                .cloned()
+                .collect(),
+            taints: self.taints.clone(),
+            cordoned: self.cordoned,
+            ..stored
+        };
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -18,6 +18,17 @@ pub struct Key {
     pub name: Str,
 }
 
+impl Key {
+    pub fn reference(&self, kind: &'static str) -> ObjectRef {
+        let Self { namespace, name } = self.clone();
+        ObjectRef {
+            kind: Str::new_static(kind),
+            namespace,
+            name,
+        }
+    }
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace.is_empty() { "" } else { "/" };
@@ -67,13 +78,18 @@ impl Meta {
         Timestamp::from_second(self.created).unwrap_or_default()
     }
 
+    /// Takes over what the API server has set on the stored object.
+    pub(super) fn inherit(&mut self, stored: &Self) {
+        (self.uid, self.created, self.deleting) = (stored.uid, stored.created, stored.deleting);
+    }
+
+    /// Makes it the metadata of an object that is made again under the same name.
+    pub fn renew(&mut self, now: Timestamp) {
+        self.created = now.as_second();
+    }
+
     pub fn reference(&self, kind: &'static str) -> ObjectRef {
-        let Key { namespace, name } = self.key.clone();
-        ObjectRef {
-            kind: Str::new_static(kind),
-            namespace,
-            name,
-        }
+        self.key.reference(kind)
     }
 }
 
@@ -108,6 +124,10 @@ pub trait Facts: Sized + PartialEq {
 
     /// `None` drops one that is of no interest, such as a finished pod.
     fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>);
+
+    /// Takes from the stored object what applying a manifest leaves as it is: its status, and its
+    /// immutable fields.
+    fn inherit(&mut self, _stored: Self) {}
 }
 
 #[derive(Debug)]
@@ -115,6 +135,16 @@ pub struct ReadError {
     /// The way to the field at fault: keys, and list positions in decimal.
     pub path: Vec<String>,
     pub message: String,
+}
+
+impl ReadError {
+    /// A fault of the object as a whole.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self {
+            path: Vec::new(),
+            message: message.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for ReadError {
@@ -134,10 +164,7 @@ pub fn read<T: Facts>(json: &[u8]) -> Result<(Meta, Option<T>), ReadError> {
     }
     // The slow way takes a null for an absent field, as Kubernetes does, and names the field at
     // fault.
-    let mut value: Value = serde_json::from_slice(json).map_err(|error| ReadError {
-        path: vec![],
-        message: error.to_string(),
-    })?;
+    let mut value: Value = serde_json::from_slice(json).map_err(ReadError::new)?;
     drop_nulls(&mut value);
     serde_path_to_error::deserialize(value)
         .map(T::from_wire)
@@ -161,7 +188,7 @@ pub fn read<T: Facts>(json: &[u8]) -> Result<(Meta, Option<T>), ReadError> {
         })
 }
 
-fn drop_nulls(value: &mut Value) {
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => {
             map.retain(|_, value| !value.is_null());

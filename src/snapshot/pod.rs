@@ -91,6 +91,21 @@ impl Pod {
         }
     }
 
+    /// Makes it the Pending pod that takes its place. Where other pods will be by then is not
+    /// known, so it asks nothing of them.
+    pub fn unschedule(&mut self) {
+        let lasting = self
+            .mounts
+            .iter()
+            .filter(|mount| !matches!(mount, Mount::Ephemeral(_)));
+        *self = Self {
+            labels: self.labels.clone(),
+            controller: self.controller.take(),
+            requests: self.requests.clone(),
+            ..Self::imagined(self.placement.clone(), lasting.cloned().collect())
+        };
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels
             .get(key)
@@ -316,5 +331,9 @@ impl Facts for Pod {
                 .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),
         };
         (meta, Some(pod))
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        *self = stored;
     }
 }

@@ -14,6 +14,7 @@ use crate::api::{Labels, Str, Toleration};
 pub struct PodSpec<C: Default> {
     pub(super) node_name: Str,
     pub host_network: bool,
+    pub(super) service_account_name: Str,
     node_selector: Labels,
     affinity: Affinity,
     tolerations: Vec<Toleration>,

@@ -37,4 +37,8 @@ impl Facts for Policy {
             }),
         )
     }
+
+    fn inherit(&mut self, stored: Self) {
+        self.status = stored.status;
+    }
 }

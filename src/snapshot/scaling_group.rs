@@ -1,5 +1,7 @@
 //! Auto Scaling groups, and what their tags tell cluster-autoscaler.
 
+use std::collections::BTreeSet;
+
 use super::Resources;
 use crate::api::{Labels, Str, Taint, Zone, names};
 
@@ -40,13 +42,19 @@ impl ScalingGroup {
         under(&self.tags, prefix)
     }
 
-    pub fn belongs_to(&self, cluster: &str) -> bool {
-        let has = |prefix: &str| self.tags_under(prefix).any(|(key, _)| key == cluster);
-        // `k8s.io/cluster-autoscaler/enabled` alone is on other clusters' groups too.
-        match self.tags.get(names::EKS_CLUSTER_TAG) {
-            Some(owner) => owner == cluster,
-            None => has(names::CLUSTER_TAG_PREFIX) || has(names::AUTOSCALER_TAG_PREFIX),
+    /// The clusters that its tags name.
+    pub fn clusters(&self) -> BTreeSet<&str> {
+        if let Some(owner) = self.tags.get(names::EKS_CLUSTER_TAG) {
+            return BTreeSet::from([owner.as_str()]);
         }
+        let tagged = self
+            .tags_under(names::CLUSTER_TAG_PREFIX)
+            .chain(self.tags_under(names::AUTOSCALER_TAG_PREFIX));
+        // `k8s.io/cluster-autoscaler/enabled` is on other clusters' groups too.
+        tagged
+            .map(|(key, _)| key)
+            .filter(|key| *key != "enabled" && !key.contains('/'))
+            .collect()
     }
 
     /// Whether it has one of the tags by which cluster-autoscaler usually discovers groups.

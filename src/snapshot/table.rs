@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
+use indexmap::set::MutableValues;
 use indexmap::{Equivalent, IndexSet};
 
 use super::{Facts, Key, Kind, Object, Origin, ReadError, read};
@@ -21,6 +22,16 @@ pub enum State {
     Unavailable(String),
     /// The API server refuses.
     Failed(String),
+}
+
+impl State {
+    /// Whether the table may be far from what the cluster has.
+    pub fn is_unread(&self) -> bool {
+        matches!(
+            self,
+            Self::Unsynced | Self::Unavailable(_) | Self::Failed(_)
+        )
+    }
 }
 
 #[derive(Clone)]
@@ -114,6 +125,21 @@ impl<T> Table<T> {
         self.listed[row] = true;
         (row, old.map(|row| row.0))
     }
+
+    /// Changes objects in place, and drops those for which `edit` returns false. It must not rename
+    /// any.
+    pub fn retain_mut(&mut self, mut edit: impl FnMut(&mut Object<T>) -> bool) {
+        self.rows.retain2(|row| edit(&mut row.0));
+        self.listed = vec![true; self.rows.len()];
+    }
+
+    fn take(&mut self, key: &Key) -> Option<Object<T>> {
+        let (row, taken) = self
+            .rows
+            .swap_remove_full(&Lookup(&key.namespace, &key.name))?;
+        self.listed.swap_remove(row);
+        Some(taken.0)
+    }
 }
 
 /// A table as its sources see it. Each `bool` says whether the facts changed.
@@ -122,6 +148,8 @@ pub trait AnyTable {
     fn set_state(&mut self, state: State) -> bool;
     /// Why the table is not all that the cluster has, if a read failed.
     fn problem(&self, kind: Kind) -> Option<String>;
+    /// Whether it has just the facts of this object.
+    fn has(&self, key: &Key, json: &[u8]) -> bool;
     /// Stores an object from the API server. One that does not parse is remembered as unreadable.
     fn apply(&mut self, key: &Key, json: &[u8]) -> bool;
     /// Stores an object from a file. Returns the origin of a differing object that it replaces.
@@ -131,6 +159,10 @@ pub trait AnyTable {
         namespace: &str,
         origin: Option<Origin>,
     ) -> Result<Option<Origin>, ReadError>;
+    /// Stores a manifest as the API server would store it over the object that it has.
+    fn update(&mut self, key: &Key, json: &[u8], origin: Option<Origin>) -> Result<(), ReadError>;
+    /// Says whether there is such an object.
+    fn mark_deleting(&mut self, key: &Key) -> bool;
     fn remove(&mut self, key: &Key) -> bool;
     fn begin_list(&mut self);
     /// Drops what the list did not show.
@@ -170,6 +202,12 @@ impl<T: Facts> AnyTable for Table<T> {
                 ))
             }
         }
+    }
+
+    fn has(&self, key: &Key, json: &[u8]) -> bool {
+        let stored = self.get(&key.namespace, &key.name);
+        read::<T>(json)
+            .is_ok_and(|(meta, facts)| facts.map(|facts| Object { meta, facts }).as_ref() == stored)
     }
 
     fn apply(&mut self, key: &Key, json: &[u8]) -> bool {
@@ -214,13 +252,28 @@ impl<T: Facts> AnyTable for Table<T> {
             .and_then(|old| old.meta.origin))
     }
 
-    fn remove(&mut self, key: &Key) -> bool {
-        let removed = self
-            .rows
-            .swap_remove_full(&Lookup(&key.namespace, &key.name));
-        if let Some((row, _)) = removed {
-            self.listed.swap_remove(row);
+    fn update(&mut self, key: &Key, json: &[u8], origin: Option<Origin>) -> Result<(), ReadError> {
+        let (mut meta, facts) = read::<T>(json)?;
+        let stored = self.take(key);
+        let Some(mut facts) = facts else {
+            return Ok(());
+        };
+        (meta.key, meta.origin) = (key.clone(), origin);
+        if let Some(stored) = stored {
+            meta.inherit(&stored.meta);
+            facts.inherit(stored.facts);
         }
+        self.insert(Object { meta, facts });
+        Ok(())
+    }
+
+    fn mark_deleting(&mut self, key: &Key) -> bool {
+        let found = self.rows.get_full_mut2(&Lookup(&key.namespace, &key.name));
+        found.map(|(_, row)| row.0.meta.deleting = true).is_some()
+    }
+
+    fn remove(&mut self, key: &Key) -> bool {
+        let removed = self.take(key);
         self.unreadable.remove(key).is_some() || removed.is_some()
     }
 

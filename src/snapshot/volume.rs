@@ -18,7 +18,7 @@ pub struct Disk {
     pub is_in_tree: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Volume {
     /// `None` for any other kind of volume.
     pub disk: Option<Disk>,
@@ -31,7 +31,7 @@ pub struct Volume {
     pub offer: Option<Box<Offer>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
     labels: Labels,
     reserved_for: Option<Key>,
@@ -256,5 +256,9 @@ impl Facts for Volume {
                 offer,
             }),
         )
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        *self = stored;
     }
 }

@@ -44,4 +44,8 @@ impl Facts for VolumeSnapshot {
         };
         (metadata.meta(), Some(snapshot))
     }
+
+    fn inherit(&mut self, stored: Self) {
+        *self = stored;
+    }
 }

@@ -8,7 +8,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_sdk_autoscaling::error::{ErrorMetadata, ProvideErrorMetadata};
 use aws_sdk_autoscaling::types::{AutoScalingGroup, TagDescription};
-use aws_sdk_eks::types::{Nodegroup, TaintEffect};
+use aws_sdk_eks::types::Nodegroup;
 use aws_smithy_http_client::tls;
 use tokio::sync::watch;
 
@@ -252,16 +252,13 @@ fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
         managed: None,
     };
     // A group has a status only while it is being deleted.
-    (converted.belongs_to(cluster) && group.status().is_none_or(str::is_empty)).then_some(converted)
+    (converted.clusters().contains(cluster) && group.status().is_none_or(str::is_empty))
+        .then_some(converted)
 }
 
 fn convert_managed(managed: &Nodegroup) -> ManagedGroup {
     let taint = |taint: &aws_sdk_eks::types::Taint| {
-        let effect = match taint.effect()? {
-            TaintEffect::NoExecute => Effect::NoExecute,
-            TaintEffect::NoSchedule => Effect::NoSchedule,
-            _ => Effect::PreferNoSchedule,
-        };
+        let effect = Effect::of_eks(taint.effect()?.as_str());
         Some(Taint {
             key: taint.key()?.into(),
             value: taint.value().unwrap_or_default().into(),

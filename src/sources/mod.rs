@@ -9,5 +9,5 @@ mod store;
 mod watch;
 
 pub use backoff::Backoff;
-pub use store::{Store, publish_fleet};
+pub use store::{Store, publish_fleet, publish_tenants};
 pub use watch::{crd_changes, watch_all};

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, Notify, OwnedMutexGuard, watch};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use crate::capacity::Fleet;
-use crate::snapshot::Infrastructure;
+use crate::scenario::Census;
+use crate::snapshot::{Infrastructure, Workloads};
 
 #[derive(Default)]
 pub struct Store<H> {
     half: Arc<Mutex<H>>,
-    changed: Notify,
+    changed: watch::Sender<()>,
 }
 
 impl<H> Store<H> {
     /// Runs an edit, which says whether any fact changed.
     pub async fn edit(&self, edit: impl FnOnce(&mut H) -> bool) {
         if edit(&mut *self.half.lock().await) {
-            self.changed.notify_one();
+            self.changed.send_replace(());
         }
     }
 
@@ -27,17 +28,19 @@ impl<H> Store<H> {
         self.half.clone().lock_owned().await
     }
 
-    /// Returns once there has been a change since it last returned. For one reader.
-    pub async fn changed(&self) {
-        self.changed.notified().await;
+    /// Signals each change, starting as if there had just been one.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        let mut changes = self.changed.subscribe();
+        changes.mark_changed();
+        changes
     }
 }
 
 /// Turns each change of the infrastructure into a new [`Fleet`]. Readers take the latest and never
 /// wait for this.
 pub async fn publish_fleet(store: Arc<Store<Infrastructure>>, fleet: watch::Sender<Arc<Fleet>>) {
-    loop {
-        store.changed().await;
+    let mut changes = store.changes();
+    while changes.changed().await.is_ok() {
         let started = Instant::now();
         let snapshot = store.hold().await.clone();
         match tokio::task::spawn_blocking(|| Fleet::new(snapshot)).await {
@@ -49,5 +52,28 @@ pub async fn publish_fleet(store: Arc<Store<Infrastructure>>, fleet: watch::Send
             (started.elapsed() * 9).clamp(Duration::from_millis(10), Duration::from_secs(1)),
         )
         .await;
+    }
+}
+
+/// The same for who uses which volume. That also depends on the nodes.
+pub async fn publish_tenants(
+    store: Arc<Store<Workloads>>,
+    mut fleets: watch::Receiver<Arc<Fleet>>,
+    census: watch::Sender<Arc<Census>>,
+) {
+    let mut changes = store.changes();
+    loop {
+        tokio::select! {
+            _ = changes.changed() => {}
+            Ok(()) = fleets.changed() => {}
+        }
+        let workloads = store.hold().await;
+        changes.mark_unchanged();
+        let (fleet, started) = (fleets.borrow_and_update().clone(), Instant::now());
+        match tokio::task::spawn_blocking(move || Census::new(&fleet, &workloads)).await {
+            Ok(next) => _ = census.send_replace(Arc::new(next)),
+            Err(error) => tracing::error!(%error, "cannot work out who uses which volume"),
+        }
+        tokio::time::sleep((started.elapsed() * 9).max(Duration::from_millis(10))).await;
     }
 }

@@ -5,6 +5,7 @@ mod limits;
 mod metrics;
 mod review;
 mod server;
+mod stranding;
 #[cfg(test)]
 mod tests;
 mod validate;

@@ -2,8 +2,9 @@
 
 use kube::core::admission::{AdmissionResponse, Operation};
 
+use super::stranding::guarded_kind;
 use super::validate::{Judgement, validate};
-use super::wire::{self, Reply, Request};
+use super::wire::{Reply, Request};
 use crate::api::{Timestamp, names, text};
 use crate::capacity::Fleet;
 use crate::mutate::{self, Outcome, Writer};
@@ -36,16 +37,25 @@ enum Decision {
     Deny(String),
 }
 
-/// The error says why the body is no review.
+/// `stranding` is the result of that check, if the request needed it.
 pub fn answer(
     route: Route,
-    body: &[u8],
+    request: &Request,
+    stranding: Option<Judgement>,
     fleet: &Fleet,
     now: Timestamp,
 ) -> Result<(Disposition, Reply), String> {
-    let request = wire::read(body)?;
-    let mut response = AdmissionResponse::from(&request);
-    let (disposition, warnings) = match decide(route, &request, fleet, now) {
+    let mut response = AdmissionResponse::from(request);
+    let (decision, of_stranding) = match (decide(route, request, fleet, now), stranding) {
+        (Ok(Decision::Deny(first)), Some(Judgement::Deny(second))) => (
+            Ok(Decision::Deny(format!("{first}\nAlso, {second}"))),
+            Vec::new(),
+        ),
+        (_, Some(Judgement::Deny(reason))) => (Ok(Decision::Deny(reason)), Vec::new()),
+        (decision, Some(Judgement::Warn(warnings))) => (decision, warnings),
+        (decision, None) => (decision, Vec::new()),
+    };
+    let (disposition, warnings) = match decision {
         Ok(Decision::Admit(outcome)) if outcome.patch.is_empty() => {
             (Disposition::Unchanged, outcome.warnings)
         }
@@ -71,14 +81,27 @@ pub fn answer(
             )
         }
     };
-    response.warnings = Some(warnings.iter().map(|warning| signed(warning)).collect());
+    let short = warnings
+        .iter()
+        .map(|warning| signed(warning))
+        .map(shortened);
+    response.warnings = Some(
+        of_stranding
+            .iter()
+            .map(|warning| signed(warning))
+            .chain(short)
+            .collect(),
+    );
     Ok((disposition, response.into()))
 }
 
 fn signed(warning: &str) -> String {
-    let mut signed = text::printable(format!("volumeguard: {warning}"));
-    text::truncate(&mut signed, MAX_WARNING);
-    signed
+    text::printable(format!("volumeguard: {warning}"))
+}
+
+fn shortened(mut warning: String) -> String {
+    text::truncate(&mut warning, MAX_WARNING);
+    warning
 }
 
 fn decide(
@@ -106,8 +129,11 @@ fn decide(
         }
         return mutate::mutate_node_claim(object, fleet, now).map(Decision::Admit);
     }
-    let kind = mutate::mutable_kind(&api_version, kind)
-        .ok_or_else(|| unreadable("it is not a class, a pool or a NodeClaim"))?;
+    let kind = match mutate::mutable_kind(&api_version, kind) {
+        Some(kind) => kind,
+        None if route == Route::Validate && guarded_kind(request).is_some() => return unchanged(),
+        None => return Err(ReadError::new("it is not a class, a pool or a NodeClaim")),
+    };
     let old = is_update
         .then(|| json_of(request.old_object.as_ref(), "the update has no oldObject"))
         .transpose()?;
@@ -141,12 +167,5 @@ fn writer(request: &Request) -> Writer {
 fn json_of<'a>(object: Option<&'a Raw>, if_missing: &str) -> Result<&'a [u8], ReadError> {
     object
         .map(|object| object.json.get().as_bytes())
-        .ok_or_else(|| unreadable(if_missing))
-}
-
-fn unreadable(message: &str) -> ReadError {
-    ReadError {
-        path: Vec::new(),
-        message: message.to_owned(),
-    }
+        .ok_or_else(|| ReadError::new(if_missing))
 }

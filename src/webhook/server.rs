@@ -3,11 +3,11 @@
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
@@ -17,14 +17,18 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
 use super::certificate::{ServingCertificate, provider};
-use super::limits::{self, ConnectionLimit};
+use super::limits::{self, ConnectionLimit, Refusal};
 use super::metrics::AdmissionMetrics;
 use super::review::{self, Disposition, Route};
-use crate::api::Timestamp;
+use super::stranding::{Checker, Write};
+use super::wire::{self, Reply};
+use crate::api::{Timestamp, parse_duration};
 use crate::capacity::Fleet;
+use crate::scenario::Census;
 
 pub struct Webhook {
     fleet: watch::Receiver<Arc<Fleet>>,
+    checker: Checker,
     /// Set on shutdown. Answers then close their connection, so that the API server moves to
     /// another replica before this one stops listening.
     pub draining: AtomicBool,
@@ -32,21 +36,42 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub fn new(fleet: watch::Receiver<Arc<Fleet>>, registry: &mut Registry) -> Self {
+    pub fn new(
+        fleet: watch::Receiver<Arc<Fleet>>,
+        census: watch::Receiver<Arc<Census>>,
+        registry: &mut Registry,
+    ) -> Self {
         Self {
+            checker: Checker::new(fleet.clone(), census),
             fleet,
             draining: AtomicBool::new(false),
             metrics: AdmissionMetrics::new(registry),
         }
     }
 
-    async fn handle(&self, route: Route, body: Body) -> Response {
+    async fn answer(
+        &self,
+        route: Route,
+        uri: &Uri,
+        body: Body,
+    ) -> Result<(Disposition, Reply), Refusal> {
+        let bad_request = |reason: String| (StatusCode::BAD_REQUEST, reason);
+        let (body, _memory) = limits::read_body(body).await?;
+        let request = wire::read(&body).map_err(bad_request)?;
+        let fleet = self.fleet.borrow().clone();
+        let stranding = match (route == Route::Validate)
+            .then(|| Write::of(&request, &fleet))
+            .flatten()
+        {
+            Some(write) => Some(self.checker.check(write, timeout_of(uri)).await),
+            None => None,
+        };
+        review::answer(route, &request, stranding, &fleet, Timestamp::now()).map_err(bad_request)
+    }
+
+    async fn handle(&self, route: Route, uri: &Uri, body: Body) -> Response {
         let started = Instant::now();
-        let answer = limits::read_body(body).await.and_then(|(body, _memory)| {
-            let fleet = self.fleet.borrow().clone();
-            review::answer(route, &body, &fleet, Timestamp::now())
-                .map_err(|reason| (StatusCode::BAD_REQUEST, reason))
-        });
+        let answer = self.answer(route, uri, body).await;
         let (disposition, mut response) = match answer {
             Ok((disposition, review)) => (disposition, Json(review).into_response()),
             Err(refusal) => (Disposition::Refused, refusal.into_response()),
@@ -61,12 +86,18 @@ impl Webhook {
     }
 }
 
-async fn mutate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
-    webhook.handle(Route::Mutate, body).await
+/// The API server says in the query how long it will wait.
+fn timeout_of(uri: &Uri) -> Option<Duration> {
+    let mut pairs = uri.query()?.split('&');
+    parse_duration(pairs.find_map(|pair| pair.strip_prefix("timeout="))?)
 }
 
-async fn validate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
-    webhook.handle(Route::Validate, body).await
+async fn mutate(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
+    webhook.handle(Route::Mutate, &uri, body).await
+}
+
+async fn validate(State(webhook): State<Arc<Webhook>>, uri: Uri, body: Body) -> Response {
+    webhook.handle(Route::Validate, &uri, body).await
 }
 
 /// Serves until the handle says to stop.

@@ -1,11 +1,16 @@
 use base64::Engine;
 
-use super::review::{Route, answer};
+use super::review::{self, Disposition, Route};
+use super::wire::{self, Reply};
 use crate::capacity::Fleet;
 use crate::fixtures::*;
 
+fn answer(route: Route, body: &[u8], fleet: &Fleet) -> Result<(Disposition, Reply), String> {
+    review::answer(route, &wire::read(body)?, None, fleet, NOW)
+}
+
 fn response(route: Route, review: &Value, fleet: &Fleet) -> Value {
-    let (_, answer) = answer(route, review.to_string().as_bytes(), fleet, NOW).unwrap();
+    let (_, answer) = answer(route, review.to_string().as_bytes(), fleet).unwrap();
     json!(answer)["response"].take()
 }
 
@@ -90,9 +95,9 @@ fn damaged_reviews_never_cause_a_panic_or_a_patch_that_does_not_apply() {
     let (mut rng, mut patches) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..20_000 {
         let body = damage(samples[rng.usize(..3)].as_bytes(), &mut rng);
-        _ = answer(Route::Validate, &body, &fleet, NOW);
+        _ = answer(Route::Validate, &body, &fleet);
         let (Ok((_, answer)), Ok(mut review)) = (
-            answer(Route::Mutate, &body, &fleet, NOW),
+            answer(Route::Mutate, &body, &fleet),
             serde_json::from_slice::<Value>(&body),
         ) else {
             continue;

@@ -8,7 +8,7 @@ use crate::mutate;
 use crate::rules::{self, Context, Finding};
 use crate::snapshot::{Kind, ReadError, Workloads};
 
-/// Only the leader knows the workloads, and every replica must give the same answer.
+/// An evaluation may hold the workloads for longer than a review can wait.
 static UNKNOWN: LazyLock<Workloads> = LazyLock::new(Workloads::default);
 
 pub enum Judgement {

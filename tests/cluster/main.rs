@@ -19,6 +19,7 @@ mod limits;
 mod manual;
 mod migrate;
 mod node_claims;
+mod plan;
 mod pools;
 mod random_writes;
 mod remedies;

@@ -25,6 +25,7 @@ fn an_empty_policy_gets_every_default() {
     let defaults = json!({
         "mode": "Enforce",
         "denyErrors": false,
+        "strandingChanges": "Warn",
         "gracePeriod": "10m",
         "skipManagers": ["Terraform", "HashiCorp"],
         "rules": {},

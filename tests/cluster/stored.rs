@@ -25,7 +25,7 @@ fn the_policy_fits_todays_schema_and_is_evaluated() {
         restored["spec"],
         policy["spec"]
             .clone()
-            .with(json!({"nodePools": {"taintNewNodes": true}}))
+            .with(json!({"nodePools": {"taintNewNodes": true}, "strandingChanges": "Warn"}))
     );
     let mut status = policy["status"].clone();
     status["violations"][0]["commands"] = json!([]);

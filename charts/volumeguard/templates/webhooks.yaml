@@ -28,6 +28,53 @@ metadata:
   {{- include "volumeguard.injectCA" . | indent 2 }}
 webhooks:
   - {{ include "volumeguard.webhook" (dict "root" . "route" "validate") | indent 4 | trim }}
+  # The check for stranded volumes. The webhook above makes it for the update of a pool.
+  - name: node-groups.volumeguard.dev
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "volumeguard.webhookClient" (dict "root" . "route" "validate") | nindent 4 }}
+    rules:
+      {{- include "volumeguard.poolRules" "[DELETE]" | nindent 6 }}
+      - apiGroups: [karpenter.k8s.aws]
+        apiVersions: [v1, v1beta1, v1alpha1]
+        resources: [ec2nodeclasses, awsnodetemplates]
+        operations: [UPDATE, DELETE]
+      - apiGroups: [eks.amazonaws.com]
+        apiVersions: [v1]
+        resources: [nodeclasses]
+        operations: [UPDATE, DELETE]
+      - apiGroups: [cluster.x-k8s.io]
+        apiVersions: [v1, v1beta2, v1beta1]
+        resources: [machinedeployments, machinepools]
+        operations: [UPDATE, DELETE]
+    matchConditions:
+      - name: not-yet-deleted
+        expression: "!has(oldObject.metadata.deletionTimestamp)"
+      - name: changes-the-group
+        expression: >-
+          request.operation == 'DELETE' || object.?spec != oldObject.?spec ||
+          (request.resource.group == 'cluster.x-k8s.io' && object.metadata.?annotations != oldObject.metadata.?annotations)
+  - name: workloads.volumeguard.dev
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "volumeguard.webhookClient" (dict "root" . "route" "validate") | nindent 4 }}
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [statefulsets, deployments]
+        operations: [UPDATE]
+    matchConditions:
+      - name: has-claims
+        expression: >-
+          size(object.spec.?volumeClaimTemplates.orValue([])) > 0 ||
+          object.spec.template.spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim))
+      - name: changes-placement
+        expression: >-
+          object.spec.template.spec.?nodeSelector != oldObject.spec.template.spec.?nodeSelector ||
+          object.spec.template.spec.?tolerations != oldObject.spec.template.spec.?tolerations ||
+          object.spec.template.spec.?nodeName != oldObject.spec.template.spec.?nodeName ||
+          object.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution !=
+          oldObject.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution
 {{- else if (.Values.policy.spec).denyErrors }}
 {{- fail "policy.spec.denyErrors needs webhook.validate" }}
+{{- else if eq (toString (.Values.policy.spec).strandingChanges) "Deny" }}
+{{- fail "policy.spec.strandingChanges: Deny needs webhook.validate" }}
 {{- end }}

@@ -61,6 +61,9 @@ pub fn from_aws(listed: &ScalingGroup, snapshot: &Infrastructure, cluster: &str)
             .is_launch_suspended
             .then_some(Refusal::LaunchSuspended),
         alias: listed.managed_name().cloned(),
+        stamp: managed
+            .map(|managed| (managed.labels.clone(), managed.taints.clone()))
+            .unwrap_or_default(),
         ..NodeGroup::new(listed.name.clone(), Source::Aws, scaler)
     }
 }
@@ -69,8 +72,7 @@ pub fn from_cluster_api(snapshot: &Infrastructure) -> Vec<NodeGroup> {
     // A management cluster also holds the groups of other clusters. Its nodes say which cluster it
     // is.
     let owners = snapshot
-        .nodes
-        .iter()
+        .nodes_ever_seen()
         .filter_map(|node| node.cluster_api.as_ref());
     let clusters: BTreeSet<_> = owners
         .map(|owner| &owner.cluster)
@@ -80,10 +82,11 @@ pub fn from_cluster_api(snapshot: &Infrastructure) -> Vec<NodeGroup> {
     // another's.
     if clusters.is_empty()
         && snapshot
-            .nodes
-            .iter()
+            .nodes_ever_seen()
             .any(|node| !node.instance_id.is_empty())
-        && snapshot.nodes.iter().all(|node| node.cluster_api.is_none())
+        && snapshot
+            .nodes_ever_seen()
+            .all(|node| node.cluster_api.is_none())
     {
         return Vec::new();
     }
@@ -124,6 +127,7 @@ fn from_machines(object: &Object<MachineGroup>, kind: Kind) -> NodeGroup {
             object.zones.clone()
         },
         labels: LabelSpace::of(&object.node_labels),
+        stamp: object.stamp.clone(),
         taints: object.taints.clone(),
         declared: Some(Declared {
             labels: object.labels.clone(),
@@ -178,7 +182,7 @@ fn overwrite(group: &mut NodeGroup, entry: &StaticGroup) {
     }
     group.source = Source::Static;
     group.zones = entry.zones.iter().cloned().collect();
-    group.scaling_doubt = None;
+    (group.scaling_doubt, group.has_unseen_zones) = (None, false);
     let known = group.declared.take().unwrap_or_default();
     group.declared = Some(Declared {
         labels,

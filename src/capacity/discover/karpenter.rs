@@ -21,6 +21,7 @@ pub fn group(
         group.scaler = Scaler::None;
     }
     group.limits.clone_from(&pool.limits);
+    group.stamp = (pool.template.labels.clone(), pool.template.taints.clone());
     let used_up = pool.limits.iter().find(|limit| limit.is_used_up());
     group.stalled = if pool.is_ready {
         used_up.cloned().map(Refusal::Limit)
@@ -28,15 +29,20 @@ pub fn group(
         Some(Refusal::NotReady)
     };
     let is_limited_to_zero = pool.limits.iter().any(Limit::allows_no_node);
+    let node_class = snapshot.node_class_of(pool.kind, &pool.template);
     if pool.meta.deleting {
         group.halted = Some("it is being deleted");
+    } else if node_class.is_some_and(|class| class.meta.deleting) {
+        group.halted = Some("its node class is being deleted");
     } else if is_limited_to_zero || pool.replicas == Some(0) {
         group.halted = Some("it is limited to zero");
     }
     // Only Auto Mode's own volumes depend on its pools, so these leave the other groups complete.
-    group.has_unseen_zones = !zones_known && group.built_in_driver.is_some();
-    let zones_known =
-        zones_known || group.has_unseen_zones || group.is_foreign || group.halted.is_some();
+    group.has_unseen_zones = !zones_known;
+    let zones_known = zones_known
+        || group.built_in_driver.is_some()
+        || group.is_foreign
+        || group.halted.is_some();
     (group, zones_known)
 }
 
@@ -68,14 +74,7 @@ pub fn launched_from(
     for requirement in &launch.requirements {
         group.labels.narrow(requirement);
     }
-    let node_class = match pool.kind {
-        _ if group.built_in_driver.is_some() => {
-            snapshot.auto_node_classes.named(&launch.node_class)
-        }
-        PoolKind::NodePool => snapshot.node_classes.named(&launch.node_class),
-        PoolKind::Provisioner => snapshot.node_templates.named(&launch.node_class),
-    };
-    let node_class = node_class.filter(|_| !group.is_foreign);
+    let node_class = snapshot.node_class_of(pool.kind, launch);
     set_operating_system(&mut group, node_class.is_some_and(|class| class.is_windows));
 
     let subnets = node_class.map_or(&[][..], |class| &class.subnets);
@@ -94,7 +93,7 @@ pub fn launched_from(
         labels.allows(names::ZONE, &zone.0) && id.is_none_or(|id| labels.allows(names::ZONE_ID, id))
     };
     let of_nodes = || {
-        let nodes = snapshot.nodes.iter().filter(|node| {
+        let nodes = snapshot.nodes_ever_seen().filter(|node| {
             group.built_in_driver.is_some()
                 && node.labels.get(names::NODE_POOL) == Some(pool.name())
         });

@@ -3,12 +3,13 @@
 mod declared;
 pub mod karpenter;
 mod nodes;
+mod planned;
 mod status;
 
 use super::passing_taints::PassingTaints;
 use super::{NodeGroup, Source};
 use crate::api::{PolicySpec, names, text};
-use crate::snapshot::{Half, Infrastructure, Kind, Object, Pool, State, StatusGroup};
+use crate::snapshot::{GroupId, Half, Infrastructure, Kind, Object, Pool, State, StatusGroup};
 
 /// A reason why some node group may be missing from the list.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +17,16 @@ pub struct Gap {
     pub reason: &'static str,
     /// Names the missing piece and how to supply it.
     pub message: String,
+}
+
+impl Gap {
+    const POOL_ZONES: &str = "PoolZonesUnknown";
+    const PLANNED_ZONES: &str = "PlannedZonesUnknown";
+
+    /// Whether a whole group may be missing, and not only some zones of a group that is known.
+    pub fn hides_groups(&self) -> bool {
+        ![Self::POOL_ZONES, Self::PLANNED_ZONES].contains(&self.reason)
+    }
 }
 
 pub fn discover(
@@ -47,6 +58,7 @@ pub fn discover(
         let listed = snapshot.aws.groups.iter();
         groups.extend(listed.map(|group| declared::from_aws(group, snapshot, &aws.cluster_name)));
     }
+    groups.extend(planned::groups(snapshot));
     groups.extend(declared::from_cluster_api(snapshot));
     // Table order depends on history. Sorting makes every replica join nodes and overrides alike.
     groups.sort_by(|a, b| {
@@ -62,6 +74,8 @@ pub fn discover(
     groups.sort_by(|a, b| (&a.name, a.source).cmp(&(&b.name, b.source)));
 
     let mut gaps = unread(snapshot, policy);
+    gaps.extend(planned::apply(&mut groups, &snapshot.planned));
+    zoneless.retain(|pool| !planned::speaks_for(&snapshot.planned, &GroupId::of_pool(pool.name())));
     gaps.extend(pools_without_zones(zoneless, policy));
     gaps.extend(groups.iter().filter_map(machine_group_without_zones));
     gaps.extend(autoscaler_gap(snapshot, &unseen, has_source));
@@ -73,7 +87,7 @@ fn pools_without_zones(mut pools: Vec<&Object<Pool>>, policy: &PolicySpec) -> Ve
     pools.retain(|pool| declared.iter().all(|entry| entry.name != *pool.name()));
     pools.sort_by_key(|pool| pool.name());
     let gap = |pool: &Object<Pool>| Gap {
-        reason: "PoolZonesUnknown",
+        reason: Gap::POOL_ZONES,
         message: format!(
             "{} {} names no zones and its node class {:?} shows no subnets. Mend the node class, \
              or add a {} requirement to the pool.",

@@ -11,7 +11,10 @@ use crate::snapshot::{Infrastructure, Node};
 
 pub fn zone_ids(snapshot: &Infrastructure) -> ZoneIds {
     let id = |node: &Node| Some((node.zone.clone()?, node.labels.get(names::ZONE_ID)?.clone()));
-    snapshot.nodes.iter().filter_map(|node| id(node)).collect()
+    snapshot
+        .nodes_ever_seen()
+        .filter_map(|node| id(node))
+        .collect()
 }
 
 /// How a node says which group it is in.

@@ -1,6 +1,7 @@
 //! cluster-autoscaler's status has the last word on which groups it scales, and on their state.
 
 use crate::api::names;
+use crate::capacity::group::is_named_after;
 use crate::capacity::{NodeGroup, Refusal, Scaler, Source};
 use crate::snapshot::{Flags, Infrastructure, StatusGroup};
 
@@ -11,14 +12,21 @@ pub fn apply<'a>(groups: &mut [NodeGroup], snapshot: &'a Infrastructure) -> Vec<
             .statuses()
             .filter_map(|status| status.groups.as_ref())
     };
+    let planned = &snapshot.planned;
+    let is_removed = |listed: &StatusGroup| {
+        let mut removed = planned.removed_groups.keys();
+        removed.any(|group| !group.is_pool && is_named_after(&listed.name, &group.name))
+    };
     let mut is_listed = vec![false; groups.len()];
     let mut strangers = Vec::new();
     for listed in lists().flatten() {
         match find(groups, listed) {
             Some(index) => {
                 is_listed[index] = true;
-                update(&mut groups[index], listed);
+                let is_resized = planned.newer_than_status.contains(&groups[index].id());
+                update(&mut groups[index], listed, is_resized);
             }
+            None if is_removed(listed) => {}
             None => strangers.push(listed),
         }
     }
@@ -35,6 +43,8 @@ pub fn apply<'a>(groups: &mut [NodeGroup], snapshot: &'a Infrastructure) -> Vec<
         .filter(|(group, is_listed)| !is_listed && !group.is_pool())
     {
         match group.source {
+            _ if group.scaler == Scaler::ClusterAutoscaler
+                && planned.newer_than_status.contains(&group.id()) => {}
             Source::Nodes if has_untied_nodes => {
                 group.scaling_doubt = Some(
                     "only if it is one of the groups in cluster-autoscaler's status, whose nodes \
@@ -87,13 +97,13 @@ fn find(groups: &[NodeGroup], listed: &StatusGroup) -> Option<usize> {
     (!is_part).then_some(found)
 }
 
-fn update(group: &mut NodeGroup, listed: &StatusGroup) {
+fn update(group: &mut NodeGroup, listed: &StatusGroup, is_resized: bool) {
     let health = &listed.health;
     group.scaler = Scaler::ClusterAutoscaler;
     group.scaling_doubt = None;
     if group.source == Source::Nodes {
         (group.min_size, group.max_size) = (health.min_size, Some(health.max_size));
-    } else if health.max_size > 0 {
+    } else if health.max_size > 0 && !is_resized {
         // `--nodes` can give it other bounds than the group's own.
         group.max_size = Some(
             group

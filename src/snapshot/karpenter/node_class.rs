@@ -1,6 +1,7 @@
 //! Karpenter's node classes for AWS.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::api::{Str, Zone};
 use crate::snapshot::object::Wire;
@@ -10,11 +11,37 @@ use crate::snapshot::{Facts, Meta};
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeClass {
     pub subnets: Vec<Subnet>,
+    /// A subnet is selected if it matches any of these terms.
+    pub subnet_terms: Vec<Value>,
     pub is_windows: bool,
+}
+
+impl NodeClass {
+    /// The subnets that it selects, if it names each one by its id.
+    pub fn subnet_ids(&self) -> Option<Vec<&str>> {
+        let mut ids = Vec::new();
+        for term in &self.subnet_terms {
+            let listed = ["id", "aws-ids", "aws::ids"]
+                .iter()
+                .find_map(|key| term[key].as_str())?;
+            ids.extend(listed.split(',').map(str::trim));
+        }
+        Some(ids)
+    }
+
+    /// Whether it selects at least the subnets that the other does.
+    pub fn has_all_terms_of(&self, other: &Self) -> bool {
+        other
+            .subnet_terms
+            .iter()
+            .all(|term| self.subnet_terms.contains(term))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Subnet {
+    #[serde(default)]
+    pub id: Str,
     #[serde(default)]
     pub zone: Zone,
     #[serde(rename = "zoneID")]
@@ -26,6 +53,9 @@ pub struct Subnet {
 pub struct NodeClassSpec {
     ami_family: Str,
     ami_selector_terms: Vec<AmiTerm>,
+    subnet_selector_terms: Vec<Value>,
+    /// An AWSNodeTemplate's one term.
+    subnet_selector: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -63,8 +93,17 @@ impl Facts for NodeClass {
                     .into_iter()
                     .filter(|subnet| !subnet.zone.0.is_empty())
                     .collect(),
+                subnet_terms: spec
+                    .subnet_selector_terms
+                    .into_iter()
+                    .chain(spec.subnet_selector)
+                    .collect(),
                 is_windows,
             }),
         )
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        self.subnets = stored.subnets;
     }
 }

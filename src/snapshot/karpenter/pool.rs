@@ -60,6 +60,10 @@ pub struct Pool {
     pub has_template: bool,
     pub template: LaunchSpec,
     pub limits: Vec<Limit>,
+    /// What its nodes have of each resource.
+    pub used: Resources,
+    /// It lacks a whole `nodeClassRef`, so it is a patch of some pool, as in a Kustomize overlay.
+    pub is_fragment: bool,
     /// A manifest without conditions is.
     pub is_ready: bool,
     /// Set on a static pool, which launches nothing for a pod.
@@ -108,6 +112,13 @@ impl Limit {
 impl Pool {
     pub fn annotation(&self, key: &str) -> Option<&Str> {
         self.annotations.as_ref()?.get(key)
+    }
+
+    pub fn set_used(&mut self, used: Resources) {
+        for limit in &mut self.limits {
+            limit.used = used.get(&limit.resource);
+        }
+        self.used = used;
     }
 
     pub fn allows_replacement(&self) -> bool {
@@ -240,7 +251,6 @@ impl Facts for Pool {
             .unwrap_or_default();
         let has_template = template.spec.is_some();
         let launch = template.spec.unwrap_or_default();
-        // Without a whole reference it is a patch of some pool, as in a Kustomize overlay.
         let is_fragment =
             kind == PoolKind::NodePool && !launch.node_class_ref.is_whole(&api_version);
         let mut template = launch.with_labels(template.metadata.labels);
@@ -253,10 +263,18 @@ impl Facts for Pool {
             has_template,
             template,
             limits: limits.unwrap_or_default().against(used),
+            used: used.clone(),
+            is_fragment,
             is_ready: !Condition::denies(&status.conditions, "Ready"),
             replicas,
             reports_nodes: status.nodes > 0 || used.milli_cpu > 0 || used.get(names::NODES) > 0,
         };
         (metadata.meta(), Some(pool))
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        self.managers.extend(stored.managers);
+        (self.is_ready, self.reports_nodes) = (stored.is_ready, stored.reports_nodes);
+        self.set_used(stored.used);
     }
 }

@@ -1,5 +1,6 @@
 //! Manifests from files, folders and standard input, as people really have them.
 
+mod change;
 mod folders;
 mod save;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub use folders::expand;
 pub use save::save;
 
 use crate::manifest::{self, Fault, MAX_FILE_BYTES, Manifest, display};
+use crate::scenario::Scenario;
 use crate::snapshot::{Origin, Snapshot};
 
 const NO_OBJECT: &str = "it holds no Kubernetes object";
@@ -35,26 +37,32 @@ pub struct Loaded {
     objects: usize,
     /// Those that are not lists.
     items: usize,
+    /// Set while the files are read as a change to a cluster.
+    change: Option<Scenario>,
+    /// The entries of `files` before this one were read for another purpose.
+    first_file: usize,
 }
 
 impl Loaded {
     /// Reads every file. A broken one is noted, and the others still count.
     pub fn from_paths(paths: &[PathBuf], namespace: &str, progress: &dyn Fn()) -> Self {
         let mut loaded = Self::default();
-        for file in expand(paths, &mut loaded.errors) {
-            let counts = (loaded.items, loaded.errors.len());
+        loaded.read_paths(paths, namespace, progress);
+        loaded
+    }
+
+    fn read_paths(&mut self, paths: &[PathBuf], namespace: &str, progress: &dyn Fn()) {
+        for file in expand(paths, &mut self.errors) {
+            let counts = (self.items, self.errors.len());
             match open(&file) {
-                Ok(reader) => loaded.read(&file, reader, namespace, progress),
-                Err(fault) => loaded.errors.push(fault.within(&file)),
+                Ok(reader) => self.read(&file, reader, namespace, progress),
+                Err(fault) => self.errors.push(fault.within(&file)),
             }
-            if paths.contains(&file) && counts == (loaded.items, loaded.errors.len()) {
-                loaded
-                    .notes
-                    .push(Fault::new(0, NOTHING_JUDGED).within(&file));
+            if paths.contains(&file) && counts == (self.items, self.errors.len()) {
+                self.notes.push(Fault::new(0, NOTHING_JUDGED).within(&file));
             }
         }
-        loaded.close();
-        loaded
+        self.close();
     }
 
     pub fn read(&mut self, file: &Path, reader: impl Read, namespace: &str, progress: &dyn Fn()) {
@@ -63,7 +71,7 @@ impl Loaded {
         let (objects, errors) = (self.objects, self.errors.len());
         let mut sink = |manifest: Result<Manifest, Fault>| {
             progress();
-            if let Err(fault) = manifest.and_then(|manifest| self.add(&manifest, index, namespace))
+            if let Err(fault) = manifest.and_then(|manifest| self.take(&manifest, index, namespace))
             {
                 self.errors.push(fault.within(file));
             }
@@ -83,7 +91,7 @@ impl Loaded {
         if self.objects == 0 && self.errors.is_empty() {
             self.notes.clear();
             self.errors.extend(
-                self.files
+                self.files[self.first_file..]
                     .iter()
                     .map(|file| Fault::new(0, NO_OBJECT).within(file)),
             );
@@ -100,7 +108,28 @@ impl Loaded {
         )
     }
 
-    fn add(&mut self, manifest: &Manifest<'_>, file: u32, namespace: &str) -> Result<(), Fault> {
+    fn take(&mut self, manifest: &Manifest<'_>, file: u32, namespace: &str) -> Result<(), Fault> {
+        let line = u32::try_from(manifest.line).ok().and_then(NonZeroU32::new);
+        let origin = Origin {
+            file,
+            line: line.unwrap_or(NonZeroU32::MAX),
+        };
+        match self.change.take() {
+            None => self.add(manifest, origin, namespace),
+            Some(mut change) => {
+                let taken = self.add_to_change(&mut change, manifest, origin, namespace);
+                self.change = Some(change);
+                taken
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        manifest: &Manifest<'_>,
+        origin: Origin,
+        namespace: &str,
+    ) -> Result<(), Fault> {
         let Manifest {
             api_version,
             kind,
@@ -110,13 +139,6 @@ impl Loaded {
         } = *manifest;
         self.objects += usize::from(!kind.is_empty());
         self.items += usize::from(!kind.is_empty() && !kind.ends_with("List"));
-        let origin = Origin {
-            file,
-            line: u32::try_from(line)
-                .ok()
-                .and_then(NonZeroU32::new)
-                .unwrap_or(NonZeroU32::MAX),
-        };
         let added = manifest::check(manifest).and_then(|()| {
             self.snapshot
                 .add(api_version, kind, json, namespace, Some(origin))

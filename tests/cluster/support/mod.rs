@@ -16,6 +16,7 @@ mod objects;
 mod operator;
 mod process;
 mod proxy;
+mod stateful;
 mod webhook;
 
 use std::fmt::Debug;
@@ -32,6 +33,7 @@ pub use operator::*;
 pub use process::*;
 pub use proxy::*;
 pub use serde_json::{Value, json};
+pub use stateful::*;
 pub use webhook::*;
 
 /// Only a failing test waits this long.

@@ -15,7 +15,7 @@ pub fn root() -> &'static Path {
 pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars().filter(|(name, _)| {
-        ["AWS_", "KUBE", "HELM_", "RUST_LOG", "NO_COLOR"]
+        ["AWS_", "KUBE", "HELM_", "TF_", "RUST_LOG", "NO_COLOR"]
             .iter()
             .any(|p| name.starts_with(p))
     }) {

@@ -1,0 +1,113 @@
+//! A plan as a comment on a pull request.
+
+use super::{Outcome, columns};
+use crate::api::{Remedy, text};
+use crate::cli::audit::skipped_by_reason;
+use crate::rules::Finding;
+use crate::scenario::StrandedAlike;
+
+/// GitHub takes no comment over 65,536 characters.
+const MOST_BYTES: usize = 60_000;
+const MOST_ROWS: usize = 50;
+
+pub fn text(outcome: Outcome<'_>) -> String {
+    let plan = outcome.plan;
+    let mut blocks = vec![
+        format!("## volumeguard: {}", outcome.verdict()),
+        outcome.totals(),
+    ];
+    blocks.extend(list("Could not be read", outcome.unread.iter().cloned()));
+    blocks.extend(plan.stranded.iter().map(stranded));
+    blocks.extend(list(
+        "Not known",
+        skipped_by_reason(&plan.skipped).into_iter(),
+    ));
+    blocks.extend(plan.introduced.iter().map(introduced));
+    blocks.extend(list(
+        "Resolved",
+        plan.resolved
+            .iter()
+            .map(|finding| format!("{} on {}", finding.rule, finding.object)),
+    ));
+    let mut page = String::new();
+    for block in blocks {
+        if page.len() + block.len() > MOST_BYTES {
+            return page + "The rest is left out. `volumeguard plan` prints all of it.\n";
+        }
+        page = page + &block + "\n\n";
+    }
+    page.trim_end().to_owned() + "\n"
+}
+
+/// Text from an object must not become a link, an image, a mention or a table cell.
+fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text::printable(text).chars() {
+        if "\\`*_[]<>|&~#$".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+        if character == '@' {
+            escaped.push_str("<!-- -->");
+        }
+    }
+    escaped
+}
+
+fn with_rest(lines: impl ExactSizeIterator<Item = String>) -> String {
+    let more = lines.len().saturating_sub(MOST_ROWS);
+    let shown = text::join(lines.take(MOST_ROWS), "\n");
+    if more == 0 {
+        shown
+    } else {
+        format!("{shown}\n\nAnd {more} more.")
+    }
+}
+
+fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
+    (items.len() > 0).then(|| {
+        format!(
+            "### {heading}\n\n{}",
+            with_rest(items.map(|item| format!("- {}", escaped(&item))))
+        )
+    })
+}
+
+fn remedy(remedy: &Remedy) -> String {
+    let mut passages = Vec::new();
+    for (words, command) in remedy.passages() {
+        passages.push(escaped(&words));
+        // A command is one line that starts with a program's name, so it cannot close the block.
+        passages.extend(command.map(|command| format!("```sh\n{command}\n```")));
+    }
+    format!("**Remedy:** {}", passages.join("\n\n"))
+}
+
+fn stranded(alike: &StrandedAlike) -> String {
+    let row = |finding: &Finding| {
+        format!(
+            "| {} |",
+            columns(finding).map(|cell| escaped(&cell)).join(" | ")
+        )
+    };
+    format!(
+        "### VolumeStranded ({}): {}\n\n{}\n\n| Claim | Workload | Volume \
+         |\n|---|---|---|\n{}\n\n{}",
+        alike.severity.word(),
+        escaped(&alike.title()),
+        escaped(&alike.cause),
+        with_rest(alike.findings.iter().map(row)),
+        remedy(&alike.remedy)
+    )
+}
+
+fn introduced(finding: &Finding) -> String {
+    format!(
+        "### {} ({}): {}\n\n{}\n\n{}",
+        finding.rule,
+        finding.severity.word(),
+        escaped(&finding.object.to_string()),
+        escaped(&finding.message),
+        remedy(&finding.remedy)
+    )
+}

@@ -1,0 +1,157 @@
+//! How firmly a cluster serves a tenant's disks.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::settle::Cluster;
+use super::tenants::{Held, Site, Tenant};
+use crate::api::{Zone, names};
+use crate::capacity::{Demand, Fleet, Gap, Horizon, Host, NodeGroup};
+use crate::snapshot::{Placement, Shared};
+
+/// Ordered from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Level {
+    Stranded,
+    /// It has only nodes that nothing would replace.
+    AtRisk,
+    Served,
+}
+
+/// Why a disk may be served all the same.
+#[derive(Clone, Copy)]
+pub(super) enum Hope<'a> {
+    /// This group would fit, if it has the disk's zone.
+    Zone(&'a NodeGroup),
+    /// Some group is not known at all.
+    HiddenGroup,
+}
+
+/// What holds for every tenant with one placement and one set of sites.
+pub(super) struct Footing<'a> {
+    pub demand: Demand<'a>,
+    level: Level,
+    pub hope: Option<Hope<'a>>,
+    /// All of its zones are lost, so that no group can help.
+    pub is_lost: bool,
+}
+
+type Likeness<'a> = (&'a Shared<Placement>, Vec<*const Site>);
+
+/// Judges tenants on one cluster, and alike ones once.
+pub(super) struct Judge<'a> {
+    cluster: Cluster<'a>,
+    known: HashMap<Likeness<'a>, Rc<Footing<'a>>>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(cluster: Cluster<'a>) -> Self {
+        Self {
+            cluster,
+            known: HashMap::default(),
+        }
+    }
+
+    pub fn footing(&mut self, tenant: &'a Tenant, disks: &'a [Held]) -> Rc<Footing<'a>> {
+        let sites = disks.iter().map(|held| Arc::as_ptr(&held.site)).collect();
+        let fleet = self.cluster.fleet;
+        let known = self.known.entry((&tenant.placement, sites));
+        known
+            .or_insert_with(|| Rc::new(Footing::new(fleet, tenant, disks)))
+            .clone()
+    }
+
+    /// The tenant's disks that are not served: those that are not even by themselves, or else all.
+    pub fn unserved(&mut self, tenant: &'a Tenant) -> Vec<(&'a Held, Level, Rc<Footing<'a>>)> {
+        let whole = self.footing(tenant, &tenant.disks);
+        if whole.level == Level::Served {
+            return Vec::new();
+        }
+        let keeps_its_node = tenant
+            .node
+            .as_ref()
+            .is_some_and(|node| self.cluster.keeps(node));
+        let with_level = |held: &'a Held, footing: Rc<Footing<'a>>| {
+            let level = if keeps_its_node {
+                Level::AtRisk
+            } else {
+                whole.level
+            };
+            (held, level, footing)
+        };
+        let mut unserved = Vec::new();
+        for held in &tenant.disks {
+            let alone = self.footing(tenant, std::slice::from_ref(held));
+            if alone.level != Level::Served {
+                unserved.push(with_level(held, alone));
+            }
+        }
+        if unserved.is_empty() {
+            unserved.extend(
+                tenant
+                    .disks
+                    .iter()
+                    .map(|held| with_level(held, whole.clone())),
+            );
+        }
+        unserved
+    }
+}
+
+impl<'a> Footing<'a> {
+    fn new(fleet: &'a Fleet, tenant: &'a Tenant, disks: &'a [Held]) -> Self {
+        let demand = tenant.demand(disks);
+        let groups = || fleet.groups.iter();
+        if groups().any(|group| !group.may_lose_zones() && demand.is_served_by(fleet, group)) {
+            return Self {
+                demand,
+                level: Level::Served,
+                hope: None,
+                is_lost: false,
+            };
+        }
+        let lost = &fleet.snapshot.planned.lost_zones;
+        let is_lost = disks
+            .iter()
+            .any(|held| !held.site.zones.is_empty() && held.site.zones.is_subset(lost));
+        let has_node = groups().any(|group| demand.has_node_in(fleet, group));
+        let of_zone = groups()
+            .find(|group| may_get_its_zone(fleet, &demand, group))
+            .map(Hope::Zone);
+        let hidden = fleet
+            .gaps
+            .iter()
+            .any(Gap::hides_groups)
+            .then_some(Hope::HiddenGroup);
+        Self {
+            level: if has_node {
+                Level::AtRisk
+            } else {
+                Level::Stranded
+            },
+            hope: of_zone.or(hidden).filter(|_| !is_lost),
+            is_lost,
+            demand,
+        }
+    }
+}
+
+fn may_get_its_zone(fleet: &Fleet, demand: &Demand<'_>, group: &NodeGroup) -> bool {
+    if group.halted.is_some() || !(group.has_unseen_zones || group.unsure_zones.is_some()) {
+        return false;
+    }
+    let anywhere = || {
+        group
+            .zones
+            .iter()
+            .cloned()
+            .chain([Zone::default()])
+            .collect()
+    };
+    demand.zones().unwrap_or_else(anywhere).iter().any(|zone| {
+        (!group.is_pool() || group.labels.allows(names::ZONE, &zone.0))
+            && demand.fits(fleet, Host::Group { group, zone }, Horizon::Lasting)
+    })
+}

@@ -1,0 +1,124 @@
+//! The zones of node classes whose subnets Karpenter has yet to look up.
+
+use std::collections::BTreeMap;
+
+use crate::snapshot::{
+    GroupId, Infrastructure, NodeClass, Object, Pool, Subnet, Table, UnsureZones,
+};
+
+fn node_classes(snapshot: &Infrastructure) -> impl Iterator<Item = &Object<NodeClass>> {
+    [
+        &snapshot.node_classes,
+        &snapshot.node_templates,
+        &snapshot.auto_node_classes,
+    ]
+    .into_iter()
+    .flat_map(Table::iter)
+}
+
+/// The subnets that the node classes show, by their ids.
+pub(super) fn known(snapshot: &Infrastructure) -> BTreeMap<&str, &Subnet> {
+    let subnets = node_classes(snapshot).flat_map(|class| &class.subnets);
+    subnets.map(|subnet| (subnet.id.as_str(), subnet)).collect()
+}
+
+/// What a class's terms select, if the cluster shows that already.
+fn look_up(class: &NodeClass, before: &Infrastructure) -> Option<Vec<Subnet>> {
+    if class.subnet_terms.is_empty() {
+        return None;
+    }
+    let is_twin = |other: &&Object<NodeClass>| {
+        !other.subnets.is_empty() && other.has_all_terms_of(class) && class.has_all_terms_of(other)
+    };
+    if let Some(twin) = node_classes(before)
+        .filter(is_twin)
+        .min_by_key(|twin| twin.name())
+    {
+        return Some(twin.subnets.clone());
+    }
+    let known = known(before);
+    class
+        .subnet_ids()?
+        .into_iter()
+        .map(|id| known.get(id).copied().cloned())
+        .collect()
+}
+
+/// Gives new and changed classes their subnets where those can be told, and otherwise notes that
+/// the zones of their pools are not sure.
+pub(super) fn resolve(before: &Infrastructure, after: &mut Infrastructure) {
+    for (stored, classes) in [
+        (&before.node_classes, &mut after.node_classes),
+        (&before.node_templates, &mut after.node_templates),
+        (&before.auto_node_classes, &mut after.auto_node_classes),
+    ] {
+        classes.retain_mut(|class| {
+            let is_stale = stored
+                .named(class.name())
+                .map_or(class.subnets.is_empty(), |old| {
+                    old.subnet_terms != class.subnet_terms
+                });
+            if let Some(subnets) = is_stale.then(|| look_up(class, before)).flatten() {
+                class.facts.subnets = subnets;
+            }
+            true
+        });
+    }
+    let unsure = after
+        .pools()
+        .filter_map(|pool| Some((GroupId::of_pool(pool.name()), doubt(pool, before, after)?)));
+    let unsure: Vec<_> = unsure.collect();
+    after.planned.unsure_zones.extend(unsure);
+}
+
+fn doubt(
+    pool: &Object<Pool>,
+    before: &Infrastructure,
+    after: &Infrastructure,
+) -> Option<UnsureZones> {
+    let (name, pool_name) = (&pool.template.node_class, pool.name());
+    let old_pool = before.pools_of(pool.kind).named(pool_name);
+    let old = before.node_class_of(pool.kind, &pool.template);
+    let new = after.node_class_of(pool.kind, &pool.template);
+    let unsure = |reason: String, may_lose_any: bool| {
+        Some(UnsureZones {
+            reason,
+            may_lose_any,
+        })
+    };
+    let has_same_class = old_pool.is_some_and(|old| {
+        old.template.node_class == *name && old.template.driver == pool.template.driver
+    });
+    match (old, new) {
+        (Some(old), Some(new))
+            if !(new.has_all_terms_of(old) && old.has_all_terms_of(new))
+                && look_up(new, before).is_none() =>
+        {
+            unsure(
+                format!(
+                    "The zones behind the new subnet selector of node class {name} cannot be \
+                     known yet."
+                ),
+                !new.has_all_terms_of(old) || old.subnet_terms.is_empty(),
+            )
+        }
+        (None, Some(new)) if new.subnets.is_empty() => unsure(
+            format!(
+                "The zones behind the subnet selector of the new node class {name} cannot be \
+                 known yet."
+            ),
+            true,
+        ),
+        // Files that show no node class at all leave a pool to be judged by its requirements.
+        _ if has_same_class || pool.template.driver.is_none() || known(before).is_empty() => None,
+        (_, None) => unsure(
+            format!("Pool {pool_name} names node class {name}, which does not exist."),
+            true,
+        ),
+        (_, Some(new)) if new.subnets.is_empty() => unsure(
+            format!("Pool {pool_name} names node class {name}, which shows no subnets."),
+            true,
+        ),
+        _ => None,
+    }
+}

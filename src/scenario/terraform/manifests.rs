@@ -1,0 +1,98 @@
+//! The Kubernetes provider's `kubernetes_manifest`, and the kubectl provider's `kubectl_manifest`.
+
+use serde_json::{Value, json};
+
+use super::{Resource, has_unknown};
+use crate::manifest::yaml;
+use crate::snapshot::{Kind, Snapshot, drop_nulls};
+
+pub struct ManifestChange {
+    pub address: String,
+    pub is_deleted: bool,
+    pub object: Value,
+}
+
+/// A replacement under the same name counts as an update.
+pub(super) fn read(
+    resource: &Resource,
+    unjudged: &mut Vec<String>,
+) -> Result<Vec<ManifestChange>, String> {
+    let change = &resource.change;
+    let (before, after) = (object(&change.before)?, object(&change.after)?);
+    let marks = &change.after_unknown;
+    let is_partly_known = match &after {
+        Some(object) => {
+            matters(object)
+                && (has_unknown(&marks["manifest"]["spec"])
+                    || marks["manifest"]["metadata"]["name"] == true)
+        }
+        None => !change.after.is_null(),
+    };
+    if is_partly_known {
+        unjudged.push(format!(
+            "The manifest of {} is known only after the apply, and is not judged.",
+            resource.address
+        ));
+        return Ok(Vec::new());
+    }
+    let identity = |object: &Value| {
+        [
+            &object["kind"],
+            &object["metadata"]["namespace"],
+            &object["metadata"]["name"],
+        ]
+        .map(Value::clone)
+    };
+    let deleted = before.filter(|before| {
+        after
+            .as_ref()
+            .is_none_or(|after| identity(after) != identity(before))
+    });
+    let changes = [(true, deleted), (false, after)].into_iter();
+    let change = |(is_deleted, object): (bool, Option<Value>)| {
+        Some(ManifestChange {
+            address: resource.address.clone(),
+            is_deleted,
+            object: object?,
+        })
+    };
+    Ok(changes.filter_map(change).collect())
+}
+
+/// Whether an unknown value in it could hide where a pod fits. In a node class it can only make the
+/// subnet selector a new one, whose zones count as unknown anyway.
+fn matters(object: &Value) -> bool {
+    let text = |name: &str| object[name].as_str().unwrap_or_default();
+    let mut kinds = Snapshot::kinds()
+        .filter(|kind| ![Kind::NodeClass, Kind::NodeTemplate, Kind::AutoNodeClass].contains(kind));
+    kinds.any(|kind| kind.is(text("apiVersion"), text("kind")))
+}
+
+fn object(values: &Value) -> Result<Option<Value>, String> {
+    let mut object = match values["yaml_body"].as_str() {
+        Some(text) => {
+            let roots = yaml::parse(text, 1)
+                .map_err(|fault| format!("yaml_body, line {}: {}", fault.line, fault.message))?;
+            roots.first().map(yaml::Element::value).unwrap_or_default()
+        }
+        None => values["manifest"].clone(),
+    };
+    drop_nulls(&mut object);
+    if !object["metadata"].is_object() {
+        return Ok(None);
+    }
+    if let Some(namespace) = values["override_namespace"]
+        .as_str()
+        .filter(|name| !name.is_empty())
+    {
+        object["metadata"]["namespace"] = namespace.into();
+    }
+    // The webhook leaves alone what this manager writes.
+    if values["yaml_body"].is_null() {
+        let manager = values["field_manager"][0]["name"]
+            .as_str()
+            .unwrap_or("Terraform");
+        object["metadata"]["managedFields"] = json!([{"manager": manager}]);
+    }
+    Ok(Some(object))
+}

@@ -1,0 +1,137 @@
+//! Changes to workloads, and the ways in which a pod has its volumes.
+
+use super::*;
+
+fn placed(set: &str, placement: Value) -> Scenario {
+    applying(&[dedicated_set(set).with(template(placement))])
+}
+
+#[test]
+fn a_new_placement_strands_the_replicas_that_it_keeps_from_their_zones() {
+    let in_zone_a = node_affinity(&json!([{"matchExpressions": [requirement(ZONE, "In", &[A])]}]));
+    placed("kafka", in_zone_a.clone())
+        .on(&with(&[]))
+        .strands(&[KAFKA_1], "The new node selector, affinity or tolerations");
+    placed("db", in_zone_a).on(&with(&[])).is_harmless();
+    placed("kafka", json!({"tolerations": null}))
+        .on(&with(&[]))
+        .strands(&[KAFKA_0, KAFKA_1], "is not tolerated");
+    placed("db", for_team("kafka")).on(&with(&[])).is_harmless();
+}
+
+#[test]
+fn a_pool_and_its_workload_can_change_together() {
+    let taints = dedicated("other");
+    let pool = dedicated_pool("db", &[A]).with(template(json!({"taints": taints})));
+    applying(&[
+        pool,
+        dedicated_set("db").with(template(json!({"tolerations": taints}))),
+    ])
+    .on(&with(&[]))
+    .is_harmless();
+}
+
+#[test]
+fn what_admission_added_to_a_pod_is_added_to_its_successor() {
+    let bare = stateful_set("db");
+    let state = with(std::slice::from_ref(&bare));
+    let selecting = |selector: Value| {
+        applying(&[bare
+            .clone()
+            .with(template(json!({"nodeSelector": selector})))])
+        .on(&state)
+    };
+    selecting(json!({"kubernetes.io/os": "linux"})).is_harmless();
+    let narrowed = dedicated_pool("db", &[B]);
+    let both = applying(&[
+        narrowed,
+        bare.clone().with(template(
+            json!({"nodeSelector": {"kubernetes.io/os": "linux"}}),
+        )),
+    ]);
+    both.on(&state)
+        .strands(&[DB_0], "pool db: has only us-east-1b");
+}
+
+#[test]
+fn a_deployment_may_move_together_with_its_claim() {
+    let web = |claim: &str, zone: &str| {
+        deployment("web", &[claim]).with(template(json!({"nodeSelector": {ZONE: zone}})))
+    };
+    let state = with(&[
+        web("old", A),
+        volume("old", A),
+        claim("old"),
+        volume("new", B),
+        claim("new"),
+    ]);
+    applying(&[web("old", B)])
+        .on(&state)
+        .strands(&["old"], "does not match");
+    applying(&[web("new", A)])
+        .on(&state)
+        .strands(&["new"], "does not match");
+    applying(&[web("new", B)]).on(&state).is_harmless();
+}
+
+#[test]
+fn a_replica_without_a_pod_is_judged_by_its_template() {
+    let state = with(&[volume("data-kafka-2", C), claim("data-kafka-2")]);
+    applying(&[dedicated_pool("kafka", &[A, B])])
+        .on(&state)
+        .strands(&["data-kafka-2"], "has only");
+}
+
+#[test]
+fn a_workload_that_is_deleted_with_its_pool_leaves_a_claim_that_any_node_serves() {
+    deleting(Kind::NodePool, "db")
+        .deleting(Kind::StatefulSet, "db")
+        .on(&with(&[]))
+        .is_harmless();
+}
+
+#[test]
+fn an_ephemeral_volume_is_made_again_elsewhere() {
+    let scratch = json!({
+        "volumes": [
+            {"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec("gp3")}}},
+        ],
+    });
+    let state = with(&[
+        node("c", C).with(in_pool("general")),
+        csi_node("c", 25),
+        volume("job-tmp", C),
+        claim("job-tmp").with(made_by("Pod", "job")),
+        pod("job", &[]).with(spec(scratch)).with(on("c")),
+    ]);
+    Scenario::default().without_zone(C).on(&state).is_harmless();
+}
+
+#[test]
+fn a_manifest_of_a_bound_claim_leaves_it_bound() {
+    let manifest = new_claim(DB_0, "gp3").with(json!({"status": null}));
+    applying(&[manifest])
+        .deleting(Kind::NodePool, "db")
+        .on(&with(&[]))
+        .strands(&[DB_0], "it is deleted");
+}
+
+#[test]
+fn the_opt_outs_of_the_rule_apply() {
+    let rule = |settings: Value| policy(json!({"rules": {"VolumeStranded": settings}}));
+    for opt_out in [
+        claim(DB_0).with(ignored()),
+        volume(DB_0, A).with(ignored()),
+        rule(json!({"enabled": false})),
+        rule(json!({"exclude": ["pv-data-db-0"]})),
+    ] {
+        assert!(
+            deleting(Kind::NodePool, "db")
+                .on(&with(&[opt_out]))
+                .stranded
+                .is_empty()
+        );
+    }
+    let plan = deleting(Kind::NodePool, "db").on(&with(&[rule(json!({"severity": "Warning"}))]));
+    assert_eq!(plan.claims(Severity::Warning), [DB_0]);
+}

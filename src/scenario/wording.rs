@@ -1,0 +1,151 @@
+//! Why a change strands some volumes, and the way out.
+
+use super::footing::{Footing, Hope};
+use crate::api::{Remedy, Zones, text};
+use crate::capacity::{Demand, Fleet, NodeGroup};
+use crate::snapshot::GroupId;
+
+const MOST_NAMED: usize = 3;
+
+pub struct Words {
+    /// One or two sentences.
+    pub cause: String,
+    pub remedy: Remedy,
+    /// The groups that serve the volumes now.
+    pub groups: Vec<GroupId>,
+}
+
+/// `earlier` is what the volume's user asked for before the change, if the volume was there.
+pub(super) fn of<'a>(
+    before: &'a Fleet,
+    earlier: Option<&Demand<'a>>,
+    after: &'a Fleet,
+    footing: &Footing<'a>,
+    zones: &Zones,
+) -> Words {
+    let serves = |group: &&'a NodeGroup| {
+        earlier.is_some_and(|demand| {
+            demand.is_served_by(before, group) || demand.has_node_in(before, group)
+        })
+    };
+    let mut groups: Vec<GroupId> = before
+        .groups
+        .iter()
+        .filter(serves)
+        .map(NodeGroup::id)
+        .collect();
+    let place = place(zones);
+    let (cause, remedy) = match footing.hope {
+        _ if footing.is_lost => (
+            "The zone is lost.".to_owned(),
+            "Restore a snapshot of each volume in another zone, and bind its claim to that."
+                .to_owned(),
+        ),
+        Some(Hope::Zone(group)) => {
+            groups = vec![group.id()];
+            let unseen = || format!("The zones of {} are not known.", title(&group.id()));
+            let reason = group
+                .unsure_zones
+                .as_ref()
+                .map_or_else(unseen, |unsure| unsure.reason.clone());
+            (
+                reason,
+                format!(
+                    "Make sure that {} can have a node in {place}.",
+                    title(&group.id())
+                ),
+            )
+        }
+        hope => {
+            let hidden = if hope.is_some() {
+                " Not every node group is known."
+            } else {
+                ""
+            };
+            let objections = objections(before, after, &footing.demand, &groups, zones);
+            let is_moved =
+                earlier.is_some_and(|earlier| earlier.placement != footing.demand.placement);
+            let (cause, first) = outline(is_moved, groups.first(), &place);
+            (
+                format!("{cause}{objections}.{hidden}"),
+                format!("{first} a node group in {place} that fits the workload."),
+            )
+        }
+    };
+    Words {
+        cause,
+        remedy: Remedy::new(remedy),
+        groups,
+    }
+}
+
+/// How the cause starts, and how the remedy does.
+fn outline(is_moved: bool, serving: Option<&GroupId>, place: &str) -> (&'static str, String) {
+    match serving {
+        _ if is_moved => (
+            "The new node selector, affinity or tolerations fit no node group there",
+            "Keep the placement as it is, or first add".to_owned(),
+        ),
+        Some(group) => (
+            "No node group will fit there",
+            format!("Keep {} in {place} as it is, or first add", title(group)),
+        ),
+        None => ("No node group fits there", "Add".to_owned()),
+    }
+}
+
+pub(super) fn place(zones: &Zones) -> String {
+    if zones.is_empty() {
+        "any zone".to_owned()
+    } else {
+        text::list(zones)
+    }
+}
+
+fn title(group: &GroupId) -> String {
+    format!(
+        "{} {}",
+        if group.is_pool { "pool" } else { "group" },
+        group.name
+    )
+}
+
+/// What will be wrong with the groups that serve the volume now, and then with new ones, which may
+/// be meant to take their place.
+fn objections<'a>(
+    before: &Fleet,
+    after: &'a Fleet,
+    demand: &Demand<'a>,
+    serving: &[GroupId],
+    zones: &Zones,
+) -> String {
+    let is_new = |group: &&NodeGroup| {
+        before
+            .groups
+            .iter()
+            .all(|old| old.name != group.name || old.id() != group.id())
+    };
+    let mut new: Vec<&NodeGroup> = after.groups.iter().filter(is_new).collect();
+    new.sort_by_key(|group| group.zones.is_disjoint(zones));
+    let objection = |id: &GroupId| {
+        let group = after
+            .groups
+            .iter()
+            .find(|group| group.name == id.name && group.id() == *id);
+        let reason = group.map_or("it is removed".to_owned(), |group| {
+            demand.objection(after, group)
+        });
+        format!("{}: {reason}", title(id))
+    };
+    let named = serving
+        .iter()
+        .take(MOST_NAMED)
+        .cloned()
+        .chain(new.into_iter().take(MOST_NAMED).map(NodeGroup::id));
+    let all = text::join(named.map(|id| objection(&id)), "; ");
+    if all.is_empty() {
+        all
+    } else {
+        format!(" ({all})")
+    }
+}

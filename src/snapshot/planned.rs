@@ -1,0 +1,59 @@
+//! What a scenario says of the node groups and that no object can say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Node, Object, ScalingGroup};
+use crate::api::{Str, Zones};
+
+/// Empty in the snapshot of a real cluster.
+#[derive(Clone, Default)]
+pub struct Planned {
+    /// Each with the reason why it launches no more nodes. It stays on the list of groups, so that
+    /// its absence is not taken for a gap.
+    pub removed_groups: BTreeMap<GroupId, &'static str>,
+    pub lost_zones: Zones,
+    pub unsure_zones: BTreeMap<GroupId, UnsureZones>,
+    /// Those that are new or resized, which cluster-autoscaler's status cannot show yet.
+    pub newer_than_status: BTreeSet<GroupId>,
+    /// Those of a fixed size that get more nodes.
+    pub growing_groups: BTreeSet<GroupId>,
+    /// Those that only a Terraform plan tells of, with the name of their cluster.
+    pub scaling_groups: Vec<ScalingGroup>,
+    pub cluster_name: Str,
+    pub departed_nodes: Vec<Object<Node>>,
+}
+
+/// A pool and a group of another kind often share a name while one replaces the other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupId {
+    pub name: Str,
+    pub is_pool: bool,
+    /// That of its Cluster API object.
+    pub namespace: Str,
+}
+
+impl GroupId {
+    pub fn of_pool(name: &Str) -> Self {
+        Self {
+            is_pool: true,
+            ..Self::of_group(name)
+        }
+    }
+
+    pub fn of_group(name: &Str) -> Self {
+        Self {
+            name: name.clone(),
+            is_pool: false,
+            namespace: Str::default(),
+        }
+    }
+}
+
+/// A group may get zones that are not known.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnsureZones {
+    /// A sentence.
+    pub reason: String,
+    /// It may also lack the zones that it is taken to have.
+    pub may_lose_any: bool,
+}

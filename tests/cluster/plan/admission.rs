@@ -1,0 +1,352 @@
+//! Writes through the API server, on two replicas.
+
+use super::assert_strands;
+use crate::support::*;
+
+const KAFKA_0: &str = "data-kafka-0";
+const KAFKA_1: &str = "data-kafka-1";
+const DB_0: &str = "data-db-0";
+const QUEUE_0: &str = "data-queue-0";
+
+fn kafka() -> Value {
+    dedicated_pool("kafka", &[A, B, C])
+}
+
+fn db() -> Value {
+    dedicated_pool("db", &[A])
+}
+
+fn web() -> Value {
+    deployment("web", &["uploads"])
+}
+
+/// Beside Kafka and the database, a queue on a Cluster API group and a Deployment with a claim.
+fn start(setting: &str) -> Cluster {
+    let cluster = Cluster::with_chart(
+        &["karpenter-v1", "cluster-api", "auto-mode"],
+        &json!({"strandingChanges": setting}),
+    );
+    let owner = annotations(json!({
+        "cluster.x-k8s.io/owner-kind": "MachineSet",
+        "cluster.x-k8s.io/owner-name": "queue-x1",
+    }));
+    let auto_class = node_class("default", &[A, B])
+        .with(json!({"apiVersion": "eks.amazonaws.com/v1", "kind": "NodeClass"}));
+    cluster.put_all(&kafka_and_database());
+    cluster.put_all(&replica("queue", 0, A, &owner));
+    cluster.put_all(&[
+        machine_deployment("queue", Some(A)).with(spec(json!({"replicas": 1}))),
+        dedicated_set("queue"),
+        web(),
+        volume("uploads", A),
+        claim("uploads"),
+        auto_class,
+        pool("spare").with(in_zones(&[C])),
+        node_class("unused", &[A]),
+    ]);
+    cluster
+}
+
+/// A write to one object, and the claims that it strands. Without a patch it is a deletion.
+struct Change(Value, Option<Value>, &'static [&'static str]);
+
+/// Each harmful change is followed by its harmless twin.
+fn pool_changes() -> Vec<Change> {
+    let node_labels =
+        |labels: Value| Some(spec(json!({"template": {"metadata": {"labels": labels}}})));
+    let cpu_limit = |cpu: u32| Some(spec(json!({"limits": {"cpu": cpu}})));
+    let in_template = |fields: Value| Some(template(fields));
+    let to_auto_mode = || {
+        in_template(json!({"nodeClassRef": {"group": "eks.amazonaws.com", "kind": "NodeClass"}}))
+    };
+    vec![
+        Change(kafka(), Some(in_zones(&[A, C])), &[KAFKA_1]),
+        Change(kafka(), Some(in_zones(&[A, B])), &[]),
+        Change(
+            db(),
+            in_template(json!({"taints": dedicated("other")})),
+            &[DB_0],
+        ),
+        Change(db(), in_template(json!({"taints": []})), &[]),
+        Change(db(), node_labels(json!({"team": "data"})), &[DB_0]),
+        Change(db(), node_labels(json!({"cost": "high"})), &[]),
+        Change(kafka(), cpu_limit(0), &[KAFKA_0, KAFKA_1]),
+        Change(kafka(), cpu_limit(100), &[]),
+        Change(db(), None, &[DB_0]),
+        Change(pool("spare"), None, &[]),
+        Change(db(), to_auto_mode(), &[DB_0]),
+        Change(pool("spare"), to_auto_mode(), &[]),
+    ]
+}
+
+/// The same for node classes, Cluster API groups and workloads.
+fn other_changes() -> Vec<Change> {
+    let in_template = |fields: Value| Some(template(fields));
+    let subnets = |zones: [&str; 2]| {
+        Some(spec(json!({
+            "subnetSelectorTerms": zones.map(|zone| json!({"id": format!("subnet-{zone}")})),
+        })))
+    };
+    let only_in = |zone: &str| {
+        in_template(node_affinity(
+            &json!([{"matchExpressions": [requirement(ZONE, "In", &[zone])]}]),
+        ))
+    };
+    let (class, queue) = (
+        node_class("default", &[]),
+        machine_deployment("queue", None),
+    );
+    vec![
+        Change(class.clone(), subnets([A, C]), &[KAFKA_1]),
+        Change(class.clone(), subnets([A, B]), &[]),
+        Change(class, None, &[DB_0, KAFKA_0, KAFKA_1, "uploads"]),
+        Change(node_class("unused", &[]), None, &[]),
+        Change(
+            queue.clone(),
+            in_template(json!({"failureDomain": B})),
+            &[QUEUE_0],
+        ),
+        Change(queue.clone(), Some(spec(json!({"replicas": 2}))), &[]),
+        Change(queue, None, &[QUEUE_0]),
+        Change(dedicated_set("kafka"), only_in(A), &[KAFKA_1]),
+        Change(dedicated_set("db"), only_in(A), &[]),
+        Change(
+            dedicated_set("db"),
+            in_template(json!({"tolerations": null})),
+            &[DB_0],
+        ),
+        Change(
+            web(),
+            in_template(json!({"nodeSelector": {ZONE: B}})),
+            &["uploads"],
+        ),
+        Change(web(), in_template(json!({"nodeSelector": {ZONE: A}})), &[]),
+    ]
+}
+
+impl Change {
+    fn target(&self) -> String {
+        format!(
+            "{}/{}",
+            text(&self.0["kind"]).to_lowercase(),
+            text(&self.0["metadata"]["name"])
+        )
+    }
+
+    fn kubectl(&self, cluster: &Cluster, flags: &str) -> Ran {
+        let (target, patch) = (self.target(), self.1.as_ref());
+        let verb = patch.map_or("delete --wait=false".to_owned(), |patch| {
+            format!("patch --type merge -p '{patch}'")
+        });
+        cluster.sh(&format!("kubectl {verb} {target} {flags}"), "")
+    }
+
+    fn changed(&self, cluster: &Cluster) -> Option<Value> {
+        Some(cluster.get(&self.0).with(self.1.clone()?))
+    }
+
+    fn plan(&self, cluster: &Cluster) -> Ran {
+        match self.changed(cluster) {
+            Some(manifest) => cluster.sh(
+                "volumeguard plan -f - -o json",
+                &manifest.with(json!({"status": null})).to_string(),
+            ),
+            None => cluster.sh(
+                &format!("volumeguard plan --delete {} -o json", self.target()),
+                "",
+            ),
+        }
+    }
+
+    /// One replica's own answer.
+    fn answer(&self, cluster: &Cluster, replica: &Operator) -> Value {
+        let (stored, changed) = (cluster.get(&self.0), self.changed(cluster));
+        let mut review = review(changed.as_ref().unwrap_or(&stored), Some(&stored));
+        if changed.is_none() {
+            review = review.with(json!({"request": {"operation": "DELETE", "object": null}}));
+        }
+        let tls = connect_tls(
+            &replica.webhook,
+            &decode(&cluster.get(&tls_secret())["data"]["ca.crt"]),
+        )
+        .unwrap();
+        let (_, answer) =
+            exchange(tls, "POST /validate?timeout=30s", &[], &review.to_string()).unwrap();
+        serde_json::from_str::<Value>(&answer).unwrap()["response"].take()
+    }
+}
+
+/// The claims that a message names, in order.
+fn named_claims(message: &str) -> Vec<&str> {
+    let words = message.split([' ', ',', '.']);
+    let mut claims: Vec<&str> = words
+        .filter_map(|word| word.strip_prefix("default/"))
+        .collect();
+    claims.sort_unstable();
+    claims
+}
+
+fn wait_for_the_check(cluster: &Cluster) {
+    for change in [
+        Change(db(), None, &[]),
+        Change(
+            web(),
+            Some(template(json!({"nodeSelector": {ZONE: B}}))),
+            &[],
+        ),
+    ] {
+        until("the check", || {
+            change
+                .kubectl(cluster, "--dry-run=server")
+                .err
+                .contains("this change strands")
+        });
+    }
+}
+
+#[test]
+fn the_leader_a_follower_and_plan_name_the_same_claims() {
+    let cluster = start("Deny");
+    let _service = ServiceProxy::start(&cluster);
+    let replicas = [0, 1].map(|number| cluster.replica(number, &[]));
+    until("a leader and a follower", || {
+        replicas.iter().all(Operator::is_ready)
+            && replicas
+                .iter()
+                .filter(|replica| replica.is_leader())
+                .count()
+                == 1
+    });
+    wait_for_the_check(&cluster);
+    for change in pool_changes().into_iter().chain(other_changes()) {
+        let what = format!("{} {:?}", change.target(), change.1);
+        assert_strands(&change.plan(&cluster), change.2);
+        let [first, second] = replicas
+            .each_ref()
+            .map(|replica| change.answer(&cluster, replica));
+        assert_eq!(first, second, "{what}");
+        assert_eq!(
+            named_claims(text(&first["status"]["message"])),
+            change.2,
+            "{what}"
+        );
+        let written = change.kubectl(&cluster, "--dry-run=server");
+        if change.2.is_empty() {
+            assert_eq!(written.ok().err, "", "{what}");
+        } else {
+            assert_eq!(
+                named_claims(&written.fails_with(INSIST).err),
+                change.2,
+                "{what}"
+            );
+        }
+    }
+}
+
+#[test]
+fn by_default_the_write_is_stored_and_its_author_is_warned() {
+    let cluster = start("Warn");
+    let _operator = cluster.operator();
+    wait_for_the_check(&cluster);
+    let narrowing = Change(kafka(), Some(in_zones(&[A, C])), &[]);
+    insta::assert_snapshot!("warning", narrowing.kubectl(&cluster, "").ok().err);
+    // The volume is at risk by now, and that is not the next change's doing.
+    let raising = Change(kafka(), Some(spec(json!({"limits": {"cpu": 100}}))), &[]);
+    assert_eq!(raising.kubectl(&cluster, "").ok().err, "");
+    cluster.change_policy(&json!({"strandingChanges": "Ignore"}));
+    assert_eq!(Change(db(), None, &[]).kubectl(&cluster, "").ok().err, "");
+}
+
+#[test]
+fn a_refusal_gives_way_to_the_annotation_and_to_controllers() {
+    let cluster = start("Deny");
+    let _operator = cluster.operator();
+    wait_for_the_check(&cluster);
+    let deletion = Change(db(), None, &[]);
+    for account in [
+        "kube-system:generic-garbage-collector",
+        "karpenter:karpenter",
+    ] {
+        let flags = format!(
+            "--dry-run=server --as system:serviceaccount:{account} --as-group system:masters"
+        );
+        deletion.kubectl(&cluster, &flags).ok();
+    }
+    let refusal = deletion.kubectl(&cluster, "").fails_with(DB_0).err;
+    insta::assert_snapshot!("refusal", refusal);
+    cluster
+        .sh(refusal.rsplit_once("first run: ").unwrap().1, "")
+        .ok();
+    assert!(
+        deletion
+            .kubectl(&cluster, "")
+            .ok()
+            .err
+            .contains("admitted because of the annotation")
+    );
+    assert!(cluster.get(&db()).is_null());
+}
+
+#[test]
+fn no_other_write_to_a_workload_reaches_the_webhook() {
+    let cluster = start("Deny");
+    // With no operator and a webhook that fails closed, a write fails if and only if it is sent.
+    let configuration = webhook_configuration("Validating");
+    let webhooks = items(&cluster.get(&configuration)["webhooks"])
+        .iter()
+        .map(|webhook| webhook.clone().with(json!({"failurePolicy": "Fail"})))
+        .collect::<Value>();
+    cluster.patch(&configuration, &json!({"webhooks": webhooks}));
+    let selecting = template(json!({"nodeSelector": {"a": "b"}}));
+    let is_sent = |object: &Value, patch: &Value| {
+        let result = cluster.request(
+            "MERGE",
+            &format!("{}?dryRun=All", Cluster::url(object)),
+            patch,
+        );
+        result
+            .inspect_err(|error| assert!(error.contains("failed calling webhook"), "{error}"))
+            .is_err()
+    };
+    until("the new configuration", || is_sent(&web(), &selecting));
+    let stateless = cluster.put(&deployment("stateless", &[]));
+    assert!(!is_sent(&stateless, &selecting));
+    let preferred = json!({
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": {}}],
+    });
+    for workload in [web(), dedicated_set("db")] {
+        for patch in [
+            template(json!({"containers": [{"name": "app", "image": "app:2"}]})),
+            template(json!({"affinity": {"nodeAffinity": preferred}})),
+            spec(json!({"replicas": 3})),
+            annotations(json!({"a": "b"})),
+        ] {
+            assert!(!is_sent(&workload, &patch), "{patch}");
+        }
+        for patch in [
+            &selecting,
+            &template(json!({"nodeName": "n"})),
+            &template(json!({"tolerations": dedicated("x")})),
+        ] {
+            assert!(is_sent(&workload, patch), "{patch}");
+        }
+        cluster.delete(&workload);
+    }
+    assert!(!is_sent(
+        &node_class("default", &[]),
+        &annotations(json!({"karpenter.k8s.aws/ec2nodeclass-hash": "1"}))
+    ));
+}
+
+#[test]
+fn it_fails_open_and_says_when_it_could_not_check() {
+    let cluster = start("Deny");
+    let deletion = Change(db(), None, &[]);
+    deletion.kubectl(&cluster, "--dry-run=server").ok();
+    cluster.revoke("pods", "list");
+    let _operator = cluster.operator();
+    until("the warning", || {
+        let said = deletion.kubectl(&cluster, "--dry-run=server").ok().err;
+        said.contains("could not check whether this change strands a volume: cannot read pods")
+    });
+}

@@ -22,6 +22,17 @@ impl Labels {
             .map(|(_, value)| value)
     }
 
+    /// These, with the difference between `old` and `new`.
+    pub fn patched(&self, old: &Self, new: &Self) -> Self {
+        let kept = self
+            .iter()
+            .filter(|(key, _)| old.get(key).is_none() || new.get(key).is_some());
+        let changed = new
+            .iter()
+            .filter(|(key, value)| old.get(key) != Some(value));
+        kept.chain(changed).cloned().collect()
+    }
+
     pub fn is_true(&self, key: &str) -> bool {
         self.get(key).is_some_and(|value| value == "true")
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Refusal;
 use super::label_space::{Fit, LabelSpace};
 use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names};
-use crate::snapshot::{GroupId, Limit, NodeIndex, Resources, UnsureZones};
+use crate::snapshot::{GroupId, Limit, NodeIndex, PoolKind, Resources, UnsureZones};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -54,6 +54,7 @@ pub struct NodeGroup {
     pub name: Str,
     pub source: Source,
     pub scaler: Scaler,
+    pub pool_kind: Option<PoolKind>,
     /// Where its nodes can be launched.
     pub zones: Zones,
     pub zone_ids: BTreeMap<Zone, Str>,
@@ -101,6 +102,7 @@ impl NodeGroup {
             name,
             source,
             scaler,
+            pool_kind: None,
             zones: Zones::new(),
             zone_ids: BTreeMap::new(),
             labels: LabelSpace::default(),
@@ -133,7 +135,7 @@ impl NodeGroup {
             .map(|(namespace, _)| namespace.clone());
         GroupId {
             name: self.name.clone(),
-            is_pool: self.is_pool(),
+            pool: self.pool_kind,
             namespace: namespace.unwrap_or_default(),
         }
     }

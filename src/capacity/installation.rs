@@ -103,7 +103,8 @@ impl Installation {
 
 fn may_run(driver: &'static Driver, host: Host<'_>, fleet: &Fleet) -> bool {
     if !fleet.snapshot.has_plugin(driver) {
-        return driver.daemon_set.is_some();
+        return driver.daemon_set.is_some()
+            && !fleet.snapshot.planned.removed_drivers.contains(driver);
     }
     let fits = |daemon_set: &DaemonSet| {
         let may_be_selected = match host.is_selected(&daemon_set.placement, Fit::Unknown) {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::label_space::Fit;
+use super::launch::InstanceType;
 use super::slots::Slots;
 use super::{
     Demand, DemandKey, Fleet, Horizon, Host, LastPods, Misfit, Need, NodeGroup, Usage, usage,
@@ -340,7 +341,10 @@ impl<'a> Model<'a> {
 
     /// What a node lacks for a pod that is not on it: a resource, or room for another pod.
     pub fn shortage(&self, pod: &'a Pod, index: NodeIndex) -> Option<Misfit<'a>> {
-        let offer = self.fleet.snapshot.nodes[index].allocatable.as_ref()?;
+        let node = &self.fleet.snapshot.nodes[index];
+        let Some(offer) = &node.allocatable else {
+            return InstanceType::shortage(node, &pod.requests).map(Misfit::Short);
+        };
         let load = self.load(index);
         if (1..=load.pods).contains(&offer.get(names::PODS)) {
             return Some(Misfit::NoRoom);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::subnets;
+use super::subnets::{self, SubnetChange};
 use crate::api::{Labels, StaticGroup, Str, Zone, text};
 use crate::capacity::{Fleet, NodeGroup};
 use crate::snapshot::{GroupId, Infrastructure, Origin, ScalingGroup, UnsureZones};
@@ -13,6 +13,7 @@ pub struct CloudChanges {
     pub groups: Vec<GroupChange>,
     /// The zones of the subnets that the plan shows, by their ids.
     pub subnet_zones: BTreeMap<Str, Zone>,
+    pub changed_subnets: Vec<SubnetChange>,
     pub origin: Option<Origin>,
 }
 
@@ -231,7 +232,7 @@ impl CloudChanges {
             .iter_mut()
             .chain(&mut snapshot.planned.scaling_groups);
         if let Some(group) = listed.find(|group| group.name == found.name) {
-            group.tags = patched(&group.tags, &old.tags, &new.tags);
+            group.tags = group.tags.patched(&old.tags, &new.tags);
             if let Some(zones) = &zones {
                 group.zones.clone_from(zones);
             }
@@ -266,19 +267,6 @@ fn unseen_subnets(change: &GroupChange, may_lose_any: bool) -> UnsureZones {
     }
 }
 
-/// `own`, with the difference between `old` and `new`.
-fn patched(own: &Labels, old: &Labels, new: &Labels) -> Labels {
-    let kept = own
-        .iter()
-        .filter(|(key, _)| old.get(key).is_none() || new.get(key).is_some());
-    kept.chain(
-        new.iter()
-            .filter(|(key, value)| old.get(key) != Some(value)),
-    )
-    .cloned()
-    .collect()
-}
-
 /// An entry of the policy describes a group. The plan changes the group whatever the entry says.
 fn follow(entry: &mut StaticGroup, old: &ScalingGroup, new: &ScalingGroup, zones: Option<&[Zone]>) {
     if let Some(name) = new
@@ -290,11 +278,8 @@ fn follow(entry: &mut StaticGroup, old: &ScalingGroup, new: &ScalingGroup, zones
     if let Some(zones) = zones {
         entry.zones = zones.to_vec();
     }
-    let labels = patched(
-        &std::mem::take(&mut entry.labels).into_iter().collect(),
-        &old.labels(),
-        &new.labels(),
-    );
+    let labels: Labels = std::mem::take(&mut entry.labels).into_iter().collect();
+    let labels = labels.patched(&old.labels(), &new.labels());
     entry.labels = labels.iter().cloned().collect();
     let (old_taints, new_taints) = (old.taints(), new.taints());
     entry

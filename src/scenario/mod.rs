@@ -28,7 +28,9 @@ pub use settle::Cluster;
 pub use stranded::StrandedAlike;
 pub use tenants::{Census, Tenants};
 
-use crate::api::{Str, Zones};
+use std::collections::BTreeSet;
+
+use crate::api::{ObjectRef, Str, Zones};
 use crate::snapshot::{Key, Kind, Origin};
 use cloud_groups::CloudChanges;
 
@@ -40,6 +42,8 @@ pub struct Scenario {
     pub without_groups: Vec<Str>,
     pub without_zones: Zones,
     pub cloud: CloudChanges,
+    /// The manifests of kinds that are not read.
+    pub foreign: BTreeSet<ObjectRef>,
     /// The parts of the change that are not judged, one sentence each.
     pub unjudged: Vec<String>,
 }

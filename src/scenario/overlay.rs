@@ -1,9 +1,11 @@
 //! Makes a scenario's changes to the infrastructure, before any node has followed them.
 
 use super::{Applied, Deleted, Scenario, subnets};
-use crate::api::{Str, text};
-use crate::capacity::{Fleet, NodeGroup};
-use crate::snapshot::{GroupId, Half, Infrastructure, Key, Kind};
+use crate::api::{Driver, Str, names, text};
+use crate::capacity::{Fleet, NodeGroup, Scaler, Source};
+use crate::snapshot::{
+    GroupId, Half, Infrastructure, Key, Kind, MachineGroup, Object, PoolKind, UnsureZones,
+};
 
 /// A finalizer holds these until their nodes have gone.
 const GROUP_KINDS: [Kind; 7] = [
@@ -31,7 +33,7 @@ impl Scenario {
                 .filter_map(|applied| applied.store_in(&mut snapshot)),
         );
         for deleted in &self.deleted {
-            faults.extend(delete(deleted, &mut snapshot));
+            faults.extend(delete(deleted, before, &mut snapshot));
         }
         self.cloud.apply(before, &mut snapshot);
         for name in &self.without_groups {
@@ -44,8 +46,13 @@ impl Scenario {
             }
         }
         snapshot.planned.lost_zones.clone_from(&self.without_zones);
+        let is_removed = |driver: &&'static Driver| {
+            before.snapshot.has_plugin(driver) && !snapshot.has_plugin(driver)
+        };
+        snapshot.planned.removed_drivers = Driver::all().filter(is_removed).collect();
         subnets::resolve(&before.snapshot, &mut snapshot);
-        note_resized_groups(before, &mut snapshot);
+        subnets::take_away(&self.cloud.changed_subnets, &mut snapshot);
+        note_declared_groups(before, &mut snapshot);
         snapshot
     }
 }
@@ -68,9 +75,12 @@ impl Deleted {
     }
 }
 
-fn delete(deleted: &Deleted, snapshot: &mut Infrastructure) -> Option<String> {
+fn delete(deleted: &Deleted, before: &Fleet, snapshot: &mut Infrastructure) -> Option<String> {
     let Deleted { kind, key, .. } = deleted;
     if *kind == Kind::Node {
+        if is_replaced(before, &key.name) {
+            return None;
+        }
         let node = snapshot.nodes.named(&key.name).cloned();
         snapshot.planned.departed_nodes.extend(node);
     }
@@ -87,7 +97,8 @@ fn delete(deleted: &Deleted, snapshot: &mut Infrastructure) -> Option<String> {
         return deleted.fault();
     }
     let group = match kind {
-        Kind::NodePool | Kind::Provisioner => GroupId::of_pool(&key.name),
+        Kind::NodePool => GroupId::of_pool(PoolKind::NodePool, &key.name),
+        Kind::Provisioner => GroupId::of_pool(PoolKind::Provisioner, &key.name),
         Kind::MachineDeployment | Kind::MachinePool => of_machines(key),
         _ => return None,
     };
@@ -96,6 +107,21 @@ fn delete(deleted: &Deleted, snapshot: &mut Infrastructure) -> Option<String> {
         .removed_groups
         .insert(group, "it is deleted");
     None
+}
+
+/// Whether a node's group keeps its size, and so launches another like it.
+fn is_replaced(fleet: &Fleet, node: &str) -> bool {
+    let Some(index) = fleet.snapshot.nodes.index_of(node) else {
+        return false;
+    };
+    let is_labelled = names::GROUP_LABELS
+        .iter()
+        .any(|key| fleet.snapshot.nodes[index].labels.get(key).is_some());
+    fleet.group_of(index).is_some_and(|group| {
+        group.scaler != Scaler::Karpenter
+            && group.halted.is_none()
+            && (group.source != Source::Nodes || is_labelled)
+    })
 }
 
 fn of_machines(key: &Key) -> GroupId {
@@ -138,7 +164,8 @@ fn find_groups(fleet: &Fleet, name: &Str) -> Result<Vec<GroupId>, String> {
     ))
 }
 
-fn note_resized_groups(before: &Fleet, snapshot: &mut Infrastructure) {
+/// Notes what is new of Cluster API's groups and the policy's, beyond their facts.
+fn note_declared_groups(before: &Fleet, snapshot: &mut Infrastructure) {
     let mut resized = Vec::new();
     for (old, new) in [
         (
@@ -152,6 +179,28 @@ fn note_resized_groups(before: &Fleet, snapshot: &mut Infrastructure) {
                 .is_none_or(|old| old.bounds != group.bounds)
         });
         resized.extend(changed.map(|group| of_machines(&group.meta.key)));
+        let had_zones = |group: &&Object<MachineGroup>| {
+            old.get(group.namespace(), group.name())
+                .is_some_and(|old| !old.zones.is_empty())
+        };
+        for group in new
+            .iter()
+            .filter(|group| group.zones.is_empty())
+            .filter(had_zones)
+        {
+            let reason = format!(
+                "Group {} will have no failure domain, so its machines may be in any zone.",
+                group.name()
+            );
+            let unsure = UnsureZones {
+                reason,
+                may_lose_any: true,
+            };
+            snapshot
+                .planned
+                .unsure_zones
+                .insert(of_machines(&group.meta.key), unsure);
+        }
     }
     let earlier = &before.policy.node_groups.declared;
     for entry in snapshot

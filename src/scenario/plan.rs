@@ -9,7 +9,7 @@ use super::{Scenario, Tenants, lost_zones, workloads};
 use crate::api::{ObjectRef, Severity, Skipped, Str, Timestamp, WebhookState, text};
 use crate::capacity::{Fleet, Model};
 use crate::mutate;
-use crate::rules::{self, Context, Finding, Report, VOLUME_AT_RISK, VOLUME_STRANDED};
+use crate::rules::{self, Context, Finding, POD_STUCK, Report, VOLUME_AT_RISK, VOLUME_STRANDED};
 use crate::snapshot::{Kind, Workloads};
 
 #[derive(Default)]
@@ -68,6 +68,9 @@ pub fn plan(
     scenario
         .unjudged
         .extend(lost_zones::unplaced_disks(lost, &cx.model));
+    scenario
+        .unjudged
+        .extend(unread_operators(&scenario.foreign, &had));
     drop(cx);
 
     let settled = scenario.settle(&before);
@@ -104,6 +107,22 @@ pub fn plan(
     });
     compare(&mut plan, earlier, later, &forecast);
     plan
+}
+
+fn unread_operators(foreign: &BTreeSet<ObjectRef>, tenants: &Tenants) -> Option<String> {
+    let workloads = tenants
+        .all
+        .iter()
+        .filter_map(|tenant| tenant.workload.as_ref());
+    let unread: BTreeSet<&ObjectRef> = workloads
+        .filter(|workload| foreign.contains(workload))
+        .collect();
+    (!unread.is_empty()).then(|| {
+        format!(
+            "An operator's manifest is not read, so the pods of {} are judged as they are now.",
+            text::list(unread)
+        )
+    })
 }
 
 fn keep_last_definitions(scenario: &mut Scenario) {
@@ -162,7 +181,10 @@ fn compare(plan: &mut Plan, earlier: Report, later: Report, forecast: &Forecast<
     };
     plan.resolved = earlier.findings.into_iter().filter(is_resolved).collect();
     let is_introduced = |finding: &Finding| {
+        // That a pod has been Pending for long is no change's doing.
+        let is_of_age = finding.rule == POD_STUCK && finding.severity != Severity::Error;
         !is_foretold(finding.rule)
+            && !is_of_age
             && had
                 .get(&(finding.rule, finding.object.clone()))
                 .is_none_or(|&earlier| finding.severity < earlier)

@@ -1,11 +1,11 @@
-//! A new pod template for a StatefulSet or a Deployment.
+//! A new pod template for a StatefulSet, a Deployment or a CronJob.
 
 use std::collections::BTreeMap;
 
 use super::tenants::{Held, Tenant, Tenants};
 use crate::api::{ObjectRef, Str};
 use crate::snapshot::{
-    self, ClaimTemplate, Deployment, Key, Kind, Meta, Mount, Placement, Pod, PodTemplate,
+    self, ClaimTemplate, CronJob, Deployment, Key, Kind, Meta, Mount, Placement, Pod, PodTemplate,
     ReadError, Shared, StatefulSet, Workloads,
 };
 
@@ -46,6 +46,10 @@ impl Template {
                 let (meta, deployment) = snapshot::read::<Deployment>(json)?;
                 deployment.map(|deployment| Self::new(&meta, &deployment.template, &[]))
             }
+            Kind::CronJob => {
+                let (meta, job) = snapshot::read::<CronJob>(json)?;
+                job.map(|job| Self::new(&meta, &job.template, &[]))
+            }
             _ => None,
         })
     }
@@ -54,6 +58,10 @@ impl Template {
         if kind == Kind::StatefulSet {
             let set = workloads.stateful_sets.get(namespace, name)?;
             return Some(Self::new(&set.meta, &set.template, &set.claim_templates));
+        }
+        if kind == Kind::CronJob {
+            let job = workloads.cron_jobs.get(namespace, name)?;
+            return Some(Self::new(&job.meta, &job.template, &[]));
         }
         let deployment = workloads.deployments.get(namespace, name)?;
         Some(Self::new(&deployment.meta, &deployment.template, &[]))

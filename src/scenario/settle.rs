@@ -168,12 +168,9 @@ fn restamped(
     (labels, taints): &(Labels, Vec<Taint>),
 ) -> Node {
     let mut next = node.clone();
-    if old_labels != labels {
-        let kept = node
-            .labels
-            .iter()
-            .filter(|(key, _)| old_labels.get(key).is_none());
-        next.labels = kept.chain(labels.iter()).cloned().collect();
+    next.labels = node.labels.patched(old_labels, labels);
+    if next.labels.get(names::INSTANCE_TYPE) != node.labels.get(names::INSTANCE_TYPE) {
+        next.allocatable = None;
     }
     if old_taints != taints {
         let kept = node

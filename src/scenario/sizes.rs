@@ -1,4 +1,4 @@
-//! What follows from the sizes of groups that no autoscaler scales.
+//! What follows from the sizes of groups.
 
 use std::collections::BTreeMap;
 
@@ -32,6 +32,23 @@ pub(super) fn note(before: &Fleet, after: &mut Fleet) -> bool {
                 &mut noted,
             );
         }
+        if is_spread_thin(new)
+            && old.is_none_or(|old| {
+                most_nodes(new) < most_nodes(old) || !new.zones.is_subset(&old.zones)
+            })
+        {
+            let reason = format!(
+                "Group {} will have fewer nodes than zones, and AWS chooses where they are.",
+                new.name
+            );
+            noted.unsure_zones.insert(
+                new.id(),
+                UnsureZones {
+                    reason,
+                    may_lose_any: true,
+                },
+            );
+        }
         let has_untold_nodes =
             |old: &&NodeGroup| !old.is_pool() && old.nodes.is_empty() && old.target > 0;
         let loses_nodes =
@@ -63,6 +80,19 @@ pub(super) fn note(before: &Fleet, after: &mut Fleet) -> bool {
     noted.unsure_zones.append(&mut planned.unsure_zones);
     planned.unsure_zones = noted.unsure_zones;
     is_noted
+}
+
+fn most_nodes(group: &NodeGroup) -> usize {
+    match group.scaler {
+        Scaler::None if group.source != Source::Nodes => group.target,
+        _ => group.max_size.unwrap_or(usize::MAX),
+    }
+}
+
+fn is_spread_thin(group: &NodeGroup) -> bool {
+    !group.is_pool()
+        && group.halted.is_none()
+        && (1..group.zones.len()).contains(&most_nodes(group))
 }
 
 fn wanted_size(fleet: &Fleet, group: &NodeGroup) -> usize {

@@ -93,7 +93,7 @@ fn origin_of(group: &GroupId, scenario: &Scenario, after: &Fleet) -> Option<Orig
     let pool = after
         .snapshot
         .pools()
-        .find(|pool| group.is_pool && *pool.name() == group.name);
+        .find(|pool| group.pool == Some(pool.kind) && *pool.name() == group.name);
     let named = |name: &Str| {
         scenario
             .applied

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::Str;
 use crate::snapshot::{
     GroupId, Infrastructure, NodeClass, Object, Pool, Subnet, Table, UnsureZones,
 };
@@ -64,9 +65,12 @@ pub(super) fn resolve(before: &Infrastructure, after: &mut Infrastructure) {
             true
         });
     }
-    let unsure = after
-        .pools()
-        .filter_map(|pool| Some((GroupId::of_pool(pool.name()), doubt(pool, before, after)?)));
+    let unsure = after.pools().filter_map(|pool| {
+        Some((
+            GroupId::of_pool(pool.kind, pool.name()),
+            doubt(pool, before, after)?,
+        ))
+    });
     let unsure: Vec<_> = unsure.collect();
     after.planned.unsure_zones.extend(unsure);
 }
@@ -120,5 +124,88 @@ fn doubt(
             true,
         ),
         _ => None,
+    }
+}
+
+/// A subnet that a Terraform plan destroys, replaces or gives other tags.
+pub struct SubnetChange {
+    pub address: String,
+    pub id: Str,
+    pub is_destroyed: bool,
+    /// The keys of the tags that it loses, or that get another value.
+    pub lost_tags: Vec<String>,
+    /// The plan makes a subnet in its zone, which the same selector may find.
+    pub has_successor: bool,
+}
+
+impl SubnetChange {
+    fn leaves(&self, class: &NodeClass) -> bool {
+        let is_selected_by = |key: &String| {
+            class
+                .subnet_terms
+                .iter()
+                .any(|term| term.get("tags").unwrap_or(term).get(key).is_some())
+        };
+        class.subnets.iter().any(|subnet| subnet.id == self.id)
+            && (self.is_destroyed || self.lost_tags.iter().any(is_selected_by))
+    }
+}
+
+/// Takes subnets out of the node classes that will no longer find them, or may not.
+pub(super) fn take_away(changes: &[SubnetChange], snapshot: &mut Infrastructure) {
+    let mut unsure = Vec::new();
+    for pool in snapshot.pools() {
+        let Some(class) = snapshot.node_class_of(pool.kind, &pool.template) else {
+            continue;
+        };
+        let leaving: Vec<&SubnetChange> = changes
+            .iter()
+            .filter(|change| change.leaves(class))
+            .collect();
+        // A class without subnets would be taken for one that does not show them.
+        let may_lose_any = leaving.len() >= class.subnets.len();
+        let open = leaving
+            .iter()
+            .find(|change| may_lose_any || change.has_successor || !change.is_destroyed);
+        unsure.extend(open.map(|change| {
+            let reason = format!(
+                "Which subnets node class {} finds once {} has changed cannot be known.",
+                class.name(),
+                change.address
+            );
+            (
+                GroupId::of_pool(pool.kind, pool.name()),
+                UnsureZones {
+                    reason,
+                    may_lose_any,
+                },
+            )
+        }));
+    }
+    for (group, doubt) in unsure {
+        let earlier = snapshot
+            .planned
+            .unsure_zones
+            .entry(group)
+            .or_insert(doubt.clone());
+        earlier.may_lose_any |= doubt.may_lose_any;
+    }
+    for classes in [
+        &mut snapshot.node_classes,
+        &mut snapshot.node_templates,
+        &mut snapshot.auto_node_classes,
+    ] {
+        classes.retain_mut(|class| {
+            let stays = |subnet: &&Subnet| {
+                !changes
+                    .iter()
+                    .any(|change| change.id == subnet.id && change.leaves(class))
+            };
+            let kept: Vec<Subnet> = class.subnets.iter().filter(stays).cloned().collect();
+            if !kept.is_empty() {
+                class.facts.subnets = kept;
+            }
+            true
+        });
     }
 }

@@ -105,7 +105,11 @@ pub(super) fn place(zones: &Zones) -> String {
 fn title(group: &GroupId) -> String {
     format!(
         "{} {}",
-        if group.is_pool { "pool" } else { "group" },
+        if group.pool.is_some() {
+            "pool"
+        } else {
+            "group"
+        },
         group.name
     )
 }

@@ -25,6 +25,15 @@ impl Scenario {
             faults.extend(applied.store_in(workloads));
         }
         for deleted @ Deleted { kind, key, .. } in &self.deleted {
+            let is_made_again =
+                |pod: &Object<Pod>| *kind == Kind::Pod && pod.workload().kind != kind.name();
+            if workloads
+                .pods
+                .get(&key.namespace, &key.name)
+                .is_some_and(is_made_again)
+            {
+                continue;
+            }
             let Some(table) = workloads.table_mut(*kind) else {
                 continue;
             };
@@ -115,10 +124,14 @@ fn pods_to_move<'a>(
 ) -> BTreeSet<Key> {
     let misfits_its_node = |pod: &'a Object<Pod>| {
         let demand = model.demand(pod.namespace(), &pod.placement, &pod.mounts);
-        let node = model
-            .node_of(pod)
-            .map(|index| after.fleet.node(index, Horizon::Lasting));
-        node.is_some_and(|node| !demand.fits(after.fleet, node, Horizon::Lasting))
+        model.node_of(pod).is_some_and(|index| {
+            let is_resized = after.fleet.snapshot.nodes[index].allocatable.is_none();
+            !demand.fits(
+                after.fleet,
+                after.fleet.node(index, Horizon::Lasting),
+                Horizon::Lasting,
+            ) || (is_resized && model.shortage(pod, index).is_some())
+        })
     };
     let must_move = |&pod: &&'a Object<Pod>| {
         pod.node.as_ref().is_some_and(|node| {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Node, Object, ScalingGroup};
-use crate::api::{Str, Zones};
+use super::{Node, Object, PoolKind, ScalingGroup};
+use crate::api::{Driver, Str, Zones};
 
 /// Empty in the snapshot of a real cluster.
 #[derive(Clone, Default)]
@@ -12,6 +12,8 @@ pub struct Planned {
     /// its absence is not taken for a gap.
     pub removed_groups: BTreeMap<GroupId, &'static str>,
     pub lost_zones: Zones,
+    /// Those whose last DaemonSet is deleted.
+    pub removed_drivers: BTreeSet<&'static Driver>,
     pub unsure_zones: BTreeMap<GroupId, UnsureZones>,
     /// Those that are new or resized, which cluster-autoscaler's status cannot show yet.
     pub newer_than_status: BTreeSet<GroupId>,
@@ -23,19 +25,19 @@ pub struct Planned {
     pub departed_nodes: Vec<Object<Node>>,
 }
 
-/// A pool and a group of another kind often share a name while one replaces the other.
+/// Groups of different kinds often share a name while one replaces the other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GroupId {
     pub name: Str,
-    pub is_pool: bool,
+    pub pool: Option<PoolKind>,
     /// That of its Cluster API object.
     pub namespace: Str,
 }
 
 impl GroupId {
-    pub fn of_pool(name: &Str) -> Self {
+    pub fn of_pool(kind: PoolKind, name: &Str) -> Self {
         Self {
-            is_pool: true,
+            pool: Some(kind),
             ..Self::of_group(name)
         }
     }
@@ -43,7 +45,7 @@ impl GroupId {
     pub fn of_group(name: &Str) -> Self {
         Self {
             name: name.clone(),
-            is_pool: false,
+            pool: None,
             namespace: Str::default(),
         }
     }

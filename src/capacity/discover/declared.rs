@@ -181,7 +181,9 @@ fn overwrite(group: &mut NodeGroup, entry: &StaticGroup) {
         group.taints.clone_from(&entry.taints);
     }
     group.source = Source::Static;
-    group.zones = entry.zones.iter().cloned().collect();
+    let is_allowed =
+        |zone: &&Zone| group.pool_kind.is_none() || group.labels.allows(names::ZONE, &zone.0);
+    group.zones = entry.zones.iter().filter(is_allowed).cloned().collect();
     (group.scaling_doubt, group.has_unseen_zones) = (None, false);
     let known = group.declared.take().unwrap_or_default();
     group.declared = Some(Declared {

@@ -56,6 +56,7 @@ pub fn launched_from(
     known_ids: &ZoneIds,
 ) -> (NodeGroup, bool) {
     let mut group = NodeGroup::new(pool.name().clone(), Source::Karpenter, Scaler::Karpenter);
+    group.pool_kind = Some(pool.kind);
     group.taints.clone_from(&launch.taints);
     group.has_min_values = launch.has_min_values;
     group.is_foreign = launch.driver.is_none();

@@ -75,7 +75,9 @@ pub fn discover(
 
     let mut gaps = unread(snapshot, policy);
     gaps.extend(planned::apply(&mut groups, &snapshot.planned));
-    zoneless.retain(|pool| !planned::speaks_for(&snapshot.planned, &GroupId::of_pool(pool.name())));
+    zoneless.retain(|pool| {
+        !planned::speaks_for(&snapshot.planned, &GroupId::of_pool(pool.kind, pool.name()))
+    });
     gaps.extend(pools_without_zones(zoneless, policy));
     gaps.extend(groups.iter().filter_map(machine_group_without_zones));
     gaps.extend(autoscaler_gap(snapshot, &unseen, has_source));

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::karpenter::ZoneIds;
 use crate::api::{Str, Taint, names};
 use crate::capacity::{NodeGroup, Scaler, Source};
-use crate::snapshot::{Infrastructure, Node};
+use crate::snapshot::{Infrastructure, Node, PoolKind};
 
 pub fn zone_ids(snapshot: &Infrastructure) -> ZoneIds {
     let id = |node: &Node| Some((node.zone.clone()?, node.labels.get(names::ZONE_ID)?.clone()));
@@ -20,7 +20,7 @@ pub fn zone_ids(snapshot: &Infrastructure) -> ZoneIds {
 /// How a node says which group it is in.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Tie<'a> {
-    Pool(&'a Str),
+    Pool(PoolKind, &'a Str),
     Instance(&'a Str),
     Machine { namespace: &'a Str, name: &'a Str },
     Label(&'a Str),
@@ -31,7 +31,12 @@ impl Tie<'_> {
     fn leads_to(&self, group: &NodeGroup) -> bool {
         let is_pool = group.is_pool();
         match *self {
-            Self::Pool(name) => group.name == *name && (is_pool || group.source == Source::Static),
+            Self::Pool(kind, name) => {
+                group.name == *name
+                    && group
+                        .pool_kind
+                        .map_or(group.source == Source::Static, |own| own == kind)
+            }
             Self::Instance(name) => group.name == *name && !is_pool,
             Self::Machine { namespace, name } => {
                 group.name == *name
@@ -48,7 +53,7 @@ impl Tie<'_> {
 
     fn name(&self) -> Str {
         match *self {
-            Self::Pool(name)
+            Self::Pool(_, name)
             | Self::Instance(name)
             | Self::Machine { name, .. }
             | Self::Label(name) => name.clone(),
@@ -72,8 +77,9 @@ pub fn join(groups: &mut Vec<NodeGroup>, snapshot: &Infrastructure) {
             .cluster_api
             .as_ref()
             .filter(|owner| !owner.group.is_empty());
-        let tie = None
-            .or_else(|| label(&[names::NODE_POOL, names::PROVISIONER]).map(Tie::Pool))
+        let of_pool = |kind: PoolKind| Some(Tie::Pool(kind, node.labels.get(kind.label())?));
+        let tie = of_pool(PoolKind::NodePool)
+            .or_else(|| of_pool(PoolKind::Provisioner))
             .or_else(|| {
                 owner.map(|owner| Tie::Machine {
                     namespace: &owner.namespace,

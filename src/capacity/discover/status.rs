@@ -15,7 +15,7 @@ pub fn apply<'a>(groups: &mut [NodeGroup], snapshot: &'a Infrastructure) -> Vec<
     let planned = &snapshot.planned;
     let is_removed = |listed: &StatusGroup| {
         let mut removed = planned.removed_groups.keys();
-        removed.any(|group| !group.is_pool && is_named_after(&listed.name, &group.name))
+        removed.any(|group| group.pool.is_none() && is_named_after(&listed.name, &group.name))
     };
     let mut is_listed = vec![false; groups.len()];
     let mut strangers = Vec::new();

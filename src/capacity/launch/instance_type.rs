@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::api::{Str, names};
 use crate::capacity::label_space::{Fit, LabelSpace};
-use crate::snapshot::{Limit, Resources};
+use crate::snapshot::{Limit, Node, Resources};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -130,6 +130,15 @@ fn exists(category: &str, is_one_family: bool, size: &str) -> Fit {
 }
 
 impl InstanceType {
+    /// For a node that reports no size: a request that its instance type surely has too little of.
+    pub fn shortage<'r>(node: &Node, requests: &'r Resources) -> Option<&'r str> {
+        let instance = Self::named(node.labels.get(names::INSTANCE_TYPE)?);
+        let short = requests
+            .iter()
+            .find(|&(resource, amount)| instance.offers(resource, amount) == Fit::No);
+        short.map(|(resource, _)| resource)
+    }
+
     fn new(category: &str, family: Option<&str>, size: &str) -> Self {
         // The first two generations' sizes follow no rule.
         let is_early = ["c", "m"].contains(&category)

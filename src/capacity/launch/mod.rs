@@ -12,7 +12,7 @@ use std::fmt;
 
 pub(super) use cluster_autoscaler::discovers;
 pub use cluster_autoscaler::{ZeroGap, gap_at_zero};
-pub(super) use instance_type::architecture_of;
+pub(super) use instance_type::{InstanceType, architecture_of};
 pub(super) use karpenter::objection as karpenter_objection;
 pub use refusal::Refusal;
 

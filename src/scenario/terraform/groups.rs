@@ -112,6 +112,19 @@ pub(super) fn read(resource: &Resource, scenario: &mut Scenario) -> Result<(), S
             }
         }
     }
+    let types = |values: &Value| {
+        values["instance_types"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
+    };
+    let (old_types, new_types) = (types(&change.before), types(&planned));
+    if new_types.len() > 1 && old_types.iter().any(|old| !new_types.contains(old)) {
+        scenario.unjudged.push(format!(
+            "{} loses an instance type, and a choice among several is not judged.",
+            resource.address
+        ));
+    }
     let mut after = if change.is_idle() {
         before.clone()
     } else {
@@ -179,9 +192,16 @@ fn managed(attributes: Attributes, unnamed: Str) -> CloudGroup {
         .first()
         .copied()
         .unwrap_or_default();
+    let only_type = attributes
+        .instance_types
+        .first()
+        .filter(|_| attributes.instance_types.len() == 1)
+        .cloned()
+        .flatten();
     let of_eks = [
         (names::EKS_GROUP, Some(name.clone())),
         (names::EKS_CAPACITY_TYPE, attributes.capacity_type),
+        (names::INSTANCE_TYPE, only_type),
     ];
     let taint = |Pair { key, value, effect }: Pair| Taint {
         key,
@@ -233,7 +253,9 @@ fn tags_of_eks(group: &Str, cluster: Option<&Str>) -> Labels {
     known_pairs(own).chain(discovery).collect()
 }
 
-fn known_pairs(pairs: [(&'static str, Option<Str>); 2]) -> impl Iterator<Item = (Str, Str)> {
+fn known_pairs(
+    pairs: impl IntoIterator<Item = (&'static str, Option<Str>)>,
+) -> impl Iterator<Item = (Str, Str)> {
     pairs
         .into_iter()
         .filter_map(|(key, value)| Some((key.into(), value?)))

@@ -10,21 +10,32 @@ use serde_json::Value;
 pub use manifests::ManifestChange;
 
 use super::Scenario;
-use crate::api::Zone;
+use super::subnets::SubnetChange;
+use crate::api::{Zone, drivers};
 use crate::manifest::field;
 use crate::snapshot::{Origin, ReadError};
 
-/// Resources that can change where a pod fits, and that are not read.
-const UNREAD: [&str; 9] = [
-    "helm_release",
-    "aws_launch_template",
-    "aws_autoscaling_group_tag",
-    "kubernetes_stateful_set",
-    "kubernetes_deployment",
-    "kubernetes_daemon_set",
-    "kubernetes_daemonset",
-    "kubernetes_storage_class",
-    "kubernetes_node_taint",
+/// Resources that can change where a pod fits and that are not judged, each with the attributes
+/// that matter. With none, all do.
+const UNJUDGED: [(&str, &[&str]); 12] = [
+    ("aws_eks_cluster", &["compute_config", "storage_config"]),
+    (
+        "aws_launch_template",
+        &["user_data", "instance_type", "placement"],
+    ),
+    ("aws_eks_node_group", &["launch_template.0.id"]),
+    (
+        "aws_autoscaling_group",
+        &["launch_template.0.id", "launch_configuration"],
+    ),
+    ("aws_autoscaling_group_tag", &[]),
+    ("helm_release", &[]),
+    ("kubernetes_stateful_set", &[]),
+    ("kubernetes_deployment", &[]),
+    ("kubernetes_daemon_set", &[]),
+    ("kubernetes_daemonset", &[]),
+    ("kubernetes_storage_class", &[]),
+    ("kubernetes_node_taint", &[]),
 ];
 
 #[derive(Deserialize)]
@@ -92,10 +103,13 @@ struct Change {
 impl Change {
     /// `forget` takes a resource out of the state, and leaves it standing.
     fn is_idle(&self) -> bool {
-        !self
-            .actions
+        !["create", "update", "delete"]
             .iter()
-            .any(|action| ["create", "update", "delete"].contains(&action.as_str()))
+            .any(|action| self.does(action))
+    }
+
+    fn does(&self, action: &str) -> bool {
+        self.actions.iter().any(|own| own == action)
     }
 }
 
@@ -151,24 +165,91 @@ pub fn read(
         .filter(|resource| resource.mode != "data" && resource.deposed.is_none())
     {
         let in_context = |error: String| ReadError::new(format!("{}: {error}", resource.address));
+        scenario.unjudged.extend(unjudged(resource));
         match resource.kind.as_str() {
             "aws_eks_node_group" | "aws_autoscaling_group" => {
                 groups::read(resource, scenario).map_err(in_context)?
             }
-            "aws_subnet" => note_subnet(&resource.change.before, scenario),
+            "aws_subnet" => {
+                note_subnet(&resource.change.before, scenario);
+                scenario
+                    .cloud
+                    .changed_subnets
+                    .extend(subnet_change(resource, &resources));
+            }
             _ if resource.change.is_idle() => {}
             "kubernetes_manifest" | "kubectl_manifest" => manifests
                 .extend(manifests::read(resource, &mut scenario.unjudged).map_err(in_context)?),
-            kind if UNREAD.contains(&kind.trim_end_matches("_v1")) => {
-                scenario.unjudged.push(format!(
-                    "{} changes, and resources of its type are not judged.",
-                    resource.address
-                ));
-            }
             _ => {}
         }
     }
     Ok(manifests)
+}
+
+fn unjudged(
+    Resource {
+        address,
+        kind,
+        change,
+        ..
+    }: &Resource,
+) -> Option<String> {
+    if change.is_idle() {
+        return None;
+    }
+    if change.after.is_null() && change.before["addon_name"] == drivers::EBS.add_on {
+        return Some(format!(
+            "{address} is destroyed, and without the driver no EBS volume can be attached."
+        ));
+    }
+    let (_, attributes) = UNJUDGED
+        .iter()
+        .find(|(known, _)| *known == kind.trim_end_matches("_v1"))?;
+    if attributes.is_empty() {
+        return Some(format!(
+            "{address} changes, and resources of its type are not judged."
+        ));
+    }
+    let differs = |attribute: &&&str| {
+        let pointer = format!("/{}", attribute.replace('.', "/"));
+        change.before.pointer(&pointer) != change.after.pointer(&pointer)
+    };
+    let attribute = attributes
+        .iter()
+        .find(differs)
+        .filter(|_| !change.before.is_null() && !change.after.is_null())?;
+    Some(format!(
+        "The {attribute} of {address} changes, which is not judged."
+    ))
+}
+
+fn subnet_change(
+    Resource {
+        address, change, ..
+    }: &Resource,
+    all: &[Resource],
+) -> Option<SubnetChange> {
+    let id = change.before["id"].as_str().filter(|_| !change.is_idle())?;
+    let tags =
+        ["tags", "tags_all"].map(|name| (change.before[name].as_object(), &change.after[name]));
+    let lost = tags.into_iter().flat_map(|(old, new)| {
+        old.into_iter()
+            .flatten()
+            .filter(move |(key, value)| new[key] != **value)
+    });
+    let is_successor = |other: &Resource| {
+        let zone = &other.change.after["availability_zone"];
+        other.kind == "aws_subnet"
+            && other.change.does("create")
+            && (zone.is_null() || *zone == change.before["availability_zone"])
+    };
+    Some(SubnetChange {
+        address: address.clone(),
+        id: id.into(),
+        is_destroyed: change.does("delete"),
+        lost_tags: lost.map(|(key, _)| key.clone()).collect(),
+        has_successor: all.iter().any(is_successor),
+    })
 }
 
 /// The prior state has the data sources too.

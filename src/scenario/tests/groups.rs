@@ -230,3 +230,22 @@ fn a_group_at_zero_strands_only_if_no_autoscaler_scales_it() {
         .on(&running(&scaled))
         .is_harmless();
 }
+
+#[test]
+fn a_deleted_node_is_replaced_unless_it_is_in_no_group() {
+    deleting(Kind::Node, "kafka-1")
+        .on(&autoscaled(&[]))
+        .is_harmless();
+    deleting(Kind::Node, "kafka-1").on(&with(&[])).is_harmless();
+    deleting(Kind::Node, "kafka-1")
+        .on(&autoscaled(&replica("kafka", 1, B, &json!({}))))
+        .strands(&[KAFKA_1], "it is removed");
+}
+
+#[test]
+fn a_group_without_a_failure_domain_may_be_anywhere() {
+    let group = machine_deployment("db", Some(A)).with(spec(json!({"replicas": 1})));
+    applying(&[group.clone().with(template(json!({"failureDomain": null})))])
+        .on(&with_machines(&group))
+        .cannot_know(&["no failure domain", DB_0]);
+}

@@ -355,3 +355,32 @@ fn the_nodes_that_go_no_longer_count_against_the_limits() {
         .on(&state)
         .is_harmless();
 }
+
+#[test]
+fn a_provisioner_and_a_pool_of_one_name_are_told_apart() {
+    let provisioner = object("karpenter.sh/v1alpha5", "Provisioner", "db").with(spec(
+        json!({"requirements": [requirement(ZONE, "In", &[A])]}),
+    ));
+    let state = with(&[provisioner]);
+    deleting(Kind::Provisioner, "db").on(&state).is_harmless();
+    deleting(Kind::NodePool, "db")
+        .on(&state)
+        .strands(&[DB_0], "(pool db: it is deleted)");
+}
+
+#[test]
+fn the_policys_entry_gives_a_pool_no_zone_that_its_requirements_rule_out() {
+    let state = with(&[policy(static_groups(
+        json!([{"name": "kafka", "zones": [A, B]}]),
+    ))]);
+    applying(&[kafka().with(in_zones(&[A]))])
+        .on(&state)
+        .strands(&[KAFKA_1], "has only us-east-1a");
+}
+
+#[test]
+fn deleting_the_driver_strands_every_volume() {
+    deleting(Kind::DaemonSet, "ebs-csi-node")
+        .on(&with(&[]))
+        .strands(&[DB_0, KAFKA_0, KAFKA_1], "does not run the driver");
+}

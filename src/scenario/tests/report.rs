@@ -120,3 +120,25 @@ fn a_patch_is_refused_and_the_other_manifests_are_read() {
     );
     scenario.on(&with(&[])).strands(&[KAFKA_1], "has only");
 }
+
+#[test]
+fn a_pending_pod_is_helped_by_capacity_and_not_by_its_deletion() {
+    let pending = pod("pg-1", &["data-db-1"])
+        .with(spec(for_team("db")))
+        .with(made_by("Cluster", "pg"));
+    let state = [with_a_stranded_volume(), vec![pending]].concat();
+    assert_eq!(
+        applying(&[dedicated_pool("db", &[A, B])])
+            .on(&state)
+            .is_harmless()
+            .resolved_rules(),
+        ["VolumeStranded"]
+    );
+    assert_eq!(
+        deleting(Kind::Pod, "pg-1")
+            .on(&state)
+            .is_harmless()
+            .resolved_rules(),
+        [""; 0]
+    );
+}

@@ -250,3 +250,82 @@ fn what_is_no_whole_plan_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_group_with_fewer_nodes_than_zones_may_have_none_in_a_volumes_zone() {
+    let wide = |most: usize| {
+        managed("kafka-b", &[A, B, C])
+            .with(json!({"scaling_config": [{"max_size": most, "desired_size": 1}]}))
+    };
+    planned(&[of_group(&wide(5), &wide(1))]).cannot_know(&["fewer nodes than zones", KAFKA_1]);
+    planned(&[of_group(&wide(5), &wide(3))]).is_harmless();
+}
+
+#[test]
+fn another_instance_type_reaches_the_nodes() {
+    const TYPE: &str = "node.kubernetes.io/instance-type";
+    let of_type = |types: &[&str]| kafka_b().with(json!({"instance_types": types}));
+    let changed = |types: &[&str], pod_spec: Value| {
+        let mut state = autoscaled(&replica(
+            "kafka",
+            1,
+            B,
+            &in_group("kafka-b").with(labels(json!({TYPE: "m5.2xlarge"}))),
+        ));
+        let pod = state.pop().unwrap().with(spec(pod_spec));
+        state.push(pod);
+        applying(&[document(&[of_group(
+            &of_type(&["m5.2xlarge"]),
+            &of_type(types),
+        )])])
+        .on(&state)
+    };
+    let selecting = || json!({"nodeSelector": {TYPE: "m5.2xlarge"}});
+    let large = || json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": 6}}}]});
+    changed(&["m6i.2xlarge"], selecting()).strands(&[KAFKA_1], "instance-type=m5.2xlarge");
+    changed(&["m6i.2xlarge"], large()).is_harmless();
+    assert_eq!(
+        changed(&["m6i.large"], large()).introduced[0].rule,
+        "PodStuck"
+    );
+    changed(&["m6i.2xlarge", "m7i.2xlarge"], selecting()).cannot_know(&["loses an instance type"]);
+}
+
+#[test]
+fn a_node_class_loses_a_subnet_that_is_destroyed_or_no_longer_has_its_tag() {
+    let stored =
+        json!({"id": subnet(B), "availability_zone": B, "tags": {"cluster": "test", "cost": "a"}});
+    let changed = |changes: &[Value]| applying(&[document(changes)]).on(&with(&[]));
+    let of_subnet = |after: &Value| change("aws_subnet", &stored, after);
+    let retagged = |tags: Value| changed(&[of_subnet(&stored.clone().with(json!({"tags": tags})))]);
+    changed(&[of_subnet(&Value::Null)]).strands(&[KAFKA_1], "has only us-east-1a, us-east-1c");
+    changed(&[
+        of_subnet(&Value::Null),
+        change("aws_subnet", &Value::Null, &json!({"availability_zone": B})),
+    ])
+    .cannot_know(&[KAFKA_1]);
+    retagged(json!({"cluster": null})).cannot_know(&["once aws_subnet.it has changed", KAFKA_1]);
+    retagged(json!({"cost": "b"})).is_harmless();
+}
+
+#[test]
+fn of_some_resources_only_a_few_attributes_matter() {
+    let updated = |kind: &str, attribute: &str| {
+        planned(&[change(
+            kind,
+            &json!({attribute: "a"}),
+            &json!({attribute: "b"}),
+        )])
+    };
+    updated("aws_launch_template", "user_data")
+        .cannot_know(&["user_data of aws_launch_template.it"]);
+    updated("aws_launch_template", "image_id").is_harmless();
+    updated("aws_eks_cluster", "compute_config").cannot_know(&["compute_config"]);
+    updated("aws_eks_cluster", "version").is_harmless();
+    planned(&[change(
+        "aws_eks_addon",
+        &json!({"addon_name": "aws-ebs-csi-driver"}),
+        &Value::Null,
+    )])
+    .cannot_know(&["without the driver"]);
+}

@@ -135,3 +135,34 @@ fn the_opt_outs_of_the_rule_apply() {
     let plan = deleting(Kind::NodePool, "db").on(&with(&[rule(json!({"severity": "Warning"}))]));
     assert_eq!(plan.claims(Severity::Warning), [DB_0]);
 }
+
+#[test]
+fn a_cron_job_is_judged_while_one_of_its_jobs_runs() {
+    let job = |zone: &str| {
+        cron_job(
+            "report",
+            mounts(&["out"]).with(json!({"nodeSelector": {ZONE: zone}})),
+        )
+    };
+    let running = pod("report-1", &["out"]).with(made_by("Job", "report-1"));
+    applying(&[job(B)])
+        .on(&with(&[job(A), volume("out", A), claim("out"), running]))
+        .strands(&["out"], "does not match");
+}
+
+#[test]
+fn an_operators_manifest_is_named_as_not_read() {
+    let state = with(&[
+        volume("pg", A),
+        claim("pg"),
+        pod("pg-1", &["pg"]).with(made_by("Cluster", "pg")),
+    ]);
+    let cluster = |name: &str| namespaced("postgresql.cnpg.io/v1", "Cluster", name);
+    applying(&[cluster("pg")])
+        .on(&state)
+        .cannot_know(&["the pods of Cluster default/pg are judged as they are now"]);
+    applying(&[cluster("other")]).on(&state).is_harmless();
+    applying(&[object("eksctl.io/v1alpha5", "ClusterConfig", "prod")])
+        .on(&state)
+        .cannot_know(&["ClusterConfig prod"]);
+}

@@ -10,7 +10,7 @@ use crate::snapshot::object::{Condition, MutableMeta};
 use crate::snapshot::resources::Lenient;
 use crate::snapshot::{Facts, Kind, Meta, Resources};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub enum PoolKind {
     NodePool,
     Provisioner,

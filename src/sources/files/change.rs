@@ -5,12 +5,20 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::Loaded;
-use crate::api::Str;
+use crate::api::{ObjectRef, Str};
 use crate::manifest::{Fault, Manifest, field};
 use crate::mutate;
 use crate::scenario::terraform::{self, ManifestChange};
 use crate::scenario::{Applied, Deleted, Scenario};
 use crate::snapshot::{Key, Kind, Origin, Pool, Snapshot};
+
+/// The API groups in which eksctl, kOps, ACK and Crossplane describe node groups.
+const GROUP_TOOLS: [&str; 4] = [
+    "eksctl.io/",
+    "kops.k8s.io/",
+    "eks.services.k8s.aws/",
+    "eks.aws.upbound.io/",
+];
 
 impl Loaded {
     /// Goes on from the files that are read already, so that an [`Origin`] means the same in both.
@@ -93,6 +101,23 @@ impl Loaded {
                 format!("{}: {advice}", manifest.title()),
             ));
         }
+        if places(manifest, namespace).next().is_none() {
+            let Key { namespace, name } = key_of(manifest, namespace);
+            change.foreign.insert(ObjectRef {
+                kind: manifest.kind.into(),
+                namespace,
+                name,
+            });
+        }
+        if GROUP_TOOLS
+            .iter()
+            .any(|group| manifest.api_version.starts_with(group))
+        {
+            change.unjudged.push(format!(
+                "{} can change node groups, and its kind is not judged.",
+                manifest.title()
+            ));
+        }
         for (kind, key) in places(manifest, namespace) {
             change.applied.push(Applied {
                 kind,
@@ -105,8 +130,7 @@ impl Loaded {
     }
 }
 
-/// The tables that keep facts of the manifest's kind, and its key in each.
-fn places(manifest: &Manifest<'_>, default_namespace: &str) -> impl Iterator<Item = (Kind, Key)> {
+fn key_of(manifest: &Manifest<'_>, default_namespace: &str) -> Key {
     let metadata: Value = field(manifest.json, "metadata").unwrap_or_default();
     let text = |name: &str| {
         metadata[name]
@@ -116,6 +140,12 @@ fn places(manifest: &Manifest<'_>, default_namespace: &str) -> impl Iterator<Ite
     };
     let name = text("name").or(text("generateName")).unwrap_or_default();
     let namespace = text("namespace").unwrap_or(default_namespace.into());
+    Key { namespace, name }
+}
+
+/// The tables that keep facts of the manifest's kind, and its key in each.
+fn places(manifest: &Manifest<'_>, default_namespace: &str) -> impl Iterator<Item = (Kind, Key)> {
+    let Key { namespace, name } = key_of(manifest, default_namespace);
     let kinds = Snapshot::kinds().filter(|kind| kind.is(manifest.api_version, manifest.kind));
     kinds.map(move |kind| (kind, kind.key(&namespace, &name)))
 }

@@ -203,7 +203,11 @@ fn fits_model_node<'a>(
         .allocatable
         .as_ref()
         .map(|offer| offer.minus(&fit.model.load(index).per_node));
-    let size = match room.and_then(|room| fit.pod.requests.exceeding(&room)) {
+    let short = room.map_or_else(
+        || InstanceType::shortage(node, &fit.pod.requests),
+        |room| fit.pod.requests.exceeding(&room),
+    );
+    let size = match short {
         Some(resource) => refuse(Refusal::TooSmall(resource.into())),
         None => Ok(()),
     };

@@ -18,6 +18,8 @@ mod cli;
 mod controller;
 mod migrate;
 mod operator;
+mod procedure;
+mod rescue;
 mod sources;
 mod webhook;
 

@@ -9,6 +9,7 @@ pub const MANAGER: &str = "volumeguard";
 /// The field manager of a class that `migrate` has created and not yet handed back to its old
 /// managers.
 pub const MIGRATE_MANAGER: &str = "volumeguard-migrate";
+pub const RESCUE_MANAGER: &str = "volumeguard-rescue";
 
 // Set by users.
 pub const IGNORE: &str = "volumeguard.dev/ignore";
@@ -23,6 +24,8 @@ pub const BINDING_MODE: &str = "volumeguard.dev/binding-mode";
 pub const MANAGED_TOPOLOGY: &str = "volumeguard.dev/managed-topology";
 pub const INJECTED_TAINTS: &str = "volumeguard.dev/injected-taints";
 pub const REPLACEMENT_CONSENT: &str = "volumeguard.dev/replacement-consent";
+/// On a volume while its rescue is unfinished. It is also the tag of what a rescue makes in EC2.
+pub const RESCUE: &str = "volumeguard.dev/rescue";
 
 /// The class that the leader applies as a dry run, and the stamp that the webhook gives it.
 pub const PROBE_CLASS: &str = "volumeguard-probe";

@@ -26,6 +26,18 @@ impl ShellCommand {
         Self::new("volumeguard migrate storageclass").arg(class)
     }
 
+    pub fn rescue(namespace: &str, claim: &str) -> Self {
+        Self::new("volumeguard rescue")
+            .arg(format!("pvc/{claim}"))
+            .words("-n")
+            .arg(namespace)
+    }
+
+    /// Completes a `rescue`.
+    pub fn with_zone(self, zone: &super::Zone) -> Self {
+        self.words("--zone").arg(zone)
+    }
+
     pub fn words(mut self, words: &'static str) -> Self {
         self.0.push(Token::Literal(words));
         self

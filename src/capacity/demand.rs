@@ -249,11 +249,16 @@ impl<'a> Demand<'a> {
     }
 
     pub fn has_node_in(&self, fleet: &'a Fleet, group: &NodeGroup) -> bool {
-        let mut nodes = group
+        let mut disks = self.needs.iter().filter_map(Need::bound_disk);
+        let zones = disks.find_map(|volume| volume.topology.zones());
+        let is_elsewhere = |zone: &Zone| zones.as_ref().is_some_and(|zones| !zones.contains(zone));
+        let nodes = group
             .nodes
             .iter()
             .map(|&index| fleet.node(index, Horizon::Lasting));
-        nodes.any(|node| self.fits(fleet, node, Horizon::Lasting))
+        nodes
+            .filter(|node| !node.zone().is_some_and(is_elsewhere))
+            .any(|node| self.fits(fleet, node, Horizon::Lasting))
     }
 
     /// Why a group does not serve it, in words that follow the group's name and a colon.

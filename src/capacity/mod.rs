@@ -31,7 +31,7 @@ pub use demand::{Demand, DemandKey, Need};
 pub use discover::Gap;
 pub use fit::{Horizon, Host};
 pub use fleet::Fleet;
-pub use group::{NodeGroup, Scaler, Source};
+pub use group::{NodeGroup, Scaler, Source, region_of};
 pub use launch::{Launch, Refusal, ZeroGap, gap_at_zero};
 pub use misfit::Misfit;
 pub use model::Model;

@@ -20,6 +20,7 @@ Examples:
   volumeguard audit                   Judge the current cluster, read-only
   volumeguard plan -f pool.yaml       Say which volumes a change will strand
   volumeguard explain pod/db-0 -n db  Say why a pod is Pending
+  volumeguard rescue pvc/data -n db   Move a stranded disk to another zone
   volumeguard fix -f manifests/       Show the corrections as a diff"
 )]
 pub struct Cli {
@@ -106,6 +107,17 @@ Examples:
 
 No volume or claim is touched. If it is interrupted, run it again.")]
     Migrate(MigrateArgs),
+    /// Move a claim's disk to a zone where its workload can run
+    #[command(after_help = "\
+Examples:
+  volumeguard rescue pvc/data-db-0 -n databases --dry-run
+  volumeguard rescue pvc/data-db-0 -n databases
+  volumeguard rescue pvc/data-db-0 -n databases --zone us-east-1b --yes
+  volumeguard rescue pvc/data-db-0 -n databases --undo
+
+It copies the disk through a snapshot with your aws program, and replaces the PersistentVolume.
+The claim, the old disk and the snapshot are kept. If it is interrupted, run it again.")]
+    Rescue(RescueArgs),
     /// Run the operator: the webhook and the reconciler
     #[command(after_help = "\
 Examples:
@@ -284,6 +296,30 @@ pub struct MigrateArgs {
 }
 
 #[derive(Args)]
+pub struct RescueArgs {
+    /// The claim, as pvc/NAME
+    #[arg(value_name = "pvc/NAME", required = true, num_args = 1..=2)]
+    pub claim: Vec<String>,
+    /// Where the disk goes [default: the zone that suits the workload best]
+    #[arg(long, value_name = "ZONE", conflicts_with = "undo")]
+    pub zone: Option<String>,
+    /// Show every step and have AWS and the API server check it, but change and save nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Put the old disk back. What was written since the rescue stays on the new one
+    #[arg(long)]
+    pub undo: bool,
+    /// Where to keep the journal [default: ~/.local/state/volumeguard]
+    #[arg(long, value_name = "DIR")]
+    pub backup_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub aws: AwsArgs,
+}
+
+#[derive(Args)]
 pub struct RunArgs {
     /// Where the webhook listens
     #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:9443")]
@@ -324,6 +360,8 @@ fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
         format!("expected a duration such as 30s or 1h, from {LEAST_SECONDS}s to 87600h")
     })
 }
+
+pub const CLAIM_NAMES: [&str; 3] = ["pvc", "persistentvolumeclaim", "persistentvolumeclaims"];
 
 /// Reads kubectl's ways to name an object: `KIND/NAME`, `KIND NAME`, or here a bare `NAME`.
 pub fn object_name<'a>(words: &'a [String], kinds: &[&str]) -> anyhow::Result<&'a str> {

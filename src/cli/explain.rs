@@ -1,7 +1,7 @@
 //! `volumeguard explain`
 
 use super::FAILED;
-use super::args::{ClusterArgs, ExplainArgs, TextOrJson, object_name};
+use super::args::{CLAIM_NAMES, ClusterArgs, ExplainArgs, TextOrJson, object_name};
 use super::audit::show_finding;
 use super::input::Input;
 use super::terminal::{self, GREEN, Page, RED};
@@ -11,7 +11,6 @@ use crate::rules::Verdict;
 use crate::snapshot::{Object, Table};
 
 const POD: [&str; 3] = ["pod", "pods", "po"];
-const CLAIM: [&str; 3] = ["pvc", "persistentvolumeclaim", "persistentvolumeclaims"];
 const STATEFUL_SET: [&str; 5] = [
     "statefulset",
     "statefulsets",
@@ -22,12 +21,13 @@ const STATEFUL_SET: [&str; 5] = [
 
 pub async fn run(args: &ExplainArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let words = &args.object;
-    let name = object_name(words, &[&POD[..], &CLAIM, &STATEFUL_SET].concat()).map_err(|_| {
-        anyhow::anyhow!(
-            "expected pod/NAME, pvc/NAME or statefulset/NAME, not {:?}",
-            words.join(" ")
-        )
-    })?;
+    let name =
+        object_name(words, &[&POD[..], &CLAIM_NAMES, &STATEFUL_SET].concat()).map_err(|_| {
+            anyhow::anyhow!(
+                "expected pod/NAME, pvc/NAME or statefulset/NAME, not {:?}",
+                words.join(" ")
+            )
+        })?;
     let kind = words[0]
         .split('/')
         .next()
@@ -36,7 +36,7 @@ pub async fn run(args: &ExplainArgs, cluster: &ClusterArgs) -> anyhow::Result<u8
         .to_ascii_lowercase();
     let input = Input::load(&args.input, cluster).await?;
     let workloads = &input.workloads;
-    let subject = if CLAIM.contains(&kind.as_str()) {
+    let subject = if CLAIM_NAMES.contains(&kind.as_str()) {
         Subject::Claim(find(&input, &workloads.claims, "claim", name, "")?)
     } else if STATEFUL_SET.contains(&kind.as_str()) {
         Subject::StatefulSet(find(

@@ -1,16 +1,15 @@
 //! `volumeguard migrate storageclass`
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
-
 use serde_json::Value;
 
 use super::FOUND;
 use super::args::{ClusterArgs, MigrateArgs, object_name};
+use super::dialogue::{confirm, for_same_cluster, tell};
 use super::terminal::{Page, complain, print};
 use crate::api::{ShellCommand, names};
 use crate::capacity::Fleet;
-use crate::migrate::{Migration, MigrationPlan, Notice, Situation, manifest};
+use crate::migrate::{Migration, MigrationPlan, Situation};
+use crate::procedure::manifest;
 use crate::snapshot::{AnyTable, Kind};
 
 const KIND_NAMES: [&str; 4] = [
@@ -26,7 +25,11 @@ pub async fn run(args: &MigrateArgs, cluster: &ClusterArgs) -> anyhow::Result<u8
         cluster.config().await?,
         name,
         args.backup_dir.as_deref(),
-        same_command(name, args, cluster),
+        for_same_cluster(
+            ShellCommand::migrate(name),
+            cluster,
+            args.backup_dir.as_deref(),
+        ),
         tell,
     )?;
     let fleet = read_fleet(cluster).await?;
@@ -68,42 +71,6 @@ async fn read_fleet(cluster: &ClusterArgs) -> anyhow::Result<Fleet> {
         complain("warning", &format!("{problem}; {guess}"));
     }
     Ok(Fleet::new(snapshot.infrastructure))
-}
-
-/// With every flag that says which cluster and which backup are meant.
-fn same_command(class: &str, args: &MigrateArgs, cluster: &ClusterArgs) -> ShellCommand {
-    let shown = |path: &PathBuf| path.display().to_string();
-    let flags = [
-        ("--kubeconfig", cluster.kubeconfig.as_ref().map(shown)),
-        ("--context", cluster.context.clone()),
-        ("--backup-dir", args.backup_dir.as_ref().map(shown)),
-    ];
-    let mut command = ShellCommand::migrate(class);
-    for (flag, value) in flags {
-        if let Some(value) = value {
-            command = command.words(flag).arg(value);
-        }
-    }
-    command
-}
-
-/// Once the class is deleted, nothing may stop the command, not even a full disk under its output.
-fn tell(notice: Notice, text: &str) {
-    match notice {
-        Notice::Progress => _ = print(&format!("{text}\n")),
-        Notice::Note => complain("note", text),
-        Notice::Warning => complain("warning", text),
-    }
-}
-
-fn confirm() -> anyhow::Result<bool> {
-    print("\nGo ahead? [y/N] ")?;
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    if !std::io::stdin().is_terminal() {
-        print("\n")?;
-    }
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 fn show(migration: &Migration<'_>, plan: &MigrationPlan) -> anyhow::Result<()> {

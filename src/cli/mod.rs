@@ -2,11 +2,13 @@
 
 mod args;
 mod audit;
+mod dialogue;
 mod explain;
 mod fix;
 mod input;
 mod migrate;
 mod plan;
+mod rescue;
 mod run;
 mod sarif;
 mod terminal;
@@ -62,6 +64,7 @@ fn dispatch(Cli { command, cluster }: Cli) -> anyhow::Result<u8> {
             Command::Zones(input) => zones::run(&input, &cluster).await,
             Command::Fix(args) => fix::run(&args, &cluster).await,
             Command::Migrate(args) => migrate::run(&args, &cluster).await,
+            Command::Rescue(args) => Box::pin(rescue::run(&args, &cluster)).await,
             Command::Crd => {
                 terminal::print(&serde_saphyr::to_string(&crate::api::crd())?).map(|()| 0)
             }

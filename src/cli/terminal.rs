@@ -137,6 +137,15 @@ impl Page {
         }
     }
 
+    /// An entry of a list, whose later lines hang under its first word.
+    pub fn item(&mut self, marker: &str, words: &str) {
+        let (start, lead) = (self.text.len(), format!("  {marker} "));
+        self.paragraph(lead.len(), words);
+        if self.text[start..].starts_with(&" ".repeat(lead.len())) {
+            self.text.replace_range(start..start + lead.len(), &lead);
+        }
+    }
+
     /// A command gets a line of its own and is never wrapped, so that it can be pasted.
     pub fn remedy(&mut self, indent: usize, remedy: &Remedy) {
         for (words, command) in remedy.passages() {

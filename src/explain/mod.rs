@@ -1,6 +1,7 @@
-//! The analysis behind `explain` and `zones`.
+//! The analysis behind `explain` and `zones`, and the choice of a zone for `rescue`.
 
 mod comeback;
+mod destination;
 mod pod;
 mod subject;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 mod volume;
 mod zones;
 
+pub use destination::{Choices, Destination, Relocation, absent_workload, destinations};
 pub use pod::{Alike, Answer, Explanation};
 pub use subject::{Subject, explain};
 pub use zones::{ZoneOverview, ZoneState, overview};

@@ -38,7 +38,7 @@ impl Subject<'_> {
 }
 
 /// The pod that a workload would make. It is new, and is called after its first claim.
-fn imagine(usage: &Usage<'_>, now: Timestamp) -> Object<Pod> {
+pub(super) fn imagine(usage: &Usage<'_>, now: Timestamp) -> Object<Pod> {
     let mount = |need: &Need<'_>| match *need {
         Need::Inline(id) => Mount::Inline(id.clone()),
         Need::Missing(name) => Mount::Claim(name.clone()),

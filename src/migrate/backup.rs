@@ -1,7 +1,6 @@
 //! The saved original of a class. While its name ends in `.pending.yaml`, its migration is not
 //! finished.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -9,6 +8,7 @@ use serde_json::Value;
 
 use crate::api::Timestamp;
 use crate::manifest::yaml;
+use crate::procedure::{safe_name, save_durably, state_folder};
 
 pub struct Backup {
     folder: PathBuf,
@@ -16,31 +16,11 @@ pub struct Backup {
 }
 
 impl Backup {
-    /// One folder a cluster, in a place that does not depend on where the command is run.
+    /// Each cluster has a folder of its own.
     pub fn new(root: Option<&Path>, cluster: &str, name: &str) -> Self {
-        let state = || {
-            std::env::var_os("XDG_STATE_HOME")
-                .filter(|dir| !dir.is_empty())
-                .map(PathBuf::from)
-        };
-        let home = || {
-            std::env::home_dir()
-                .unwrap_or_default()
-                .join(".local/state")
-        };
-        let root = root.map_or_else(
-            || state().unwrap_or_else(home).join("volumeguard"),
-            Path::to_owned,
-        );
-        let safe = |text: &str| {
-            text.replace(
-                |c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c),
-                "_",
-            )
-        };
         Self {
-            folder: root.join(safe(cluster)),
-            name: safe(name),
+            folder: state_folder(root).join(safe_name(cluster)),
+            name: safe_name(name),
         }
     }
 
@@ -65,17 +45,9 @@ impl Backup {
         read().with_context(|| format!("cannot read the backup {}", self.path().display()))
     }
 
-    /// On disk, whole, before this returns. JSON is YAML too, and leaves no doubt about any scalar.
+    /// JSON is YAML too, and leaves no doubt about any scalar.
     pub fn save(&self, class: &Value) -> anyhow::Result<()> {
-        let write = || -> std::io::Result<()> {
-            std::fs::create_dir_all(&self.folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            writeln!(file, "{class:#}")?;
-            file.as_file().sync_all()?;
-            file.persist(self.path())?;
-            std::fs::File::open(&self.folder)?.sync_all()
-        };
-        write().with_context(|| {
+        save_durably(&self.path(), &format!("{class:#}")).with_context(|| {
             format!(
                 "cannot save the original to {}; nothing was changed",
                 self.path().display()

@@ -5,9 +5,8 @@
 //! that one was left out.
 
 mod backup;
-mod interrupt;
 mod plan;
 mod steps;
 
-pub use plan::{MigrationPlan, manifest};
-pub use steps::{Migration, Notice, Situation};
+pub use plan::MigrationPlan;
+pub use steps::{Migration, Situation};

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::api::{Driver, names, text};
 use crate::capacity::Fleet;
 use crate::mutate::{self, Writer};
+use crate::procedure::{manifest, owner};
 use crate::snapshot::{Class, Kind, Object};
 
 pub struct MigrationPlan {
@@ -18,24 +19,6 @@ pub struct MigrationPlan {
     /// An earlier run deleted the class, so the original comes from its backup.
     pub is_deleted: bool,
     pub driver: &'static Driver,
-}
-
-/// The object without what the API server sets.
-pub fn manifest(stored: &Value) -> Value {
-    let mut manifest = stored.clone();
-    if let Some(metadata) = manifest["metadata"].as_object_mut() {
-        for field in [
-            "uid",
-            "resourceVersion",
-            "creationTimestamp",
-            "generation",
-            "managedFields",
-            "selfLink",
-        ] {
-            metadata.shift_remove(field);
-        }
-    }
-    manifest
 }
 
 impl MigrationPlan {
@@ -58,7 +41,7 @@ impl MigrationPlan {
         json_patch::patch(&mut replacement, outcome.patch.operations())?;
 
         let mut warnings = outcome.warnings;
-        warnings.extend(owner(&original, &class).map(|owner| {
+        warnings.extend(owner(&original).map(|owner| {
             format!(
                 "{owner} manages this class, and may put the old one back or fail on the new one. \
                  Correct its source too; `volumeguard fix` does that for a manifest"
@@ -108,38 +91,4 @@ impl MigrationPlan {
         }
         patch
     }
-}
-
-fn owner(stored: &Value, class: &Class) -> Option<&'static str> {
-    let metadata = &stored["metadata"];
-    let has = |keys: &[&str]| {
-        keys.iter().any(|key| {
-            metadata["labels"]
-                .get(key)
-                .or(metadata["annotations"].get(key))
-                .is_some()
-        })
-    };
-    let managed_by = |names: &[&str]| {
-        let label = class.labels.get(names::MANAGED_BY);
-        class.managers.iter().chain(label).any(|manager| {
-            names
-                .iter()
-                .any(|name| manager.to_lowercase().starts_with(name))
-        })
-    };
-    [
-        (
-            "Argo CD",
-            has(&names::ARGO_TRACKING) || managed_by(&["argocd"]),
-        ),
-        (
-            "Flux",
-            has(&names::FLUX_TRACKING) || managed_by(&["kustomize-controller", "helm-controller"]),
-        ),
-        ("Terraform", managed_by(&["terraform", "hashicorp"])),
-        ("Helm", has(&[names::HELM_RELEASE]) || managed_by(&["helm"])),
-    ]
-    .into_iter()
-    .find_map(|(tool, owns)| owns.then_some(tool))
 }

@@ -5,17 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use k8s_openapi::api::storage::v1::StorageClass;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions,
-};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
 use kube::{Api, Config};
 use serde_json::{Value, json};
 
 use super::backup::Backup;
-use super::interrupt::Interrupts;
-use super::plan::{MigrationPlan, manifest};
+use super::plan::MigrationPlan;
 use crate::api::{Driver, ShellCommand, names};
 use crate::capacity::Fleet;
+use crate::procedure::{Interrupts, Notice, as_read, manifest};
 use crate::sources::cluster::{CallError, call};
 
 pub struct Migration<'a> {
@@ -26,14 +24,6 @@ pub struct Migration<'a> {
     /// The command that was run, which finishes the migration if it is run again.
     command: ShellCommand,
     tell: fn(Notice, &str),
-}
-
-/// The kinds of thing that a migration tells its user along the way.
-#[derive(Clone, Copy)]
-pub enum Notice {
-    Progress,
-    Note,
-    Warning,
 }
 
 pub enum Situation {
@@ -56,17 +46,6 @@ fn is_opted_out(class: &Value) -> bool {
 
 fn uid(class: &Value) -> Option<String> {
     class["metadata"]["uid"].as_str().map(str::to_owned)
-}
-
-/// Deletes the class only as it was read.
-fn delete_params(plan: &MigrationPlan) -> DeleteParams {
-    let resource_version = plan.original["metadata"]["resourceVersion"]
-        .as_str()
-        .map(str::to_owned);
-    DeleteParams::default().preconditions(Preconditions {
-        uid: uid(&plan.original),
-        resource_version,
-    })
 }
 
 impl<'a> Migration<'a> {
@@ -208,7 +187,7 @@ impl<'a> Migration<'a> {
     pub async fn rehearse(&self, plan: &MigrationPlan) -> anyhow::Result<()> {
         self.check_replacement(plan).await?;
         if !plan.is_deleted {
-            let params = delete_params(plan).dry_run();
+            let params = as_read(&plan.original).dry_run();
             call(self.api.delete(self.name, &params))
                 .await
                 .context("the deletion failed its dry run")?;
@@ -223,16 +202,9 @@ impl<'a> Migration<'a> {
     }
 
     async fn check_replacement(&self, plan: &MigrationPlan) -> anyhow::Result<()> {
-        // Rights, admission and validation all come before the name is found to be taken. A webhook
-        // may refuse with any code and reason, 409 and AlreadyExists too, but the API server puts
-        // the webhook's name in that message.
-        let taken = format!(
-            "storageclasses.storage.k8s.io {:?} already exists",
-            self.name
-        );
         match self.create(&plan.replacement, true).await {
             Ok(()) => {}
-            Err(CallError::Refused { code: 409, message }) if message == taken => {}
+            Err(error) if error.is_name_taken("storageclasses.storage.k8s.io", self.name) => {}
             Err(error) => {
                 bail!("the replacement failed its dry run, so nothing was changed: {error}")
             }
@@ -242,7 +214,7 @@ impl<'a> Migration<'a> {
     }
 
     async fn delete(&self, plan: &MigrationPlan) -> anyhow::Result<()> {
-        match call(self.api.delete(self.name, &delete_params(plan))).await {
+        match call(self.api.delete(self.name, &as_read(&plan.original))).await {
             Ok(_) => {}
             Err(error @ CallError::Refused { code: 400..500, .. }) => {
                 self.backup.close()?;

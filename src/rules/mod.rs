@@ -26,7 +26,8 @@ pub use bearing::Bearing;
 pub use context::{Context, GoneSince};
 pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
 pub use finding::{Finding, Report};
-pub use outlook::{Outlook, Verdict, outlook};
+pub use obstacles::describe as obstacles;
+pub use outlook::{Outlook, Verdict, outlook, unjudged};
 
 use crate::api::{Driver, PolicySpec, text};
 use crate::snapshot::{Class, Kind, Object, Pool};

@@ -69,7 +69,10 @@ fn of_claim(need: &Need<'_>) -> Option<(String, Remedy)> {
             let volume = text::cite(&claim.volume);
             (
                 format!("Volume {volume} of claim {name} does not exist."),
-                format!("Restore volume {volume}, or re-create claim {name}."),
+                format!(
+                    "If a rescue of the claim was interrupted, run it again. Otherwise restore \
+                     volume {volume}, or re-create claim {name}, which gives it an empty one."
+                ),
             )
         }
         Need::Bound { claim, .. } | Need::Unbound { claim, .. } if claim.meta.deleting => (

@@ -293,7 +293,11 @@ fn passing_cause<'a>(
 }
 
 /// Something that the pod asks for and that nothing here judges.
-fn unjudged(cx: &Context<'_>, fit: &PodFit<'_, '_>, unscheduled: &Unscheduled) -> Option<String> {
+pub fn unjudged(
+    cx: &Context<'_>,
+    fit: &PodFit<'_, '_>,
+    unscheduled: &Unscheduled,
+) -> Option<String> {
     /// Refusals of the scheduler's that the model has no counterpart for.
     const FOREIGN_REASONS: [&str; 3] = [
         "not have enough free storage",

@@ -14,8 +14,8 @@ pub const RULE: Rule = Rule {
               StatefulSet at zero cannot come back.",
     cause: "No node, and no node that a group could launch, fits both the bound volume and its \
             workload. A claim that nothing uses is judged by its zone alone.",
-    remedy: "Add a fitting node group in the volume's zone, or restore a snapshot of the volume \
-             in another zone.",
+    remedy: "Add a fitting node group in the volume's zone, or move the disk to another zone with \
+         [`volumeguard rescue`](rescue.md).",
     needs: FIT,
     check: Check::Cluster(check),
 };
@@ -77,9 +77,13 @@ fn zones(volume: &Volume) -> Zones {
     volume.topology.zones().unwrap_or_default()
 }
 
-fn snapshot(volume: &Volume) -> ShellCommand {
-    ShellCommand::new("aws ec2 create-snapshot --volume-id")
-        .args(volume.disk.iter().map(|disk| &disk.id))
+fn rescue(demand: &Demand<'_>, volume: &Object<Volume>) -> Option<ShellCommand> {
+    let claim = demand
+        .needs
+        .iter()
+        .find(|need| need.is_bound_to(volume))?
+        .claim()?;
+    Some(ShellCommand::rescue(claim.namespace(), claim.name()))
 }
 
 /// The same for each of a workload's volumes: of the zones where the workload fits, the one that
@@ -128,11 +132,11 @@ fn split<'a>(
             text::list(others)
         ))
     } else {
-        Remedy::new(format!(
-            "Restore a snapshot of this volume in {zone}, and bind the claim to that."
-        ))
-        .say("First")
-        .run(snapshot(volume))
+        let words = Remedy::new(format!("Move this disk to {zone}"));
+        rescue(bound, volume)
+            .into_iter()
+            .map(|command| command.with_zone(&zone))
+            .fold(words, Remedy::run)
     };
     (message, remedy)
 }
@@ -192,9 +196,11 @@ fn stranded<'a>(
         ),
     };
     let remedy = Remedy::new(more_capacity::add(cx, demand, owner.as_ref(), &zones))
-        .say("Or restore a snapshot in a served zone, starting with")
-        .run(snapshot(volume));
-    (message, remedy)
+        .say("Or move the disk to a zone where it can be used");
+    (
+        message,
+        rescue(demand, volume).into_iter().fold(remedy, Remedy::run),
+    )
 }
 
 #[cfg(test)]

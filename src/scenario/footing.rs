@@ -81,6 +81,9 @@ impl<'a> Judge<'a> {
             };
             (held, level, footing)
         };
+        if let [only] = &*tenant.disks {
+            return vec![with_level(only, whole.clone())];
+        }
         let mut unserved = Vec::new();
         for held in &tenant.disks {
             let alone = self.footing(tenant, std::slice::from_ref(held));

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet, HashSetExt};
 use indexmap::IndexMap;
 
 use super::footing::{Footing, Hope, Judge, Level};
@@ -14,14 +14,14 @@ use super::wording::{self, Words};
 use crate::api::{ObjectRef, Severity, Str, Zones, text};
 use crate::capacity::Demand;
 use crate::rules::VOLUME_STRANDED;
-use crate::snapshot::Key;
+use crate::snapshot::{Key, Shared};
 
 #[derive(Default)]
 pub struct Forecast<'t> {
     /// The surest first.
     pub strandings: Vec<Stranding<'t>>,
     /// Every volume that is not surely served afterwards, whatever it was before.
-    pub(super) unserved: HashSet<&'t Str>,
+    pub(super) unserved: Vec<&'t Shared<Str>>,
 }
 
 impl Forecast<'_> {
@@ -60,7 +60,7 @@ impl Stranding<'_> {
 
 #[derive(Clone, Copy)]
 pub struct Stranded<'t> {
-    pub volume: &'t Str,
+    pub volume: &'t Shared<Str>,
     pub claim: &'t Key,
     pub workload: Option<&'t ObjectRef>,
 }
@@ -81,8 +81,8 @@ pub enum Certainty {
 /// The cluster before the change.
 struct Past<'a> {
     /// For each volume that is not served, how it stands and whether that is in doubt.
-    unserved: HashMap<&'a Str, (Level, bool)>,
-    holders: HashMap<&'a Str, (&'a Tenant, &'a Held)>,
+    unserved: HashMap<&'a Shared<Str>, (Level, bool)>,
+    tenants: &'a Tenants,
 }
 
 impl<'a> Past<'a> {
@@ -90,15 +90,9 @@ impl<'a> Past<'a> {
         let mut judge = Judge::new(cluster);
         let mut past = Self {
             unserved: HashMap::default(),
-            holders: HashMap::default(),
+            tenants,
         };
         for tenant in &tenants.all {
-            past.holders.extend(
-                tenant
-                    .disks
-                    .iter()
-                    .map(|held| (&held.volume, (tenant, held))),
-            );
             for (held, level, footing) in judge.unserved(tenant) {
                 let standing = (level, footing.hope.is_some());
                 let worst = past.unserved.entry(&held.volume).or_insert(standing);
@@ -109,8 +103,8 @@ impl<'a> Past<'a> {
     }
 
     /// What the volume's user asked for, if the volume was there.
-    fn demand_of(&self, volume: &Str) -> Option<Demand<'a>> {
-        let (tenant, held) = self.holders.get(volume)?;
+    fn demand_of(&self, wanted: &Held) -> Option<Demand<'a>> {
+        let (tenant, held) = self.tenants.holder_of(wanted)?;
         Some(tenant.demand(std::slice::from_ref(held)))
     }
 
@@ -154,11 +148,11 @@ pub fn foretell<'t>(
         .unwrap_or_default();
     let mut judge = Judge::new(after);
     let past = LazyCell::new(|| Past::new(before, had));
-    let mut unserved = HashSet::default();
+    let mut unserved = Vec::new();
     let mut alike: IndexMap<_, Stranding<'t>> = IndexMap::new();
     for tenant in &will_have.all {
         for (held, level, footing) in judge.unserved(tenant) {
-            unserved.insert(&held.volume);
+            unserved.push(&held.volume);
             let is_wanted =
                 settings.enabled && !held.is_ignored && !settings.excludes("", &held.volume);
             let Some(certainty) = past
@@ -171,7 +165,7 @@ pub fn foretell<'t>(
                 .entry((certainty, Rc::as_ptr(&footing)))
                 .or_insert_with(|| {
                     let zones = held.site.zones.clone();
-                    let earlier = past.demand_of(&held.volume);
+                    let earlier = past.demand_of(held);
                     Stranding {
                         certainty,
                         severity: certainty
@@ -229,8 +223,9 @@ fn merged<'t>(strandings: impl Iterator<Item = Stranding<'t>>) -> Vec<Stranding<
             .volumes
             .extend(volumes);
     }
-    let mut seen = HashSet::default();
     let mut all: Vec<Stranding<'t>> = by_words.into_values().collect();
+    let mut seen =
+        HashSet::with_capacity(all.iter().map(|stranding| stranding.volumes.len()).sum());
     all.retain_mut(|stranding| {
         stranding
             .volumes

@@ -4,6 +4,7 @@
 //! adds what the other rules find.
 
 mod cloud_groups;
+mod evacuation;
 mod footing;
 mod forecast;
 mod lost_zones;

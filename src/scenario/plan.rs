@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::evacuation::Evacuation;
 use super::forecast::{Forecast, foretell};
 use super::settle::Cluster;
 use super::stranded::StrandedAlike;
@@ -92,7 +93,8 @@ pub fn plan(
             &will_have,
         ),
     };
-    let alike = |stranding| StrandedAlike::of(stranding, &scenario, &settled.fleet);
+    let evacuation = Evacuation::new(&settled.fleet, &will_have);
+    let alike = |stranding| StrandedAlike::of(stranding, &scenario, &settled.fleet, &evacuation);
     plan.stranded = forecast.strandings.iter().filter_map(alike).collect();
     for reason in forecast.unknowns().chain(scenario.unjudged.iter().cloned()) {
         plan.skip(reason);
@@ -166,14 +168,14 @@ fn compare(plan: &mut Plan, earlier: Report, later: Report, forecast: &Forecast<
         .flat_map(|stranding| &stranding.volumes)
         .map(|stranded| (&stranded.claim.namespace, &stranded.claim.name))
         .collect();
+    let unserved: BTreeSet<&Str> = forecast.unserved.iter().map(|&name| &**name).collect();
     let is_skipped = |rule: &str| later.skipped.iter().any(|skipped| skipped.rule == rule);
     let is_resolved = |finding: &Finding| {
         let is_overtaken = finding
             .claim
             .as_ref()
             .is_some_and(|claim| stranded_claims.contains(&(&claim.namespace, &claim.name)));
-        let is_unserved =
-            is_foretold(finding.rule) && forecast.unserved.contains(&finding.object.name);
+        let is_unserved = is_foretold(finding.rule) && unserved.contains(&finding.object.name);
         !will_have.contains_key(&(finding.rule, finding.object.clone()))
             && !is_skipped(finding.rule)
             && !is_overtaken

@@ -1,12 +1,15 @@
 //! A forecast's volumes as violations.
 
+use super::evacuation::Evacuation;
 use super::forecast::{Certainty, Stranded, Stranding};
-use super::wording::{self, Words};
+use super::wording::{self};
 use super::{Applied, Scenario};
-use crate::api::{ClaimRef, Remedy, Severity, Str, Zones, text};
+use crate::api::{ClaimRef, Remedy, Severity, ShellCommand, Str, Zones, text};
 use crate::capacity::Fleet;
 use crate::rules::{Finding, Subject, VOLUME_STRANDED};
-use crate::snapshot::{GroupId, Kind, Origin};
+use crate::snapshot::{GroupId, Key, Kind, Origin};
+
+const MOST_COMMANDS: usize = 10;
 
 /// The volumes that a change strands for one cause.
 pub struct StrandedAlike {
@@ -24,31 +27,24 @@ impl StrandedAlike {
         stranding: &Stranding<'_>,
         scenario: &Scenario,
         after: &Fleet,
+        evacuation: &Evacuation<'_>,
     ) -> Option<Self> {
         let (zones, severity) = (&stranding.zones, stranding.severity?);
-        let Words {
-            cause,
-            remedy,
-            groups,
-        } = &stranding.words;
-        let place = if zones.is_empty() {
-            String::new()
-        } else {
-            format!(" in {}", text::list(zones))
-        };
+        let (cause, remedy) = (&stranding.words.cause, &stranding.words.remedy);
+        let place = Some(zones).filter(|zones| !zones.is_empty());
+        let place = place
+            .map(|zones| format!(" in {}", text::list(zones)))
+            .unwrap_or_default();
         let verb = if stranding.certainty == Certainty::Likely {
             "may strand"
         } else {
             "strands"
         };
-        let of_groups = groups
-            .iter()
-            .find_map(|group| origin_of(group, scenario, after));
-        let finding = |&Stranded {
-                           volume,
-                           claim,
-                           workload,
-                       }: &Stranded<'_>| {
+        let mut groups = stranding.words.groups.iter();
+        let of_groups = groups.find_map(|group| origin_of(group, scenario, after));
+        let rescue = |volume: &Str, claim: &Key| evacuation.command(zones, volume, claim);
+        let finding = |stranded: &Stranded<'_>| {
+            let (volume, claim, workload) = (stranded.volume, stranded.claim, stranded.workload);
             let user = workload.map_or("No workload uses it now.".to_owned(), |workload| {
                 format!("{workload} uses it.")
             });
@@ -62,7 +58,9 @@ impl StrandedAlike {
                 message: text::printable(format!(
                     "This change {verb} volume {volume} of claim {claim}{place}. {user} {cause}"
                 )),
-                remedy: remedy.clone(),
+                remedy: rescue(volume, claim)
+                    .into_iter()
+                    .fold(remedy.clone(), Remedy::run),
                 claim: Some(ClaimRef {
                     namespace: claim.namespace.clone(),
                     name: claim.name.clone(),
@@ -73,11 +71,15 @@ impl StrandedAlike {
                 origin: of_groups.or_else(|| scenario.applied.iter().find(is_its_workload)?.origin),
             }
         };
+        let commands = stranding
+            .volumes
+            .iter()
+            .filter_map(|each| rescue(each.volume, each.claim));
         Some(Self {
             severity,
             zones: zones.clone(),
             cause: cause.clone(),
-            remedy: remedy.clone(),
+            remedy: with_first(remedy.clone(), commands),
             findings: stranding.volumes.iter().map(finding).collect(),
         })
     }
@@ -85,6 +87,17 @@ impl StrandedAlike {
     pub fn title(&self) -> String {
         let volumes = text::count(self.findings.len(), "volume");
         text::printable(format!("{volumes} in {}", wording::place(&self.zones)))
+    }
+}
+
+fn with_first(remedy: Remedy, mut commands: impl Iterator<Item = ShellCommand>) -> Remedy {
+    let remedy = commands
+        .by_ref()
+        .take(MOST_COMMANDS)
+        .fold(remedy, Remedy::run);
+    match commands.count() {
+        0 => remedy,
+        more => remedy.say(format!("The output with -o json has the other {more} too.")),
     }
 }
 

@@ -72,7 +72,8 @@ pub(super) struct Tenant {
 #[derive(Clone)]
 pub(super) struct Held {
     pub claim: Key,
-    pub volume: Str,
+    /// Shared, since thousands are looked up while a write waits.
+    pub volume: Shared<Str>,
     pub is_ignored: bool,
     pub site: Arc<Site>,
 }
@@ -125,7 +126,7 @@ impl Tenants {
                     });
                 disks.push(Held {
                     claim: claim.meta.key.clone(),
-                    volume: volume.name().clone(),
+                    volume: volume.name().clone().into(),
                     is_ignored: claim.meta.ignored || volume.meta.ignored,
                     site: site.clone(),
                 });
@@ -143,6 +144,21 @@ impl Tenants {
             });
         }
         Self::sorted(all)
+    }
+
+    /// A tenant that holds this volume. Most are found by their first claim.
+    pub(super) fn holder_of(&self, wanted: &Held) -> Option<(&Tenant, &Held)> {
+        let is_before = |tenant: &Tenant| {
+            tenant
+                .disks
+                .first()
+                .is_none_or(|held| held.claim < wanted.claim)
+        };
+        let (before, rest) = self.all.split_at(self.all.partition_point(is_before));
+        let candidates = rest.iter().take(1).chain(before.iter().rev()).chain(rest);
+        candidates
+            .flat_map(|tenant| tenant.disks.iter().map(move |held| (tenant, held)))
+            .find(|(_, held)| held.volume == wanted.volume)
     }
 
     pub(super) fn sorted(mut all: Vec<Tenant>) -> Self {

@@ -38,8 +38,7 @@ pub(super) fn of<'a>(
     let (cause, remedy) = match footing.hope {
         _ if footing.is_lost => (
             "The zone is lost.".to_owned(),
-            "Restore a snapshot of each volume in another zone, and bind its claim to that."
-                .to_owned(),
+            "Stop each workload, and move its disks to another zone".to_owned(),
         ),
         Some(Hope::Zone(group)) => {
             groups = vec![group.id()];

@@ -69,6 +69,15 @@ impl CallError {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
 
+    /// Whether a create passed rights, admission and validation, which all come before its name is
+    /// found to be taken. A webhook may refuse with any code and reason, 409 and AlreadyExists too,
+    /// but the API server puts the webhook's name in that message.
+    pub fn is_name_taken(&self, resource: &str, name: &str) -> bool {
+        let taken = format!("{resource} {name:?} already exists");
+        matches!(self, Self::Refused { code: 409, message }
+            if message.trim_start_matches("object is being deleted: ") == taken)
+    }
+
     /// Whether the API server has judged the request, so that asking again would get the same
     /// answer. A timeout, an overload, an expired token and a CRD that is just going all pass by
     /// themselves.

@@ -23,6 +23,7 @@ mod plan;
 mod pools;
 mod random_writes;
 mod remedies;
+mod rescue;
 mod rights;
 mod scheduler;
 mod schema;

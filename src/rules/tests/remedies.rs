@@ -55,7 +55,10 @@ fn volumes_in_several_zones_all_move_to_one() {
         objects.extend([volume(name, zone), claim(name)]);
     }
     let found = violations(&report_of(&base_with(&objects)));
-    has(&found[0], "snapshot of this volume in us-east-1b");
+    assert_eq!(
+        found[0].commands,
+        ["volumeguard rescue pvc/a -n default --zone us-east-1b"]
+    );
     has(
         &found[1],
         "Leave this volume in us-east-1b, and move pv-a there",

@@ -112,19 +112,7 @@ pub(super) fn read(resource: &Resource, scenario: &mut Scenario) -> Result<(), S
             }
         }
     }
-    let types = |values: &Value| {
-        values["instance_types"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default()
-    };
-    let (old_types, new_types) = (types(&change.before), types(&planned));
-    if new_types.len() > 1 && old_types.iter().any(|old| !new_types.contains(old)) {
-        scenario.unjudged.push(format!(
-            "{} loses an instance type, and a choice among several is not judged.",
-            resource.address
-        ));
-    }
+    note_lost_type(resource, &planned, scenario);
     let mut after = if change.is_idle() {
         before.clone()
     } else {
@@ -143,6 +131,22 @@ pub(super) fn read(resource: &Resource, scenario: &mut Scenario) -> Result<(), S
         after,
     });
     Ok(())
+}
+
+fn note_lost_type(resource: &Resource, planned: &Value, scenario: &mut Scenario) {
+    let types = |values: &Value| {
+        values["instance_types"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
+    };
+    let (old, new) = (types(&resource.change.before), types(planned));
+    if new.len() > 1 && old.iter().any(|old| !new.contains(old)) {
+        scenario.unjudged.push(format!(
+            "{} loses an instance type, and a choice among several is not judged.",
+            resource.address
+        ));
+    }
 }
 
 fn group(resource: &Resource, mut values: Value) -> Result<Option<CloudGroup>, String> {

@@ -142,3 +142,30 @@ fn a_pending_pod_is_helped_by_capacity_and_not_by_its_deletion() {
         [""; 0]
     );
 }
+
+#[test]
+fn the_disks_of_a_lost_zone_are_sent_where_their_workloads_are_served() {
+    let state = with(
+        &[
+            replica("kafka", 2, A, &in_pool("kafka")),
+            replica("kafka", 3, A, &in_pool("kafka")),
+        ]
+        .concat(),
+    );
+    let plan = Scenario::default().without_zone(A).on(&state);
+    let mut commands: Vec<String> = plan
+        .all_introduced()
+        .flat_map(|finding| finding.remedy.commands())
+        .filter(|command| command.contains("rescue"))
+        .collect();
+    commands.sort();
+    assert_eq!(
+        commands,
+        [
+            "volumeguard rescue pvc/data-db-0 -n default",
+            "volumeguard rescue pvc/data-kafka-0 -n default --zone us-east-1c",
+            "volumeguard rescue pvc/data-kafka-2 -n default --zone us-east-1b",
+            "volumeguard rescue pvc/data-kafka-3 -n default --zone us-east-1c",
+        ]
+    );
+}

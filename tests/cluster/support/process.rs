@@ -80,22 +80,39 @@ impl Ran {
 
 /// Runs a command to its end, with `input` on standard input.
 pub fn run(command: &mut Command, input: &str) -> Ran {
-    let mut child = spawn(
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped()),
-    );
+    let mut child = spawn_piped(command);
     let mut stdin = child.stdin.take().unwrap();
     let output = std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input.as_bytes()));
         child.wait_with_output().unwrap()
     });
-    let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        code: output.status.code().unwrap_or(-1),
-        out: lossy(&output.stdout),
-        err: lossy(&output.stderr),
+    Ran::from(output)
+}
+
+/// Starts a command whose input is short enough for a pipe.
+pub fn start_with_input(command: &mut Command, input: &str) -> Child {
+    let mut child = spawn_piped(command);
+    _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    child
+}
+
+fn spawn_piped(command: &mut Command) -> Child {
+    spawn(
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped()),
+    )
+}
+
+impl From<std::process::Output> for Ran {
+    fn from(output: std::process::Output) -> Self {
+        let lossy = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            out: lossy(&output.stdout),
+            err: lossy(&output.stderr),
+        }
     }
 }
 

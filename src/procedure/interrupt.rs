@@ -1,4 +1,4 @@
-//! Ctrl-C, SIGTERM and a closed terminal, while the cluster may be without the class.
+//! Ctrl-C, SIGTERM and a closed terminal, while the cluster may be without an object.
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -28,6 +28,15 @@ impl Interrupts {
         Ok(Self(
             futures::stream::poll_fn(move |cx| signal.poll_recv(cx)).boxed(),
         ))
+    }
+
+    /// Gives up the work at the next interrupt, or at one that came while none was allowed.
+    pub async fn allow<T>(&mut self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+        tokio::select! {
+            biased;
+            () = self.next() => anyhow::bail!("interrupted"),
+            outcome = work => Ok(outcome),
+        }
     }
 
     pub async fn next(&mut self) {

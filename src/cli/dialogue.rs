@@ -1,0 +1,48 @@
+//! How a command that changes the cluster asks, tells, and says how to run it again.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use super::args::ClusterArgs;
+use super::terminal::{complain, print};
+use crate::api::{ShellCommand, text};
+use crate::procedure::Notice;
+
+pub fn confirm() -> anyhow::Result<bool> {
+    print("\nGo ahead? [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    if !std::io::stdin().is_terminal() {
+        print("\n")?;
+    }
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
+/// Once an object is deleted, nothing may stop the command, not even a full disk under its output.
+pub fn tell(notice: Notice, text: &str) {
+    match notice {
+        Notice::Progress => _ = print(&format!("{}\n", text::printable(text))),
+        Notice::Note => complain("note", text),
+        Notice::Warning => complain("warning", text),
+    }
+}
+
+/// Adds every flag that says which cluster and which saved state are meant.
+pub fn for_same_cluster(
+    mut command: ShellCommand,
+    cluster: &ClusterArgs,
+    backup_dir: Option<&Path>,
+) -> ShellCommand {
+    let shown = |path: &Path| path.display().to_string();
+    let flags = [
+        ("--kubeconfig", cluster.kubeconfig.as_deref().map(shown)),
+        ("--context", cluster.context.clone()),
+        ("--backup-dir", backup_dir.map(shown)),
+    ];
+    for (flag, value) in flags {
+        if let Some(value) = value {
+            command = command.words(flag).arg(value);
+        }
+    }
+    command
+}

@@ -1,0 +1,234 @@
+//! What `rescue` shows before it asks, and once it is done.
+
+use super::Run;
+use crate::api::{Remedy, Str, Zone, text};
+use crate::cli::terminal::Page;
+use crate::explain::{Choices, Destination};
+use crate::rescue::{Journal, RescuePlan, Step, Undo};
+
+const SLOW: &str =
+    "A disk that is restored from a snapshot is slow until each of its blocks has been read once.";
+
+fn titled(run: &Run<'_>) -> Page {
+    let mut page = Page::new();
+    page.heading(&format!(
+        "Claim {} at {}",
+        run.site.claim(),
+        run.site.server
+    ));
+    page
+}
+
+/// The commands that bring the pod's other disks to the zone.
+fn companions(run: &Run<'_>, claims: &[Str], zone: &Zone) -> Remedy {
+    if claims.is_empty() {
+        return Remedy::default();
+    }
+    let commands = claims
+        .iter()
+        .map(|claim| run.command_for(claim).with_zone(zone));
+    commands.fold(
+        Remedy::new(format!(
+            "The pod starts only once its other disks are in {zone} too"
+        )),
+        Remedy::run,
+    )
+}
+
+pub fn stay(run: &Run<'_>, choices: &Choices) -> Page {
+    let (mut page, home) = (titled(run), &choices.home);
+    page.paragraph(
+        2,
+        &format!(
+            "Nothing to do for this disk, since {} can run in its zone, {}. {}",
+            choices.user, home.zone, home.reason
+        ),
+    );
+    page.remedy(2, &companions(run, &home.companions, &home.zone));
+    if let Some(best) = choices.best() {
+        page.remedy(
+            2,
+            &Remedy::new("To move it all the same, as when EC2 has no capacity there")
+                .run(run.command().with_zone(&best.zone)),
+        );
+    }
+    page
+}
+
+fn standing(destination: &Destination) -> String {
+    let Destination {
+        reason,
+        replicas,
+        companions,
+        ..
+    } = destination;
+    let sentences = [
+        Some(reason.clone()),
+        (*replicas > 0).then(|| {
+            format!(
+                "The zone has the volumes of {}.",
+                text::count(*replicas, "other replica")
+            )
+        }),
+        (!companions.is_empty()).then(|| format!("{} must move too.", text::list(companions))),
+    ];
+    text::join(sentences.into_iter().flatten(), " ")
+}
+
+pub fn plan(run: &Run<'_>, plan: &RescuePlan) -> Page {
+    let (mut page, choices, to) = (titled(run), &plan.choices, &plan.destination.zone);
+    let (volume, from) = (&plan.journal.original, &plan.journal.route.from);
+    page.paragraph(
+        2,
+        &format!(
+            "Volume {} has disk {} in {from}: {}.",
+            volume.name(),
+            volume.disk_id(),
+            plan.settings
+        ),
+    );
+    if let Some(remedy) = &choices.without_moving {
+        page.heading("Adding capacity would do, and moves no data");
+        page.remedy(2, remedy);
+    }
+    page.heading(&format!("Why {to}, for {}", choices.user));
+    let asked = if run.args.zone.is_some() {
+        "You asked for it. "
+    } else {
+        ""
+    };
+    page.paragraph(2, &format!("{asked}{}", standing(&plan.destination)));
+    for other in [&choices.home]
+        .into_iter()
+        .chain(&choices.others)
+        .filter(|other| other.zone != *to)
+    {
+        page.item("-", &format!("In {}: {}", other.zone, standing(other)));
+    }
+    steps(&mut page, run, &plan.journal);
+    page
+}
+
+pub fn resumption(run: &Run<'_>, journal: &Journal) -> Page {
+    let mut page = titled(run);
+    page.paragraph(
+        2,
+        &format!(
+            "Its rescue from {} to {} is unfinished.",
+            journal.route.from, journal.route.to
+        ),
+    );
+    steps(&mut page, run, journal);
+    page
+}
+
+fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
+    let (volume, to) = (&journal.original, &journal.route.to);
+    let (name, disk, policy) = (volume.name(), volume.disk_id(), volume.reclaim_policy());
+    let kind = if volume.disk().is_some_and(|disk| disk.is_in_tree) {
+        " as a CSI volume"
+    } else {
+        ""
+    };
+    let steps = [
+        (
+            Step::Protect,
+            format!("Set the reclaim policy of volume {name} to Retain."),
+        ),
+        (
+            Step::Snapshot,
+            format!("Take a snapshot of {disk}, and wait until it is complete."),
+        ),
+        (
+            Step::Disk,
+            format!("Make a disk from it in {to}, with the same settings and tags."),
+        ),
+        (
+            Step::Swap,
+            format!(
+                "Check that the old disk has stayed unused. Then delete the PersistentVolume, \
+                 and create it again{kind} for the new disk."
+            ),
+        ),
+        (
+            Step::Finish,
+            format!("Wait until the claim is bound, and set the reclaim policy to {policy}."),
+        ),
+    ];
+    page.heading("Plan");
+    for (number, (step, words)) in (1..).zip(steps) {
+        let done = if step < journal.step { "Done: " } else { "" };
+        page.item(&format!("{number}."), &format!("{done}{words}"));
+    }
+    page.paragraph(
+        2,
+        &format!(
+            "The claim and its pods are not touched. The old disk and the snapshot are kept. {SLOW}"
+        ),
+    );
+    page.paragraph(
+        2,
+        &format!("The journal is {}", run.site.journal_path().display()),
+    );
+}
+
+pub fn done(run: &Run<'_>, journal: &Journal, others: &[Str]) -> Page {
+    let (mut page, to) = (Page::new(), &journal.route.to);
+    page.line("");
+    page.paragraph(
+        0,
+        &format!(
+            "Claim {} is bound to disk {} in {to}. {SLOW}",
+            run.site.claim(),
+            journal.replacement().disk_id()
+        ),
+    );
+    page.remedy(0, &companions(run, others, to));
+    page.remedy(
+        0,
+        &Remedy::new("To put the old disk back").run(run.command().words("--undo")),
+    );
+    page.remedy(0, &journal.leftovers());
+    page
+}
+
+pub fn undo(run: &Run<'_>, undo: &Undo<'_>) -> Page {
+    let (mut page, journal) = (titled(run), &undo.journal);
+    let (name, old, from) = (
+        journal.original.name(),
+        journal.original.disk_id(),
+        &journal.route.from,
+    );
+    page.heading("Plan");
+    page.paragraph(
+        2,
+        &format!(
+            "Undo the rescue: give volume {name} its old disk {old} in {from}, and its own reclaim \
+         policy. No disk or snapshot is deleted."
+        ),
+    );
+    if let Some(new) = journal.copy.disk.as_ref().filter(|_| undo.leaves_writes) {
+        let warning = format!(
+            "Later writes stay on the new disk {new}. The old disk has nothing that was written \
+             since the rescue."
+        );
+        page.paragraph(2, &warning);
+    }
+    page
+}
+
+pub fn undone(run: &Run<'_>, journal: &Journal) -> Page {
+    let mut page = Page::new();
+    page.line("");
+    page.paragraph(
+        0,
+        &format!(
+            "Claim {} is bound to its old disk {} in {}.",
+            run.site.claim(),
+            journal.original.disk_id(),
+            journal.route.from
+        ),
+    );
+    page.remedy(0, &journal.leftovers());
+    page
+}

@@ -1,0 +1,78 @@
+//! Where a workload's other replicas are bound to run. The scheduler counts only those that have a
+//! node now, but each of the others will come back to the zone of its volumes.
+
+use std::collections::BTreeMap;
+
+use crate::api::{Zone, Zones, names};
+use crate::capacity::{Model, Usage};
+use crate::snapshot::{Object, Pod};
+
+pub struct Replicas<'a> {
+    pod: &'a Object<Pod>,
+    counts: BTreeMap<Zone, usize>,
+    /// Where the workload can have a node.
+    served: Zones,
+}
+
+impl<'a> Replicas<'a> {
+    pub fn of<'m>(model: &Model<'m>, usage: &Usage<'m>, pod: &'a Object<Pod>) -> Self {
+        let workload = usage.workload();
+        let is_sibling = |other: &&Usage<'_>| {
+            workload.is_some()
+                && !std::ptr::eq(*other, usage)
+                && other.owner.key.namespace == usage.owner.key.namespace
+                && other.workload() == workload
+        };
+        let mut counts = BTreeMap::new();
+        for zones in model
+            .usages()
+            .iter()
+            .filter(is_sibling)
+            .filter_map(|other| other.demand.zones())
+        {
+            if let Some(zone) = zones.first().filter(|_| zones.len() == 1) {
+                *counts.entry(zone.clone()).or_default() += 1;
+            }
+        }
+        Self {
+            pod,
+            counts,
+            served: model.reach(&usage.demand.only(|_| false)).zones(),
+        }
+    }
+
+    pub fn count_in(&self, zone: &Zone) -> usize {
+        self.counts.get(zone).copied().unwrap_or_default()
+    }
+
+    /// Why not all of the replicas could run with this one in the zone, if so.
+    pub fn objection(&self, zone: &Zone) -> Option<String> {
+        let (pod, count) = (self.pod, self.count_in(zone));
+        let mut avoided = pod.avoided_pods().iter();
+        if count > 0
+            && avoided
+                .any(|term| names::is_zone_key(&term.topology_key) && term.selects(pod, pod, false))
+        {
+            return Some(
+                "Another replica has its volume there, and their anti-affinity allows one in a \
+                 zone."
+                    .to_owned(),
+            );
+        }
+        let least = self.served.iter().map(|zone| self.count_in(zone)).min()?;
+        let mut spread = pod
+            .unscheduled
+            .iter()
+            .flat_map(|unscheduled| &unscheduled.spread);
+        spread
+            .any(|own| {
+                names::is_zone_key(&own.topology_key)
+                    && own.selects(pod, pod)
+                    && count + 1 > least.saturating_add(own.max_skew)
+            })
+            .then(|| {
+                "Too many of the other replicas have their volumes there for the spread over zones."
+                    .to_owned()
+            })
+    }
+}

@@ -1,0 +1,115 @@
+//! Where the disks of a lost zone should go.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::tenants::{Held, Tenant, Tenants};
+use crate::api::{Driver, ObjectRef, ShellCommand, Str, Zone, Zones};
+use crate::capacity::{Fleet, Horizon, Host};
+use crate::snapshot::Key;
+
+pub(super) struct Evacuation<'a> {
+    lost: &'a Zones,
+    destinations: HashMap<&'a Str, Zone>,
+}
+
+impl<'a> Evacuation<'a> {
+    pub fn new(after: &'a Fleet, tenants: &'a Tenants) -> Self {
+        Self {
+            lost: &after.snapshot.planned.lost_zones,
+            destinations: destinations(after, tenants),
+        }
+    }
+
+    /// `None` unless the volume's zones are lost. Until they really are, `rescue` would leave the
+    /// disk where it is, so the command names a zone.
+    pub fn command(&self, zones: &Zones, volume: &Str, claim: &Key) -> Option<ShellCommand> {
+        let command = ShellCommand::rescue(&claim.namespace, &claim.name);
+        (!zones.is_empty() && zones.is_subset(self.lost)).then(|| {
+            match self.destinations.get(volume) {
+                Some(zone) => command.with_zone(zone),
+                None => command,
+            }
+        })
+    }
+}
+
+/// For each volume in a lost zone, a zone that serves its workload. A pod's disks stay together,
+/// and a workload's replicas go where it has the fewest.
+fn destinations<'a>(after: &Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zone> {
+    let lost = &after.snapshot.planned.lost_zones;
+    let is_lost = |held: &Held| !held.site.zones.is_empty() && held.site.zones.is_subset(lost);
+    let mut replicas: BTreeMap<(&Option<ObjectRef>, Zone), usize> = BTreeMap::new();
+    for tenant in tenants.all.iter().filter(|_| !lost.is_empty()) {
+        if let Some(zone) = tenant
+            .disks
+            .first()
+            .and_then(|held| held.site.zones.first())
+        {
+            *replicas
+                .entry((&tenant.workload, zone.clone()))
+                .or_default() += 1;
+        }
+    }
+    let (mut served, mut destinations) = (HashMap::default(), HashMap::default());
+    for tenant in tenants
+        .all
+        .iter()
+        .filter(|tenant| tenant.disks.iter().any(is_lost))
+    {
+        let drivers: Vec<_> = tenant
+            .disks
+            .iter()
+            .filter_map(|held| Some(held.site.volume.disk.as_ref()?.driver))
+            .collect();
+        let zones = served
+            .entry((&tenant.placement, drivers))
+            .or_insert_with_key(|(_, drivers)| serving(after, tenant, drivers));
+        let kept: Vec<&Held> = tenant
+            .disks
+            .iter()
+            .filter(|held| !is_lost(held) && !held.site.zones.is_empty())
+            .collect();
+        let best = zones
+            .iter()
+            .filter(|zone| kept.iter().all(|held| held.site.zones.contains(zone)))
+            .min_by_key(|&zone| replicas.get(&(&tenant.workload, zone.clone())).copied());
+        if let Some(zone) = best {
+            *replicas
+                .entry((&tenant.workload, zone.clone()))
+                .or_default() += 1;
+            let moving = tenant.disks.iter().filter(|held| is_lost(held));
+            destinations.extend(moving.map(|held| (&*held.volume, zone.clone())));
+        }
+    }
+    destinations
+}
+
+fn serving(fleet: &Fleet, tenant: &Tenant, drivers: &[&'static Driver]) -> Zones {
+    let demand = tenant.demand(&[]);
+    let fits = |host: &Host<'_>| {
+        demand.fits(fleet, *host, Horizon::Lasting)
+            && drivers
+                .iter()
+                .all(|driver| fleet.runs_driver(*host, driver))
+    };
+    let launching = fleet.groups.iter().filter(|group| group.can_launch());
+    let new = launching.flat_map(|group| {
+        group
+            .zones
+            .iter()
+            .map(move |zone| Host::Group { group, zone })
+    });
+    let present = fleet
+        .snapshot
+        .nodes
+        .indexes()
+        .map(|index| fleet.node(index, Horizon::Lasting));
+    let zones: Zones = new
+        .chain(present)
+        .filter(fits)
+        .filter_map(|host| host.zone().cloned())
+        .collect();
+    &zones - &fleet.snapshot.planned.lost_zones
+}

@@ -278,7 +278,8 @@ pub struct RuleSettings {
     /// Report every violation of the rule with this severity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub severity: Option<Severity>,
-    /// Objects to leave out, each as name or namespace/name.
+    /// Objects to leave out, each as name or namespace/name. A claim also stands for its volume,
+    /// and either part may end in *.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
 }
@@ -296,8 +297,17 @@ impl Default for RuleSettings {
 impl RuleSettings {
     /// A bare name matches in every namespace.
     pub fn excludes(&self, namespace: &str, name: &str) -> bool {
-        let is_named =
-            |entry: &String| entry == name || entry.split_once('/') == Some((namespace, name));
+        let matches = |pattern: &str, own: &str| {
+            pattern
+                .strip_suffix('*')
+                .map_or(pattern == own, |start| own.starts_with(start))
+        };
+        let is_named = |entry: &String| {
+            matches(entry, name)
+                || entry.split_once('/').is_some_and(|(first, second)| {
+                    !namespace.is_empty() && matches(first, namespace) && matches(second, name)
+                })
+        };
         self.exclude.iter().any(is_named)
     }
 }

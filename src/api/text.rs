@@ -50,6 +50,15 @@ pub fn printable(text: impl Into<String>) -> String {
     }
 }
 
+/// Whether Flux, envsubst or Kustomize has yet to fill something in: `${NAME}`, `$NAME` or
+/// `$(NAME)`.
+pub fn has_variable(text: &str) -> bool {
+    let starts_a_name = |rest: &str| rest.starts_with(|next: char| next.is_ascii_uppercase());
+    text.split('$')
+        .skip(1)
+        .any(|rest| rest.starts_with('{') || starts_a_name(rest.trim_start_matches('(')))
+}
+
 /// Puts free text from an object in quotes unless it is one word, so that it is not read as our
 /// own.
 pub fn cite(text: &str) -> String {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::api::Severity;
+use crate::sources::files::Exclusion;
 use crate::webhook::certificate;
 
 /// Keeps pods with EBS volumes from staying Pending
@@ -42,6 +43,8 @@ pub struct ClusterArgs {
     /// The namespace of the pod, of the operator, or of manifests that name none
     #[arg(short, long, global = true, value_name = "NS")]
     pub namespace: Option<String>,
+    #[arg(skip)]
+    pub connection: tokio::sync::OnceCell<crate::sources::connect::Connection>,
 }
 
 #[derive(Subcommand)]
@@ -53,7 +56,7 @@ Examples:
   volumeguard audit -f manifests/ -o sarif > volumeguard.sarif
   helm template ./chart | volumeguard audit -f - --fail-on warning
 
-With -n, violations of objects in other namespaces are left out.
+With -n, other namespaces' objects and volumes are left out.
 
 Exit codes: 0, or 1 for a violation at or above --fail-on, or 2 when
 something could not be read.")]
@@ -90,6 +93,7 @@ Examples:
 Examples:
   volumeguard fix -f storage/
   volumeguard fix -f storage/ -f karpenter/ --write
+  volumeguard fix -f . --exclude vendor --check
   volumeguard fix -f gp3.yaml --pin-zones --context prod
   volumeguard fix -f manifests/ --only-applied --write
 
@@ -141,11 +145,20 @@ pub struct InputArgs {
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     #[arg(value_hint = clap::ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub except: ExcludeArgs,
     /// Taken for kubectl's sake: folders are always read to the bottom
     #[arg(short = 'R', long, hide = true)]
     pub recursive: bool,
     #[command(flatten)]
     pub aws: AwsArgs,
+}
+
+#[derive(Args)]
+pub struct ExcludeArgs {
+    /// Leave out the files and folders that match, as in vendor or 'apps/**/test-*.yaml'
+    #[arg(long, value_name = "GLOB", value_parser = Exclusion::parse)]
+    pub exclude: Vec<Exclusion>,
 }
 
 #[derive(Args)]
@@ -168,6 +181,9 @@ pub struct AuditArgs {
     /// The least severity that gives exit code 1
     #[arg(long, value_name = "SEVERITY", default_value = "error")]
     pub fail_on: FailOn,
+    /// List every violation in full, also those that are alike and those that are Info
+    #[arg(short, long)]
+    pub verbose: bool,
     /// Taken for kubectl's sake: all namespaces is the default
     #[arg(short = 'A', long, hide = true)]
     pub all_namespaces: bool,
@@ -204,6 +220,8 @@ pub struct PlanArgs {
     /// Read the present cluster from a file, a folder or -, not from the API server
     #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
     pub state: Vec<PathBuf>,
+    #[command(flatten)]
+    pub except: ExcludeArgs,
     /// Taken for kubectl's sake: folders are always read to the bottom
     #[arg(short = 'R', long, hide = true)]
     pub recursive: bool,
@@ -267,6 +285,11 @@ pub struct FixArgs {
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     #[arg(required = true, num_args = 1.., value_hint = clap::ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub except: ExcludeArgs,
+    /// Show the changes, and exit with 1 if there are any
+    #[arg(long, conflicts_with = "write")]
+    pub check: bool,
     /// Save the changes. Standard input goes to standard output
     #[arg(long)]
     pub write: bool,

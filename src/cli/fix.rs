@@ -4,22 +4,21 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::FAILED;
 use super::args::{ClusterArgs, FixArgs};
 use super::input::add_aws;
 use super::terminal::{self, Page, complain};
-use crate::api::Driver;
+use super::{FAILED, FOUND};
 use crate::capacity::Fleet;
-use crate::fix::fix_text;
+use crate::fix::Fixer;
 use crate::manifest::{self, Encoding, Fault};
 use crate::mutate::{FixOptions, FixScope};
-use crate::snapshot::{AnyTable, DaemonSet, Half, Infrastructure, Kind, Meta, Object, State};
-use crate::sources::files::{self, Loaded};
+use crate::snapshot::{Half, Infrastructure, Kind, State};
+use crate::sources::files::{self, Loaded, Overlays};
 
 pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
-    let mut loaded = Loaded::default();
+    let mut loaded = Loaded::excluding(&args.except.exclude);
     let mut texts = Vec::new();
-    for path in files::expand(&args.files, &mut loaded.errors) {
+    for path in loaded.expand(&args.files) {
         match files::open(&path).and_then(|reader| manifest::read_all(Vec::new(), reader)) {
             Ok(bytes) => {
                 let errors = loaded.errors.len();
@@ -31,6 +30,10 @@ pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
         }
     }
     loaded.close();
+    for note in loaded.notes.iter().chain(&loaded.unjudged) {
+        complain("note", note);
+    }
+    let overlays = Overlays::around(texts.iter().map(|(path, _)| path.as_path()));
     let (fleet, scope) = if args.only_applied {
         (
             Box::pin(stored_objects(cluster)).await?,
@@ -48,7 +51,7 @@ pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     errors.extend(fleet.problems());
     let mut changed = 0;
     for (path, bytes) in texts {
-        match fix_file(&path, &bytes, &fleet, options, args.write) {
+        match fix_file(&path, &bytes, &fleet, options, &overlays, args.write) {
             Ok(is_changed) => changed += usize::from(is_changed),
             Err(fault) => errors.push(fault.within(&path)),
         }
@@ -63,7 +66,11 @@ pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
         _ if args.write => complain("note", &format!("changed {files}")),
         _ => complain("note", &format!("{files} would change; --write saves that")),
     }
-    Ok(if errors.is_empty() { 0 } else { FAILED })
+    Ok(match changed {
+        _ if !errors.is_empty() => FAILED,
+        1.. if args.check => FOUND,
+        _ => 0,
+    })
 }
 
 /// The cluster's classes and pools, which is all that `--only-applied` goes by.
@@ -86,7 +93,7 @@ async fn stored_objects(cluster: &ClusterArgs) -> anyhow::Result<Fleet> {
         "note",
         &format!(
             "the changes come from the cluster at {}",
-            cluster.config().await?.cluster_url
+            cluster.connect().await?.server
         ),
     );
     Ok(Fleet::new(infrastructure))
@@ -98,20 +105,8 @@ async fn fleet(
     cluster: &ClusterArgs,
 ) -> anyhow::Result<(Fleet, FixScope)> {
     infrastructure.aws.state = State::Omitted;
-    if *infrastructure.daemon_sets.state() == State::Omitted {
-        // A repository seldom holds the driver's manifest. The warning on each added taint names
-        // this assumption.
-        for driver in Driver::all() {
-            let Some(known) = &driver.daemon_set else {
-                continue;
-            };
-            infrastructure.daemon_sets.insert(Object {
-                meta: Meta::named(known.name.into()),
-                facts: DaemonSet::on_every_linux_node(driver),
-            });
-        }
-        infrastructure.daemon_sets.set_state(State::Known);
-    }
+    // The warning on each added taint names this assumption.
+    infrastructure.assume_drivers();
     let from_files = Fleet::new(infrastructure);
     let lacks_zones = args.pin_zones && (from_files.zones.is_empty() || !from_files.is_complete());
     if cluster.choosing_flag().is_none() && !lacks_zones {
@@ -129,7 +124,7 @@ async fn fleet(
         "note",
         &format!(
             "the policy, the driver and the zones come from the cluster at {}",
-            cluster.config().await?.cluster_url
+            cluster.connect().await?.server
         ),
     );
     add_aws(&mut infrastructure).await;
@@ -141,11 +136,26 @@ fn fix_file(
     bytes: &[u8],
     fleet: &Fleet,
     options: FixOptions,
+    overlays: &Overlays,
     write: bool,
 ) -> Result<bool, Fault> {
     let encoding = Encoding::detect(&bytes[..bytes.len().min(4096)])?;
     let old = encoding.decode(bytes.to_vec())?;
-    let (new, warnings) = fix_text(&old, fleet, options)?;
+    let here = std::env::current_dir().unwrap_or_default();
+    let shown = |place: &Path| manifest::display(place.strip_prefix(&here).unwrap_or(place));
+    let patches = |class: &str| {
+        overlays
+            .patches_of(path, class)
+            .into_iter()
+            .map(shown)
+            .collect()
+    };
+    let (new, warnings) = Fixer {
+        fleet,
+        options,
+        patches: &patches,
+    }
+    .fix_text(&old)?;
     let failed = |error: anyhow::Error| Fault::new(0, format!("{error:#}"));
     match (write, path == Path::new("-")) {
         (true, true) => terminal::print(&new).map_err(failed)?,

@@ -12,7 +12,8 @@ use crate::capacity::Fleet;
 use crate::snapshot::{
     Half, Infrastructure, Kind, Meta, Object, Policy, Snapshot, State, Workloads,
 };
-use crate::sources::files::Loaded;
+use crate::sources::connect::Connection;
+use crate::sources::files::{Exclusion, Loaded};
 use crate::sources::{aws, cluster};
 
 pub struct Input {
@@ -31,13 +32,15 @@ impl ClusterArgs {
         context.or(self.kubeconfig.as_ref().map(|_| "--kubeconfig"))
     }
 
-    pub async fn config(&self) -> anyhow::Result<kube::Config> {
-        let mut config =
-            cluster::config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
-        if let Some(namespace) = &self.namespace {
-            config.default_namespace.clone_from(namespace);
-        }
-        Ok(config)
+    /// A command has one connection, so that a credential plugin runs once.
+    pub async fn connect(&self) -> anyhow::Result<&Connection> {
+        let open = async || {
+            let mut connection =
+                Connection::open(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+            connection.namespace = self.namespace.clone().unwrap_or(connection.namespace);
+            Ok(connection)
+        };
+        self.connection.get_or_try_init(open).await
     }
 
     /// The snapshot, and the namespace.
@@ -45,19 +48,34 @@ impl ClusterArgs {
         &self,
         kinds: impl Iterator<Item = Kind>,
     ) -> anyhow::Result<(Snapshot, String)> {
-        let config = self.config().await?;
-        let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
+        let Connection {
+            client,
+            server: url,
+            namespace,
+        } = self.connect().await?;
         let progress = Progress::new();
-        let snapshot = cluster::read(&config.try_into()?, kinds, &|| progress.tick()).await;
+        let snapshot = cluster::read(client, kinds, &|| progress.tick()).await;
         Ok((
             snapshot.with_context(|| format!("cannot read the cluster at {url}"))?,
-            namespace,
+            namespace.clone(),
         ))
     }
 }
 
 impl Input {
+    /// For a command that goes by each object's last definition.
     pub async fn load(args: &InputArgs, cluster: &ClusterArgs) -> anyhow::Result<Self> {
+        let input = Self::load_all_definitions(args, cluster).await?;
+        for note in input.files.replacements.iter().chain(&input.files.unjudged) {
+            complain("warning", note);
+        }
+        Ok(input)
+    }
+
+    pub async fn load_all_definitions(
+        args: &InputArgs,
+        cluster: &ClusterArgs,
+    ) -> anyhow::Result<Self> {
         if let Some(flag) = cluster.choosing_flag().filter(|_| !args.files.is_empty()) {
             let advice = "To judge them as a change to that cluster, use `volumeguard plan -f`";
             complain(
@@ -68,16 +86,17 @@ impl Input {
                 ),
             );
         }
-        Self::read(&args.files, &args.aws, cluster).await
+        Self::read(&args.files, &args.except.exclude, &args.aws, cluster).await
     }
 
     /// From the cluster, if there are no `paths`.
     pub async fn read(
         paths: &[PathBuf],
+        exclusions: &[Exclusion],
         args: &AwsArgs,
         cluster: &ClusterArgs,
     ) -> anyhow::Result<Self> {
-        let mut files = Loaded::default();
+        let mut files = Loaded::excluding(exclusions);
         let (
             Snapshot {
                 mut infrastructure,
@@ -91,7 +110,10 @@ impl Input {
                 cluster.namespace.as_deref().unwrap_or("default"),
                 Progress::new(),
             );
-            files = Loaded::from_paths(paths, namespace, &|| progress.tick());
+            files.read_paths(paths, namespace, &|| progress.tick());
+            if files.snapshot.infrastructure.nodes.is_empty() {
+                files.snapshot.infrastructure.assume_drivers();
+            }
             (std::mem::take(&mut files.snapshot), namespace.to_owned())
         };
         if let Some(cluster_name) = args.aws_cluster.clone() {
@@ -111,8 +133,7 @@ impl Input {
             infrastructure.aws.state = State::Omitted;
         }
         let fleet = Fleet::new(infrastructure);
-        for note in files
-            .notes
+        for note in std::mem::take(&mut files.notes)
             .iter()
             .chain(&crate::rules::unknown_rules(&fleet.policy))
         {

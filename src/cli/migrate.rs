@@ -22,7 +22,7 @@ const KIND_NAMES: [&str; 4] = [
 pub async fn run(args: &MigrateArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let name = object_name(&args.class, &KIND_NAMES)?;
     let migration = Migration::new(
-        cluster.config().await?,
+        cluster.connect().await?,
         name,
         args.backup_dir.as_deref(),
         for_same_cluster(
@@ -31,7 +31,7 @@ pub async fn run(args: &MigrateArgs, cluster: &ClusterArgs) -> anyhow::Result<u8
             args.backup_dir.as_deref(),
         ),
         tell,
-    )?;
+    );
     let fleet = read_fleet(cluster).await?;
     match migration.situation(&fleet, args.dry_run).await? {
         Situation::Done(driver) => print(&format!(

@@ -11,7 +11,7 @@ use crate::webhook::certificate::CertificateSettings;
 
 pub async fn run(args: &RunArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     start_logging(args)?;
-    let config = cluster.config().await?;
+    let connection = cluster.connect().await?;
     let settings = Settings {
         webhook_addr: args.webhook_addr,
         metrics_addr: args.metrics_addr,
@@ -19,7 +19,7 @@ pub async fn run(args: &RunArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
         shutdown_delay: args.shutdown_delay,
         certificate: CertificateSettings {
             mode: args.cert_mode,
-            namespace: config.default_namespace.clone(),
+            namespace: connection.namespace.clone(),
             name: args.name.clone(),
             secret: args
                 .cert_secret
@@ -28,7 +28,7 @@ pub async fn run(args: &RunArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
             lifetime: args.cert_lifetime,
         },
     };
-    Box::pin(operator::run(config.try_into()?, settings))
+    Box::pin(operator::run(connection.client.clone(), settings))
         .await
         .map(|()| 0)
 }

@@ -58,15 +58,19 @@ fn result(finding: &Finding, files: &Loaded) -> Value {
             "kind": "resource",
         }],
     });
-    if let Some((file, line)) = finding.origin.map(|origin| files.place(origin)) {
+    if let Some((file, line)) = finding.origin.map(|origin| files.source_of(origin)) {
         location["physicalLocation"] =
             json!({"artifactLocation": {"uri": uri(&file)}, "region": {"startLine": line}});
     }
+    let lead = finding
+        .owning_claim()
+        .map(|_| format!("{}: ", finding.title()))
+        .unwrap_or_default();
     json!({
         "ruleId": finding.rule,
         "ruleIndex": RULES.iter().position(|rule| rule.name == finding.rule),
         "level": if finding.severity == Severity::Info { "note" } else { finding.severity.word() },
-        "message": {"text": format!("{} Remedy: {}", finding.message, finding.remedy)},
+        "message": {"text": format!("{lead}{} Remedy: {}", finding.message, finding.remedy)},
         "locations": [location],
         // An alert then survives its manifest moving within a file.
         "partialFingerprints": {"object/v1": format!("{}:{}", finding.rule, finding.object)},

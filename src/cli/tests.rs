@@ -100,8 +100,11 @@ fn outputs(json: &str) -> Outputs {
     let mut all = Outputs::default();
     let mut zone_page = Page::new();
     zones::draw(&mut zone_page, &fleet, &overview(&cx));
-    all.pages
-        .extend([audit::table(&report, &files).text, zone_page.text]);
+    all.pages.extend([
+        audit::table(&report, &files, &workloads, true).text,
+        zone_page.text,
+        audit::table(&report, &files, &workloads, false).text,
+    ]);
     let log = sarif::log(&report, &files);
     for (index, finding) in report.findings.iter().enumerate() {
         let (whole, short) = (finding.to_violation(), finding.to_short_violation());

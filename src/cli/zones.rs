@@ -50,7 +50,14 @@ pub fn draw(page: &mut Page, fleet: &Fleet, zones: &BTreeMap<Zone, ZoneOverview<
             .collect();
         // The last row holds only our own words, so no name is coloured by mistake.
         if let Some(states) = lines.last_mut() {
-            for word in [ZoneState::Stranded, ZoneState::Blocked].map(state_word) {
+            for word in [
+                ZoneState::Stranded,
+                ZoneState::Blocked,
+                ZoneState::Cordoned,
+                ZoneState::NotReady,
+            ]
+            .map(state_word)
+            {
                 *states = states.replace(word, &page.paint(RED, word));
             }
         }
@@ -139,6 +146,8 @@ fn state_word(state: ZoneState) -> &'static str {
     match state {
         ZoneState::Stranded => "STRANDED",
         ZoneState::Blocked => "BLOCKED",
+        ZoneState::Cordoned => "CORDONED",
+        ZoneState::NotReady => "UNREADY",
         ZoneState::Served => "ok",
         ZoneState::Unknown => "unknown",
         ZoneState::NoGroup => "no group",

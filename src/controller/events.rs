@@ -1,4 +1,4 @@
-//! One Kubernetes Event on the object when a violation appears.
+//! When an Error or a Warning appears, one Kubernetes Event on its object, and one on its claim.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::Leader;
 use super::reconciler::Latest;
 use crate::api::{ObjectRef, Severity, Timestamp, names};
-use crate::rules::Finding;
+use crate::rules::{Finding, Report};
 use crate::snapshot::{Kind, Snapshot};
 use crate::sources::cluster::{self, CallError};
 
@@ -21,14 +21,42 @@ use crate::sources::cluster::{self, CallError};
 const PACE: Duration = Duration::from_millis(100);
 
 /// Stable from one leader to the next. A violation that gets worse is a new one.
-fn id(rule: &str, object: &ObjectRef, severity: Severity) -> u64 {
+fn id(rule: &str, object: &ObjectRef, severity: Severity, target: Target) -> u64 {
     let mut hasher = DefaultHasher::new();
     (rule, object, severity).hash(&mut hasher);
-    hasher.finish()
+    hasher.finish().wrapping_add(target as u64)
 }
 
-fn id_of(finding: &Finding) -> u64 {
-    id(finding.rule, &finding.object, finding.severity)
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    Object,
+    /// A team sees the Events of its own namespace, and those of a volume are in `default`.
+    Claim,
+}
+
+struct Announcement<'a> {
+    id: u64,
+    finding: &'a Finding,
+    target: Target,
+}
+
+fn announcements(report: &Report) -> impl Iterator<Item = Announcement<'_>> {
+    let worth_it = report
+        .findings
+        .iter()
+        .filter(|finding| finding.severity != Severity::Info);
+    worth_it.flat_map(|finding| {
+        let has_claim = finding.claim.is_some() && finding.object.kind != Kind::Claim.name();
+        let targets = [Some(Target::Object), has_claim.then_some(Target::Claim)];
+        targets
+            .into_iter()
+            .flatten()
+            .map(move |target| Announcement {
+                id: id(finding.rule, &finding.object, finding.severity, target),
+                finding,
+                target,
+            })
+    })
 }
 
 pub async fn run(leader: &Leader, mut latest: watch::Receiver<Latest>) {
@@ -40,19 +68,19 @@ pub async fn run(leader: &Leader, mut latest: watch::Receiver<Latest>) {
         let Some(report) = latest.borrow_and_update().clone() else {
             continue;
         };
-        let present: HashSet<u64> = report.findings.iter().map(id_of).collect();
+        let present: HashSet<u64> = announcements(&report).map(|each| each.id).collect();
         let inherited = inherited.get_or_insert_with(|| present.clone());
         // A violation that cannot be seen just now has not gone.
         if report.problems.is_empty() {
             announced.retain(|id| present.contains(id));
             inherited.retain(|id| present.contains(id));
         }
-        for finding in &report.findings {
-            let id = id_of(finding);
+        for announcement in announcements(&report) {
+            let Announcement { id, finding, .. } = announcement;
             if announced.contains(&id) {
                 continue;
             }
-            match announce(leader, finding, inherited.contains(&id)).await {
+            match announce(leader, &announcement, inherited.contains(&id)).await {
                 // A refusal, as from a namespace that is being deleted, would only be repeated.
                 Ok(())
                 | Err(CallError::Refused {
@@ -84,18 +112,31 @@ async fn announced_by_earlier_leaders(leader: &Leader) -> HashSet<u64> {
         .into_iter()
         .flat_map(|policy| &policy.status.violations);
     listed
-        .map(|violation| id(&violation.rule, &violation.object, violation.severity))
+        .flat_map(|violation| {
+            [Target::Object, Target::Claim].map(|target| {
+                id(
+                    &violation.rule,
+                    &violation.object,
+                    violation.severity,
+                    target,
+                )
+            })
+        })
         .collect()
 }
 
-async fn announce(leader: &Leader, finding: &Finding, is_inherited: bool) -> Result<(), CallError> {
-    let name = format!("{}.{:016x}", names::MANAGER, id_of(finding));
-    match send(leader, finding, name.clone()).await {
+async fn announce(
+    leader: &Leader,
+    announcement: &Announcement<'_>,
+    is_inherited: bool,
+) -> Result<(), CallError> {
+    let name = format!("{}.{:016x}", names::MANAGER, announcement.id);
+    match send(leader, announcement, name.clone()).await {
         // The violation had gone, and has come back.
         Err(error) if error.is(409) && !is_inherited => {
             send(
                 leader,
-                finding,
+                announcement,
                 format!("{name}.{}", Timestamp::now().as_second()),
             )
             .await
@@ -116,14 +157,32 @@ pub fn reference(object: &ObjectRef) -> Option<ObjectReference> {
     })
 }
 
-async fn send(leader: &Leader, finding: &Finding, name: String) -> Result<(), CallError> {
+async fn send(
+    leader: &Leader,
+    announcement: &Announcement<'_>,
+    name: String,
+) -> Result<(), CallError> {
+    let finding = announcement.finding;
     let on_policy = || {
         let fleet = leader.fleet.borrow();
         let meta = &fleet.snapshot.policy()?.meta;
         Some((reference(&meta.reference(Kind::Policy.name()))?, meta.uid))
     };
-    let Some((target, uid)) = reference(&finding.object)
-        .map(|target| (target, finding.uid))
+    let (object, uid) = match finding
+        .claim
+        .as_ref()
+        .filter(|_| announcement.target == Target::Claim)
+    {
+        Some(claim) => (
+            Kind::Claim
+                .key(&claim.namespace, &claim.name)
+                .reference(Kind::Claim.name()),
+            finding.claim_uid,
+        ),
+        None => (finding.object.clone(), finding.uid),
+    };
+    let Some((target, uid)) = reference(&object)
+        .map(|target| (target, uid))
         .or_else(on_policy)
     else {
         return Ok(());
@@ -144,14 +203,7 @@ async fn send(leader: &Leader, finding: &Finding, name: String) -> Result<(), Ca
         },
         reason: Some(finding.rule.to_string()),
         message: Some(finding.to_short_text()),
-        type_: Some(
-            if finding.severity == Severity::Info {
-                "Normal"
-            } else {
-                "Warning"
-            }
-            .to_owned(),
-        ),
+        type_: Some("Warning".to_owned()),
         source: Some(EventSource {
             component: Some(names::MANAGER.to_owned()),
             host: None,

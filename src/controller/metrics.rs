@@ -1,6 +1,6 @@
-//! The controller's metrics. Every label takes its values from a fixed list, never from the
-//! cluster.
+//! The controller's metrics. Every label has a bounded number of values.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use prometheus_client::metrics::family::Family;
@@ -13,11 +13,16 @@ use crate::capacity::Fleet;
 use crate::rules::{RULES, Report};
 use crate::snapshot::{Half, Kind, State, Workloads};
 
+const MOST_NAMESPACES: usize = 100;
+/// No namespace can have this name.
+const OTHER_NAMESPACES: &str = "(other)";
+
 type Gauges<const N: usize> = Family<[(&'static str, &'static str); N], Gauge>;
 
 pub struct Metrics {
     pub(super) leader: Gauge,
     violations: Gauges<2>,
+    namespace_violations: Family<[(&'static str, String); 2], Gauge>,
     conditions: Family<[(&'static str, String); 1], Gauge>,
     sources: Gauges<1>,
     heartbeat: Gauge,
@@ -29,6 +34,7 @@ impl Metrics {
         let metrics = Self {
             leader: Gauge::default(),
             violations: Gauges::default(),
+            namespace_violations: Family::default(),
             conditions: Family::default(),
             sources: Gauges::default(),
             heartbeat: Gauge::default(),
@@ -43,6 +49,11 @@ impl Metrics {
             "violations",
             "Violations by rule and severity, on the leader",
             metrics.violations.clone(),
+        );
+        registry.register(
+            "namespace_violations",
+            "Errors and warnings by the namespace that they concern, on the leader",
+            metrics.namespace_violations.clone(),
         );
         registry.register(
             "condition",
@@ -102,6 +113,14 @@ impl Metrics {
     ) {
         self.evaluation.observe(took.as_secs_f64());
         self.observe_sources(workloads);
+        self.namespace_violations.clear();
+        for ((namespace, severity), count) in by_namespace(report) {
+            let labels = [
+                ("namespace", namespace.to_owned()),
+                ("severity", severity.word().to_owned()),
+            ];
+            self.namespace_violations.get_or_create(&labels).set(count);
+        }
         let mut counts = foldhash::HashMap::<_, i64>::default();
         for finding in &report.findings {
             *counts.entry((finding.rule, finding.severity)).or_default() += 1;
@@ -134,6 +153,7 @@ impl Metrics {
     pub fn stop_leading(&self) {
         self.leader.set(0);
         self.violations.clear();
+        self.namespace_violations.clear();
         self.conditions.clear();
         for &kind in Workloads::KINDS {
             self.sources.remove(&[("source", source(kind))]);
@@ -141,10 +161,61 @@ impl Metrics {
     }
 }
 
+/// Findings come worst first, so the namespaces with errors are named before any other.
+fn by_namespace(report: &Report) -> BTreeMap<(&str, Severity), i64> {
+    // With these two, the metric exists on a healthy cluster too.
+    let mut counts = BTreeMap::from(
+        [Severity::Error, Severity::Warning].map(|severity| ((OTHER_NAMESPACES, severity), 0)),
+    );
+    let mut named = BTreeSet::new();
+    for finding in report
+        .findings
+        .iter()
+        .filter(|finding| finding.severity != Severity::Info)
+    {
+        let mut namespace = finding.namespace().as_str();
+        if namespace.is_empty() {
+            continue;
+        }
+        if named.len() < MOST_NAMESPACES {
+            named.insert(namespace);
+        } else if !named.contains(namespace) {
+            namespace = OTHER_NAMESPACES;
+        }
+        *counts.entry((namespace, finding.severity)).or_default() += 1;
+    }
+    counts
+}
+
 fn source(kind: Kind) -> &'static str {
     if kind == Kind::Autoscaler {
         "cluster-autoscaler"
     } else {
         kind.api_names().plural
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+    use crate::rules::{Context, evaluate};
+
+    #[test]
+    fn only_so_many_namespaces_are_named_and_no_violation_is_lost() {
+        let in_team = |index: usize| {
+            let name = format!("data-{index}");
+            [
+                volume(&name, C),
+                claim(&name).with(json!({"metadata": {"namespace": format!("team-{index}")}})),
+            ]
+        };
+        let objects: Vec<Value> = (0..MOST_NAMESPACES + 7).flat_map(in_team).collect();
+        let (fleet, workloads) = cluster(&base_with(&objects));
+        let report = evaluate(&Context::new(&fleet, &workloads, NOW));
+        let counts = by_namespace(&report);
+        assert_eq!(counts.len(), MOST_NAMESPACES + 2);
+        assert_eq!(counts[&(OTHER_NAMESPACES, Severity::Error)], 7);
+        assert_eq!(counts[&("team-0", Severity::Error)], 1);
     }
 }

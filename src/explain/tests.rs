@@ -326,7 +326,7 @@ fn a_pod_that_does_not_exist_gets_no_yes_for_what_is_not_judged() {
     );
     assert_eq!(
         answer_for_set(&with(json!({"nodeSelector": {ZONE: B}}))),
-        Verdict::Unknown
+        Verdict::No
     );
 }
 
@@ -429,4 +429,24 @@ fn a_zone_that_only_a_multi_zone_group_could_reach_is_blocked() {
         claim("c"),
     ];
     assert_eq!(state_of(B, &objects), ZoneState::Blocked);
+}
+
+#[test]
+fn a_zone_whose_nodes_take_no_pod_has_no_free_slot() {
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    for (fault, state) in [
+        (spec(json!({"unschedulable": true})), ZoneState::Cordoned),
+        (unready, ZoneState::NotReady),
+    ] {
+        let (fleet, workloads) =
+            cluster(&base_with(&[node("c", C).with(fault), csi_node("c", 25)]));
+        let zones = overview(&Context::new(&fleet, &workloads, NOW));
+        let of = |zone: &str| {
+            (
+                zones[&Zone::new(zone)].state,
+                zones[&Zone::new(zone)].free_slots,
+            )
+        };
+        assert_eq!([of(A), of(C)], [(ZoneState::Served, 25), (state, 0)]);
+    }
 }

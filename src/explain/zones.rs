@@ -11,6 +11,9 @@ use crate::rules::{self, Context, Rule, Subject};
 #[derive(Default)]
 pub struct ZoneOverview<'a> {
     pub nodes: usize,
+    cordoned: usize,
+    /// Neither cordoned nor unready. Only these have free slots.
+    usable: usize,
     pub volumes: usize,
     pub free_slots: usize,
     /// Some node runs a driver and publishes no limit for it.
@@ -25,6 +28,10 @@ pub enum ZoneState {
     Stranded,
     /// It has volumes and no node, and a group there that its autoscaler will not wake for them.
     Blocked,
+    /// It has nodes, and all are cordoned.
+    Cordoned,
+    /// It has nodes, and each is unready or cordoned.
+    NotReady,
     Served,
     /// No known group serves it, and not every group is known.
     #[default]
@@ -80,19 +87,33 @@ pub fn overview<'a>(cx: &Context<'a>) -> BTreeMap<Zone, ZoneOverview<'a>> {
             .iter()
             .any(|group| group.zones.contains(zone) && has_error(&group.name));
         overview.stranded.sort();
-        overview.state = if !overview.stranded.is_empty() {
-            ZoneState::Stranded
-        } else if overview.nodes == 0 && overview.volumes > 0 && has_faulty_group {
-            ZoneState::Blocked
-        } else if Driver::all().any(|driver| fleet.installation(driver).zones.contains(zone)) {
-            ZoneState::Served
-        } else if Driver::all().any(|driver| cx.driver_in_doubt(driver).is_some()) {
-            ZoneState::Unknown
-        } else {
-            ZoneState::NoGroup
-        };
+        overview.state = state_of(cx, zone, overview, has_faulty_group);
     }
     zones
+}
+
+fn state_of(
+    cx: &Context<'_>,
+    zone: &Zone,
+    overview: &ZoneOverview<'_>,
+    has_faulty_group: bool,
+) -> ZoneState {
+    let has_nodes = overview.nodes > 0;
+    if !overview.stranded.is_empty() {
+        ZoneState::Stranded
+    } else if !has_nodes && overview.volumes > 0 && has_faulty_group {
+        ZoneState::Blocked
+    } else if has_nodes && overview.cordoned == overview.nodes {
+        ZoneState::Cordoned
+    } else if has_nodes && overview.usable == 0 {
+        ZoneState::NotReady
+    } else if Driver::all().any(|driver| cx.fleet.installation(driver).zones.contains(zone)) {
+        ZoneState::Served
+    } else if Driver::all().any(|driver| cx.driver_in_doubt(driver).is_some()) {
+        ZoneState::Unknown
+    } else {
+        ZoneState::NoGroup
+    }
 }
 
 fn count_nodes(cx: &Context<'_>, zones: &mut BTreeMap<Zone, ZoneOverview<'_>>) {
@@ -106,6 +127,11 @@ fn count_nodes(cx: &Context<'_>, zones: &mut BTreeMap<Zone, ZoneOverview<'_>>) {
         let Some(zone) = &node.zone else { continue };
         let overview = zones.entry(zone.clone()).or_default();
         overview.nodes += 1;
+        overview.cordoned += usize::from(node.cordoned);
+        if node.cordoned || !node.is_ready {
+            continue;
+        }
+        overview.usable += 1;
         for driver in Driver::all() {
             match fleet.limit(index, driver) {
                 Some(limit) => {

@@ -6,7 +6,8 @@ use crate::manifest::render;
 use crate::mutate::FixScope;
 
 fn fixed(text: &str, pin_zones: bool) -> String {
-    fix_text(text, &cluster(&base()).0, options(pin_zones))
+    fixer(&cluster(&base()).0, pin_zones)
+        .fix_text(text)
         .unwrap()
         .0
 }
@@ -55,16 +56,15 @@ parameters:
 }
 
 #[test]
-fn the_comment_of_a_removed_entry_stays() {
+fn the_comment_of_a_removed_entry_goes_to_its_successor() {
     let before = "\
 parameters:
   zone: a # near the office
 provisioner: kubernetes.io/aws-ebs
 ";
     let after = "\
-# near the office
 provisioner: ebs.csi.aws.com
-allowedTopologies:
+allowedTopologies: # near the office
   - matchLabelExpressions:
       - key: topology.kubernetes.io/zone
         values:
@@ -246,7 +246,7 @@ proptest! {
     ) {
         let field = |name: &str| object[name].as_str().unwrap();
         let kind = mutate::mutable_kind(field("apiVersion"), field("kind")).unwrap();
-        let patch = correct(kind, &object, &cluster(&base()).0, options(pin)).0;
+        let patch = fixer(&cluster(&base()).0, pin).correct(kind, "c", &object).0;
         let mut expected = object.clone();
         json_patch::patch(&mut expected, &patch).unwrap();
 
@@ -281,8 +281,87 @@ fn damaged_manifests_never_cause_a_panic() {
         ))
         .into_owned();
         changed += usize::from(
-            fix_text(&text, &fleet, options(true)).is_ok_and(|(fixed, _)| fixed != text),
+            fixer(&fleet, true)
+                .fix_text(&text)
+                .is_ok_and(|(fixed, _)| fixed != text),
         );
     }
     assert!(changed > 600, "only {changed} reached the editor");
+}
+
+fn fixer(fleet: &Fleet, pin_zones: bool) -> Fixer<'_> {
+    Fixer {
+        fleet,
+        options: options(pin_zones),
+        patches: &|_| Vec::new(),
+    }
+}
+
+const REWRITTEN: &str = "provisioner: ebs.csi.aws.com\n";
+const OLD: &str = "provisioner: kubernetes.io/aws-ebs\n";
+const LIST: &str = "  - matchLabelExpressions:
+      - key: topology.kubernetes.io/zone
+        values:
+          - a
+";
+
+#[test]
+fn the_comments_of_a_zone_parameter_go_to_the_zone_list() {
+    let zone = "  # the licence is for one zone\n  zone: a  # see the contract\n";
+    let list =
+        format!("# the licence is for one zone\nallowedTopologies:  # see the contract\n{LIST}");
+    is_fixed_to(
+        CLASS,
+        &format!("{OLD}parameters:\n{zone}  type: gp2 # cheap\n"),
+        &format!("{REWRITTEN}parameters:\n  type: gp2 # cheap\n{list}"),
+    );
+    is_fixed_to(
+        CLASS,
+        &format!("{OLD}parameters:\n{zone}"),
+        &format!("{REWRITTEN}{list}"),
+    );
+}
+
+#[test]
+fn no_comment_in_a_flow_map_is_lost() {
+    for parameters in [
+        "{zone: a, # one\n  type: gp2} # two",
+        "{type: gp2, # one\n  zone: a} # two",
+        "{type: gp2, zone: a, # one\n  encrypted: 'true'} # two",
+        "{zone: a # one\n  } # two",
+    ] {
+        let after = fixed(&format!("{CLASS}{OLD}parameters: {parameters}\n"), false);
+        assert!(
+            after.contains("# one")
+                && after.contains("# two")
+                && after.contains("allowedTopologies"),
+            "{after}"
+        );
+    }
+}
+
+#[test]
+fn a_document_may_end_in_any_block_scalar() {
+    for note in [
+        "note: |+\n  text\n\n\n",
+        "note: >+\n  text\n\n",
+        "note: |\n  text",
+    ] {
+        is_fixed_to(
+            CLASS,
+            &format!("{OLD}parameters: {{zone: a}}\n{note}"),
+            &format!("{REWRITTEN}allowedTopologies:\n{LIST}{note}"),
+        );
+    }
+}
+
+#[test]
+fn a_variable_stays_as_it_is_written() {
+    is_fixed_to(
+        CLASS,
+        &format!("{OLD}parameters: {{fsType: ${{FS:=xfs}}}}\n"),
+        &format!("{REWRITTEN}parameters: {{csi.storage.k8s.io/fstype: ${{FS:=xfs}}}}\n"),
+    );
+    let zones = format!("{OLD}parameters:\n  zones: ${{ZONES}}\n");
+    is_fixed_to(CLASS, &zones, &zones);
 }

@@ -1,14 +1,15 @@
 //! Edits YAML or JSON text until it means a given value, and touches nothing that already does.
 //!
-//! It makes one small edit, parses again, and looks for the next difference. So it ends only on
-//! text that parses to exactly the wanted value, and an edit under an anchor is undone at each
-//! alias that must not change.
+//! It makes one small edit in each item that differs, parses again, and looks for the next
+//! differences. So it ends only on text that parses to exactly the wanted value, and an edit under
+//! an anchor is undone at each alias that must not change.
 
 use std::ops::Range;
 
 use granit_parser::ScalarStyle;
 use serde_json::{Map, Value};
 
+use super::comments;
 use super::render::{self, Layout};
 use super::yaml::{self, Element, Entry, Shape};
 
@@ -29,16 +30,27 @@ pub fn rewrite(text: &str, wanted: &[Value], changes: usize, layout: &Layout) ->
             return Some(text);
         };
         let is_json = super::starts_like_json(&text.as_bytes()[root.span.start..]);
-        let (range, replacement) = Editor {
+        let edits = Editor {
             text: &text,
             layout,
             is_json,
         }
-        .edit(root, wanted)?;
-        text.get(range.clone())?;
-        text.replace_range(range, &replacement);
+        .edits(root, wanted)?;
+        text = apply(&text, edits)?;
     }
     None
+}
+
+/// Makes edits that are in order. One that overlaps an earlier one is left for the next round.
+pub(super) fn apply(text: &str, edits: Vec<Edit>) -> Option<String> {
+    let (mut edited, mut done) = (String::new(), 0);
+    for (range, replacement) in edits {
+        if range.start >= done {
+            edited.extend([text.get(done..range.start)?, &replacement]);
+            done = range.end;
+        }
+    }
+    Some(edited + text.get(done..)?)
 }
 
 struct Editor<'a> {
@@ -48,6 +60,60 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
+    /// The objects of a list are edited side by side, or else its size would count twice.
+    fn edits(&self, root: &Element, wanted: &Value) -> Option<Vec<Edit>> {
+        let (list, wanted_items) = match &root.shape {
+            Shape::Map { entries, .. } => (
+                entries
+                    .iter()
+                    .rfind(|entry| entry.name == "items")
+                    .map(|entry| &entry.value),
+                &wanted["items"],
+            ),
+            _ => (Some(root), wanted),
+        };
+        if let (Some(Shape::List { items, .. }), Value::Array(wanted)) =
+            (list.map(|list| &list.shape), wanted_items)
+        {
+            let differing = items
+                .iter()
+                .zip(wanted)
+                .filter(|(item, wanted)| item.value() != **wanted);
+            // An alias may come right by itself, once its anchor has.
+            let (later, first): (Vec<_>, Vec<_>) =
+                differing.partition(|(item, _)| item.has_alias());
+            let now = if first.is_empty() { later } else { first };
+            let edits: Vec<Edit> = now
+                .into_iter()
+                .map(|(item, wanted)| self.edit(item, wanted))
+                .collect::<Option<_>>()?;
+            if !edits.is_empty() {
+                return Some(edits);
+            }
+        }
+        Some(vec![self.edit(root, wanted)?])
+    }
+
+    /// An edit within a line, after which the comments that it would drop stand above that line.
+    fn sparing_comments(&self, (range, replacement): Edit, elements: &[&Element]) -> Edit {
+        let mut spans = Vec::new();
+        for element in elements {
+            comments::scalars(element, &mut spans);
+        }
+        let dropped = comments::within(self.text, range.clone(), &spans);
+        if dropped.is_empty() {
+            return (range, replacement);
+        }
+        let start = self.line_start(range.start);
+        let lead = &self.text[start..range.start];
+        let indent = &lead[..lead.len() - lead.trim_start().len()];
+        let above: String = dropped
+            .into_iter()
+            .flat_map(|comment| [indent, &self.text[comment], self.layout.line_end])
+            .collect();
+        (start..range.end, format!("{above}{lead}{replacement}"))
+    }
+
     /// One step from an element towards a value that it differs from.
     fn edit(&self, element: &Element, wanted: &Value) -> Option<Edit> {
         match (&element.shape, wanted) {
@@ -81,24 +147,25 @@ impl Editor<'_> {
                         };
                         Some(self.append_line(self.end(last), &indent, &item))
                     }
-                    (None, true) => Some((
-                        self.end(&items[items.len() - 2])..self.end(last),
-                        String::new(),
-                    )),
-                    (None, false) => Some((
-                        self.line_end(self.end(&items[items.len() - 2]))
-                            ..self.line_end(self.end(last)),
-                        String::new(),
-                    )),
+                    (None, _) => {
+                        let mut range = self.end(&items[items.len() - 2])..self.end(last);
+                        if !is_flow {
+                            range = self.line_end(range.start)..self.line_end(range.end);
+                        }
+                        Some(self.sparing_comments((range, String::new()), &[last]))
+                    }
                 }
             }
             (Shape::Scalar(_, style), Value::String(_)) if !self.is_json => Some((
                 element.span.start..self.end(element),
                 render::scalar(wanted, *style),
             )),
-            _ => Some((
-                element.span.start..self.end(element),
-                render::flow(wanted, self.is_json),
+            _ => Some(self.sparing_comments(
+                (
+                    element.span.start..self.end(element),
+                    render::flow(wanted, self.is_json),
+                ),
+                &[element],
             )),
         }
     }
@@ -172,12 +239,43 @@ impl Editor<'_> {
         let end = self.entry_end(last);
         if !is_flow {
             let indent = self.indent_of(first);
-            return Some(self.append_line(end, &indent, &self.layout.entry(name, value, &indent)));
+            let entry = self.layout.entry(name, value, &indent);
+            if self.owns_its_line_ends(&last.value) {
+                let at = last.key.span.start;
+                return Some((at..at, format!("{entry}{}{indent}", self.layout.line_end)));
+            }
+            return Some(self.append_line(end, &indent, &entry));
         }
         let key = render::flow(&name.into(), self.is_json);
         let is_tight = self.text.get(last.key.span.end..last.value.span.start) == Some(":");
         let colon = if is_tight { ":" } else { ": " };
         Some(self.append_flow(last.key.span.start, end, &format!("{key}{colon}"), value))
+    }
+
+    /// Whether it ends in a block scalar whose value a line after it would change: one that keeps
+    /// its blank lines with `|+`, or one at the very end of the text.
+    fn owns_its_line_ends(&self, element: &Element) -> bool {
+        match &element.shape {
+            Shape::Map {
+                entries,
+                is_flow: false,
+            } => entries
+                .last()
+                .is_some_and(|entry| self.owns_its_line_ends(&entry.value)),
+            Shape::List {
+                items,
+                is_flow: false,
+            } => items
+                .last()
+                .is_some_and(|item| self.owns_its_line_ends(item)),
+            Shape::Scalar(value, ScalarStyle::Literal | ScalarStyle::Folded) => {
+                value
+                    .as_str()
+                    .is_some_and(|text| text == "\n" || text.ends_with("\n\n"))
+                    || self.line_end(self.end(element)) == self.text.len()
+            }
+            _ => false,
+        }
     }
 
     /// A key without a value gets a block, and its comment stays on its line.
@@ -207,30 +305,21 @@ impl Editor<'_> {
             let before = index
                 .checked_sub(1)
                 .map_or(start, |before| self.entry_end(&entries[before]));
-            return (
-                entries
-                    .get(index + 1)
-                    .map_or(before..end, |next| start..next.key.span.start),
-                String::new(),
-            );
+            let range = entries
+                .get(index + 1)
+                .map_or(before..end, |next| start..next.key.span.start);
+            return self.sparing_comments((range, String::new()), &[&entry.key, &entry.value]);
         }
         // The entry's lines go, and their comments stay.
         let mut scalars = vec![entry.key.span.clone()];
-        collect_scalars(&entry.value, &mut scalars);
+        comments::scalars(&entry.value, &mut scalars);
         let line_end = self.line_end(end);
-        let mut comments = Vec::new();
-        let mut at = start;
-        while let Some(hash) = self.text[at..line_end].find('#').map(|offset| at + offset) {
-            at = hash + 1;
-            if !scalars.iter().any(|span| span.contains(&hash)) {
-                at = self.line_end(hash);
-                comments.push(format!(
-                    "{}{}",
-                    &self.text[line_start..start],
-                    &self.text[hash..at]
-                ));
-            }
-        }
+        let indented =
+            |comment: Range<usize>| [&self.text[line_start..start], &self.text[comment]].concat();
+        let comments: Vec<String> = comments::within(self.text, start..line_end, &scalars)
+            .into_iter()
+            .map(indented)
+            .collect();
         if !comments.is_empty() {
             return (line_start..line_end, comments.join(self.layout.line_end));
         }
@@ -310,14 +399,11 @@ impl Editor<'_> {
     }
 
     fn line_start(&self, at: usize) -> usize {
-        self.text[..at].rfind('\n').map_or(0, |newline| newline + 1)
+        comments::line_start(self.text, at)
     }
 
     fn line_end(&self, at: usize) -> usize {
-        let at = self.text.floor_char_boundary(at);
-        self.text[at..]
-            .find(['\r', '\n'])
-            .map_or(self.text.len(), |offset| at + offset)
+        comments::line_end(self.text, at)
     }
 
     fn column(&self, at: usize) -> usize {
@@ -325,16 +411,5 @@ impl Editor<'_> {
             .trim_start_matches('\u{feff}')
             .chars()
             .count()
-    }
-}
-
-fn collect_scalars(element: &Element, spans: &mut Vec<Range<usize>>) {
-    match &element.shape {
-        Shape::Map { entries, .. } => entries
-            .iter()
-            .flat_map(|entry| [&entry.key, &entry.value])
-            .for_each(|element| collect_scalars(element, spans)),
-        Shape::List { items, .. } => items.iter().for_each(|item| collect_scalars(item, spans)),
-        Shape::Scalar(..) | Shape::Alias(_) => spans.push(element.span.clone()),
     }
 }

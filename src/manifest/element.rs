@@ -64,6 +64,15 @@ impl Element {
         }
     }
 
+    pub fn has_alias(&self) -> bool {
+        match &self.shape {
+            Shape::Scalar(..) => false,
+            Shape::Alias(_) => true,
+            Shape::List { items, .. } => items.iter().any(Self::has_alias),
+            Shape::Map { entries, .. } => entries.iter().any(|entry| entry.value.has_alias()),
+        }
+    }
+
     /// The line of a field, or of the nearest element above it that exists.
     pub fn line_of(&self, path: &[String]) -> usize {
         let Some((step, rest)) = path.split_first() else {

@@ -340,6 +340,7 @@ fn emit(api_version: &str, kind: &str, json: &[u8], line: usize, sink: &mut Sink
             .unwrap_or(line),
     };
     sink(Ok(Manifest {
+        template: None,
         api_version,
         kind,
         json,

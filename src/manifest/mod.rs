@@ -3,12 +3,14 @@
 //! It opens no file. The bytes come from whatever reader it is given.
 
 mod check;
+pub mod comments;
 pub mod edit;
 mod element;
 mod encoding;
 mod json;
 pub mod render;
 mod scalar;
+pub mod variables;
 pub mod yaml;
 mod yaml_builder;
 
@@ -74,6 +76,8 @@ pub struct Manifest<'a> {
     pub kind: &'a str,
     pub json: &'a [u8],
     pub line: usize,
+    /// The template that Helm names as its source.
+    pub template: Option<&'a str>,
     /// The line of a field.
     pub locate: &'a dyn Fn(&[String]) -> usize,
 }

@@ -1,11 +1,13 @@
 //! YAML as kubectl reads it: its documents, and the objects in them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::Value;
 
 pub use super::element::{Element, Entry, Shape};
 pub use super::scalar::resolve;
+use super::variables;
 use super::yaml_builder::Builder;
 use super::{Fault, Manifest, Sink, item_kind};
 
@@ -39,7 +41,10 @@ pub fn split(text: &str) -> Vec<(Range<usize>, usize)> {
 /// The documents of one part, whole.
 pub fn parse(text: &str, first_line: usize) -> Result<Vec<Element>, Fault> {
     let mut roots = Vec::new();
-    Builder::new(text, first_line, &mut 0, None).documents(&mut |root| roots.push(root))?;
+    let masked = variables::masked(text);
+    let is_masked = matches!(masked, Cow::Owned(_));
+    Builder::new(&masked, is_masked, first_line, &mut 0, None)
+        .documents(&mut |root| roots.push(root))?;
     Ok(roots)
 }
 
@@ -50,7 +55,17 @@ pub fn read(text: &str, sink: &mut Sink<'_>) {
 pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
     let mut expanded = 0;
     for (range, line) in split(text) {
-        let sink = std::cell::RefCell::new(&mut *sink);
+        let (template, masked) = (
+            helm_source(&text[range.clone()]),
+            variables::masked(&text[range]),
+        );
+        let mut sink = |manifest: Result<Manifest<'_>, Fault>| {
+            sink(manifest.map(|manifest| Manifest {
+                template,
+                ..manifest
+            }))
+        };
+        let sink = std::cell::RefCell::new(&mut sink);
         // A List's items are passed on as they are parsed, so a dump is never a tree all at once.
         let mut pass_on = |item: Element| {
             let value = item.value();
@@ -67,7 +82,8 @@ pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
             None
         };
         let mut builder = Builder::new(
-            &text[range],
+            &masked,
+            matches!(masked, Cow::Owned(_)),
             first_line + line - 1,
             &mut expanded,
             Some(&mut pass_on),
@@ -85,6 +101,14 @@ pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
             sink.into_inner()(Err(fault));
         }
     }
+}
+
+fn helm_source(document: &str) -> Option<&str> {
+    let mut head = document
+        .lines()
+        .take_while(|line| line.is_empty() || line.starts_with(['#', '-']));
+    head.find_map(|line| line.strip_prefix("# Source: "))
+        .map(str::trim)
 }
 
 /// Takes an object's path, API version, kind and value.
@@ -143,6 +167,7 @@ fn emit(
         &mut |path, api_version, kind, object| {
             let locate = |field: &[String]| root.line_of(&[path, field].concat());
             sink(Ok(Manifest {
+                template: None,
                 api_version,
                 kind,
                 json: object.to_string().as_bytes(),

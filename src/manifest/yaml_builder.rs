@@ -41,6 +41,8 @@ type PassOn<'a> = &'a mut dyn FnMut(Element) -> Option<Element>;
 
 pub struct Builder<'a> {
     text: &'a str,
+    /// Its variables have other brackets than they were written with.
+    is_masked: bool,
     first_line: usize,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Anchored>,
@@ -55,6 +57,7 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(
         text: &'a str,
+        is_masked: bool,
         first_line: usize,
         expanded: &'a mut usize,
         pass_on: Option<PassOn<'a>>,
@@ -65,6 +68,7 @@ impl<'a> Builder<'a> {
         );
         Self {
             text,
+            is_masked,
             first_line,
             parser,
             anchors: HashMap::new(),
@@ -147,6 +151,11 @@ impl<'a> Builder<'a> {
         let anchor = event.anchor_id();
         let shape = match event {
             Event::Scalar(text, style, _, tag) => {
+                let text = if self.is_masked {
+                    super::variables::unmasked(&text).into()
+                } else {
+                    text
+                };
                 let is_typed = tag.map_or(style == ScalarStyle::Plain, |tag| {
                     matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null"))
                 });

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use k8s_openapi::api::storage::v1::StorageClass;
+use kube::Api;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
-use kube::{Api, Config};
 use serde_json::{Value, json};
 
 use super::backup::Backup;
@@ -15,6 +15,7 @@ use crate::api::{Driver, ShellCommand, names};
 use crate::capacity::Fleet;
 use crate::procedure::{Interrupts, Notice, as_read, manifest};
 use crate::sources::cluster::{CallError, call};
+use crate::sources::connect::Connection;
 
 pub struct Migration<'a> {
     api: Api<DynamicObject>,
@@ -50,27 +51,30 @@ fn uid(class: &Value) -> Option<String> {
 
 impl<'a> Migration<'a> {
     pub fn new(
-        config: Config,
+        connection: &Connection,
         name: &'a str,
         backup_dir: Option<&Path>,
         command: ShellCommand,
         tell: fn(Notice, &str),
-    ) -> kube::Result<Self> {
-        let server = config.cluster_url.to_string();
+    ) -> Self {
+        let server = connection.server.clone();
         let backup = Backup::new(
             backup_dir,
             server.trim_start_matches("https://").trim_end_matches('/'),
             name,
         );
-        let api = Api::all_with(config.try_into()?, &ApiResource::erase::<StorageClass>(&()));
-        Ok(Self {
+        let api = Api::all_with(
+            connection.client.clone(),
+            &ApiResource::erase::<StorageClass>(&()),
+        );
+        Self {
             api,
             name,
             server,
             backup,
             command,
             tell,
-        })
+        }
     }
 
     pub fn backup_path(&self) -> PathBuf {

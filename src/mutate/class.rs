@@ -208,7 +208,10 @@ impl<'a> Draft<'a> {
             self.markers.push((names::MIGRATED_FROM, Some(in_tree)));
         }
         let encrypted = self.class.parameter("encrypted");
-        if let Some(value) = encrypted.filter(|value| !["true", "false"].contains(&value.as_str()))
+        let is_known = |value: &&Str| self.writer != Writer::Fix || !text::has_variable(value);
+        if let Some(value) = encrypted
+            .filter(is_known)
+            .filter(|value| !["true", "false"].contains(&value.as_str()))
         {
             let warning = format!(
                 "kept encrypted: {value:?}, which the driver reads as false; only \"true\" \

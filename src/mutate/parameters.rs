@@ -34,6 +34,11 @@ pub fn translate(
         ([(name, _)], _) if !class.topology.is_empty() && Some(&class.topology) != stored => {
             return Err(format!("parameter {name} conflicts with allowedTopologies"));
         }
+        ([(name, value)], _) if crate::api::text::has_variable(value) => {
+            return Err(format!(
+                "parameter {name} has a variable, which may stand for several zones"
+            ));
+        }
         ([_], Some(zones)) if !zones.is_empty() => Topology::of(key, &zones),
         ([(name, _)], _) => return Err(format!("parameter {name} names no zone")),
         ([], _) => {

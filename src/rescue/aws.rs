@@ -75,7 +75,11 @@ impl Aws {
             .args(&call.arguments)
             .args(flags)
             .args(["--region", &self.region, "--output", "json"])
-            .envs([("AWS_PAGER", ""), ("AWS_CLI_AUTO_PROMPT", "off")])
+            .envs([
+                ("AWS_PAGER", ""),
+                ("AWS_CLI_AUTO_PROMPT", "off"),
+                ("AWS_CLI_ERROR_FORMAT", "legacy"),
+            ])
             .stdin(Stdio::null())
             .kill_on_drop(true);
         let output = match command.output().await {

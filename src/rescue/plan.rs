@@ -1,5 +1,7 @@
 //! Whether a claim needs a rescue and can have one, and where its disk goes. Nothing is changed.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, bail, ensure};
 use kube::api::ListParams;
 use serde_json::Value;
@@ -9,9 +11,9 @@ use super::ec2::{EbsDisk, Settings};
 use super::journal::Journal;
 use super::site::Site;
 use super::volume::{Route, StoredVolume};
-use crate::api::{Timestamp, Zone, Zones, text};
+use crate::api::{ObjectRef, Timestamp, Zone, Zones, text};
 use crate::capacity::{Fleet, region_of};
-use crate::explain::{Choices, Destination, Relocation, absent_workload, destinations};
+use crate::explain::{Choices, Destination, Relocation, absent_workloads, destinations};
 use crate::procedure::{Notice, owner};
 use crate::rules::Verdict;
 use crate::snapshot::{Half, Workloads};
@@ -67,7 +69,7 @@ impl Site {
             claim: self.claim(),
             home,
             asked,
-            template: self.pod_template(fleet, workloads).await?,
+            templates: self.pod_templates(fleet, workloads).await?,
             volume_in: &|zone| volume.moved(&disk.volume_id, &route(zone)).facts(),
         };
         let choices = destinations(fleet, workloads, &relocation, Timestamp::now())
@@ -82,7 +84,8 @@ impl Site {
         self.check_unused_in_cluster().await?;
         Self::check_detached(&disk)?;
         let destination = pick(&choices, asked)?.clone();
-        let journal = Journal::new(&volume, aws.region.clone(), route(&destination.zone));
+        let mut journal = Journal::new(&volume, aws.region.clone(), route(&destination.zone));
+        journal.companions.clone_from(&destination.companions);
         self.rehearse(&aws, &journal, &volume, &disk).await?;
         Ok(Proposal::Move(Box::new(RescuePlan {
             warnings: warnings(&volume, &destination),
@@ -126,32 +129,30 @@ impl Site {
     }
 
     /// A snapshot keeps no template's spread or affinity to other pods, so it is read whole.
-    async fn pod_template(
+    async fn pod_templates(
         &self,
         fleet: &Fleet,
         workloads: &Workloads,
-    ) -> anyhow::Result<Option<Value>> {
-        let Some((kind, key)) = absent_workload(fleet, workloads, self.claim()) else {
-            return Ok(None);
-        };
-        let params = ListParams::default().fields(&format!(
-            "metadata.namespace={},metadata.name={}",
-            key.namespace, key.name
-        ));
-        let found = call(cluster::api(&self.client, kind).list(&params))
-            .await
-            .with_context(|| format!("cannot read {} {key}", kind.name()))?;
-        let workload: Value = found
-            .items
-            .first()
-            .map(|raw| serde_json::from_str(raw.json.get()))
-            .transpose()?
-            .unwrap_or_default();
-        let places = ["/spec/template", "/spec/jobTemplate/spec/template"];
-        Ok(places
-            .into_iter()
-            .find_map(|place| workload.pointer(place))
-            .cloned())
+    ) -> anyhow::Result<BTreeMap<ObjectRef, Value>> {
+        let mut templates = BTreeMap::new();
+        for (kind, key) in absent_workloads(fleet, workloads, self.claim()) {
+            let params = ListParams::default().fields(&format!(
+                "metadata.namespace={},metadata.name={}",
+                key.namespace, key.name
+            ));
+            let found = call(cluster::api(&self.client, kind).list(&params))
+                .await
+                .with_context(|| format!("cannot read {} {key}", kind.name()))?;
+            for raw in found {
+                let workload: Value = serde_json::from_str(raw.json.get())?;
+                let places = ["/spec/template", "/spec/jobTemplate/spec/template"];
+                let template = places.into_iter().find_map(|place| workload.pointer(place));
+                templates.extend(
+                    template.map(|template| (key.reference(kind.name()), template.clone())),
+                );
+            }
+        }
+        Ok(templates)
     }
 
     /// Asks for every permission that the steps need.

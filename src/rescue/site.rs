@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::bail;
-use kube::{Client, Config};
+use kube::Client;
 
 use super::ec2::EbsDisk;
 use super::journal::{Journal, JournalFile};
@@ -11,6 +11,7 @@ use super::objects::Objects;
 use super::users::Users;
 use crate::procedure::Notice;
 use crate::snapshot::Key;
+use crate::sources::connect::Connection;
 
 pub struct Site {
     pub server: String,
@@ -25,17 +26,21 @@ pub struct Site {
 
 impl Site {
     pub async fn open(
-        config: Config,
+        connection: &Connection,
         claim: &str,
         backup_dir: Option<&Path>,
         tell: fn(Notice, &str),
     ) -> anyhow::Result<Self> {
-        let server = config.cluster_url.to_string();
+        let Connection {
+            client,
+            server,
+            namespace,
+        } = connection.clone();
         let key = Key {
-            namespace: config.default_namespace.as_str().into(),
+            namespace: namespace.into(),
             name: claim.into(),
         };
-        let client = Client::try_from(config)?;
+
         let objects = Objects::of_claim(&client, key.clone()).await?;
         let file = JournalFile::new(backup_dir, &objects.claim_uid);
         Ok(Self {

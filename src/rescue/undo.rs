@@ -14,6 +14,8 @@ pub struct Undo<'a> {
     pub journal: Journal,
     /// The claim has had the new disk, so something may have written to it.
     pub leaves_writes: bool,
+    /// The volume is another rescue's now, so only the journal is left to close.
+    pub is_superseded: bool,
     pub warnings: Vec<String>,
 }
 
@@ -36,6 +38,7 @@ impl<'a> Undo<'a> {
         let mut undo = Self {
             site,
             leaves_writes: false,
+            is_superseded: false,
             warnings: Vec::new(),
             journal,
         };
@@ -48,14 +51,11 @@ impl<'a> Undo<'a> {
                     .await?;
             }
             Some(stored) => {
+                undo.is_superseded = !undo.journal.is_on_old_disk(stored)
+                    || (stored.mark().is_some() && !stored.is_marked_by(&undo.journal.id));
                 ensure!(
-                    undo.journal.is_on_old_disk(stored),
-                    "volume {} has neither disk of this rescue, so someone else has replaced it",
-                    stored.name()
-                );
-                ensure!(
-                    stored.mark().is_none() || stored.is_marked_by(&undo.journal.id),
-                    "another rescue has taken volume {} over",
+                    !undo.is_superseded || undo.journal.step != Step::Done,
+                    "someone else has replaced volume {} since this rescue, or is about to",
                     stored.name()
                 );
             }
@@ -104,6 +104,10 @@ impl<'a> Undo<'a> {
     pub async fn carry_out(&mut self) -> anyhow::Result<()> {
         let site = self.site;
         let _lock = site.file.lock(site.journal.as_ref())?;
+        if self.is_superseded {
+            self.journal.step = Step::Undone;
+            return site.file.save(&self.journal);
+        }
         let mut interrupts = Interrupts::catch()?;
         let removed = self.remove_new_volume().await?;
         let (original, id) = (&self.journal.original, &self.journal.id);

@@ -4,7 +4,7 @@ use super::claim_faults::{self, Fault};
 use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, Users, claim_zones};
 use crate::api::{Severity, text};
 use crate::capacity::Need;
-use crate::snapshot::{ClaimRequest, ClaimTemplate, Kind, Meta};
+use crate::snapshot::{ClaimRequest, ClaimTemplate, Kind, Meta, PodTemplate};
 
 pub const RULE: Rule = Rule {
     name: "ClaimCannotProvision",
@@ -38,8 +38,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             };
             check_template(
                 cx,
-                Kind::StatefulSet,
-                &set.meta,
+                (Kind::StatefulSet, &set.meta, &set.template),
                 template,
                 severity,
                 findings,
@@ -48,7 +47,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
     }
     for (kind, meta, pod) in cx.workloads.templates() {
         for template in &pod.ephemeral {
-            check_template(cx, kind, meta, template, Severity::Error, findings);
+            check_template(cx, (kind, meta, pod), template, Severity::Error, findings);
         }
     }
 }
@@ -142,10 +141,9 @@ fn check_claims(cx: &Context<'_>, findings: &mut Findings) {
     }
 }
 
-fn check_template(
-    cx: &Context<'_>,
-    kind: Kind,
-    workload: &Meta,
+fn check_template<'a>(
+    cx: &Context<'a>,
+    (kind, workload, pod): (Kind, &Meta, &'a PodTemplate),
     template: &ClaimTemplate,
     severity: Severity,
     findings: &mut Findings,
@@ -164,6 +162,11 @@ fn check_template(
     }
     let Some(Fault { what, remedy }) =
         fault_in(cx, &workload.key.namespace, request, false, findings)
+            .or_else(|| {
+                // Once there is a claim or a pod, that is judged.
+                let is_new = kind == Kind::StatefulSet && severity == Severity::Error;
+                is_new.then(|| claim_zones::of_template(cx, pod, request, findings))?
+            })
             .filter(|_| !is_served_by_hand())
     else {
         return;

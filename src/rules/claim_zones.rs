@@ -1,9 +1,10 @@
 //! The part of `ClaimCannotProvision` in which a new claim and its pod have no zone in common.
 
+use super::claim_faults::Fault;
 use super::{Affected, Context, Findings, more_capacity, remedy};
 use crate::api::{Driver, Remedy, Severity, text};
-use crate::capacity::{Demand, Need, Usage};
-use crate::snapshot::{Claim, Class, Kind, Object, Topology};
+use crate::capacity::{Demand, Need, NodeGroup, Usage};
+use crate::snapshot::{Claim, ClaimRequest, Class, Kind, Object, PodTemplate, Topology};
 
 pub fn check(cx: &Context<'_>, findings: &mut Findings) {
     for usage in cx.model.waiting_usages() {
@@ -37,6 +38,52 @@ pub fn check(cx: &Context<'_>, findings: &mut Findings) {
             findings.report_affecting(&affected, &claim.meta, Severity::Error, message, remedy);
         }
     }
+}
+
+/// The same for a claim template, before any pod or claim is made of it.
+pub fn of_template<'a>(
+    cx: &Context<'a>,
+    pod: &'a PodTemplate,
+    request: &ClaimRequest,
+    findings: &mut Findings,
+) -> Option<Fault> {
+    let class = match &request.class {
+        Some(name) => cx.fleet.snapshot.classes.named(name),
+        None => cx.fleet.default_class(),
+    }?;
+    let (driver, allowed) = (class.driver()?, class.zones()?);
+    let demand = Demand {
+        placement: &pod.placement,
+        needs: [].into(),
+    };
+    let fitting = cx.model.reach(&demand).zones();
+    if fitting.is_empty() || !fitting.is_disjoint(&allowed) {
+        return None;
+    }
+    let has_variable = |group: &&NodeGroup| {
+        let (labels, taints) = &group.stamp;
+        labels
+            .iter()
+            .map(|(_, value)| value)
+            .chain(taints.iter().map(|taint| &taint.value))
+            .any(|value| text::has_variable(value))
+    };
+    let unfilled = cx
+        .fleet
+        .groups
+        .iter()
+        .find(has_variable)
+        .map(|group| format!("A label or a taint of {} is filled in later.", group.name));
+    let (allowed, fitting) = (text::list(allowed), text::list(fitting));
+    (!findings.skip_if(cx.driver_in_doubt(driver).or(unfilled))).then(|| Fault {
+        what: format!(
+            "has class {}, which allows {allowed}, and its pods fit only in {fitting}",
+            class.name()
+        ),
+        remedy: Remedy::new(format!(
+            "Let the class allow {fitting}, or add a fitting node group in {allowed}."
+        )),
+    })
 }
 
 fn with_class<'a>(

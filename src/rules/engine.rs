@@ -102,11 +102,13 @@ fn run(
         if !findings.skip_if(rule.needs.iter().find_map(|&kind| cx.unreadable(kind))) {
             check(rule, &report.findings, &mut findings);
         }
+        findings.set_variables_aside();
         let Findings {
             mut found,
             mut skipped,
             ..
         } = findings;
+        found.retain(|finding| !is_in_ignored_namespace(cx.workloads, finding));
         if let Some(settings) = settings {
             apply(settings, &mut found);
         }
@@ -116,6 +118,13 @@ fn run(
                 .cmp(&(&b.object, b.severity, &b.message, &b.remedy))
         });
         found.dedup_by(|a, b| a.object == b.object);
+        for finding in &mut found {
+            let claim = finding
+                .claim
+                .as_ref()
+                .and_then(|claim| cx.workloads.claims.get(&claim.namespace, &claim.name));
+            finding.claim_uid = claim.map(|claim| claim.meta.uid).unwrap_or_default();
+        }
         report.findings.append(&mut found);
         report
             .skipped
@@ -131,8 +140,21 @@ fn run(
     report
 }
 
+fn is_in_ignored_namespace(workloads: &Workloads, finding: &Finding) -> bool {
+    workloads.ignores(&finding.object.namespace)
+        || finding
+            .claim
+            .as_ref()
+            .is_some_and(|claim| workloads.ignores(&claim.namespace))
+}
+
 fn apply(settings: &RuleSettings, found: &mut Vec<Finding>) {
-    found.retain(|finding| !settings.excludes(&finding.object.namespace, &finding.object.name));
+    found.retain(|Finding { object, claim, .. }| {
+        !settings.excludes(&object.namespace, &object.name)
+            && !claim
+                .as_ref()
+                .is_some_and(|claim| settings.excludes(&claim.namespace, &claim.name))
+    });
     for finding in found {
         finding.severity = settings.severity.unwrap_or(finding.severity);
     }

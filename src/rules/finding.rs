@@ -8,7 +8,7 @@ use super::{Affected, Rule, Subject};
 use crate::api::{
     ClaimRef, MAX_MESSAGE, ObjectRef, Remedy, Severity, Skipped, Str, Summary, Violation, text,
 };
-use crate::snapshot::{Meta, Origin};
+use crate::snapshot::{Kind, Meta, Origin};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -25,11 +25,43 @@ pub struct Finding {
     pub is_in_doubt: bool,
     /// What an Event needs to point at the object.
     pub uid: uuid::Uuid,
+    /// The same for the claim.
+    pub claim_uid: uuid::Uuid,
     /// What a code annotation needs to point at it.
     pub origin: Option<Origin>,
 }
 
 impl Finding {
+    /// A volume or an attachment is named by a machine, and belongs to whoever has its claim.
+    pub fn owning_claim(&self) -> Option<&ClaimRef> {
+        let is_of_volume = matches!(
+            self.subject,
+            Subject::Object(Kind::Volume | Kind::Attachment)
+        );
+        self.claim.as_ref().filter(|_| is_of_volume)
+    }
+
+    /// The namespace of the team that it concerns. Empty if it concerns the cluster.
+    pub fn namespace(&self) -> &Str {
+        self.owning_claim()
+            .map_or(&self.object.namespace, |claim| &claim.namespace)
+    }
+
+    /// What it is about, as its owner knows it.
+    pub fn title(&self) -> String {
+        let Some(ClaimRef { namespace, name }) = self.owning_claim() else {
+            return self.object.to_string();
+        };
+        let workload = self
+            .workload
+            .as_ref()
+            .map(|own| format!(" of {} {}", own.kind, own.name));
+        text::printable(format!(
+            "Claim {namespace}/{name}{}",
+            workload.unwrap_or_default()
+        ))
+    }
+
     pub fn to_violation(&self) -> Violation {
         Violation {
             rule: Str::new_static(self.rule),
@@ -71,6 +103,10 @@ impl Serialize for Finding {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.to_violation().serialize(serializer)
     }
+}
+
+pub(super) fn variable_in(object: &ObjectRef) -> String {
+    format!("The verdict on {object} depends on a variable that is filled in later.")
 }
 
 /// What one rule finds.
@@ -117,6 +153,7 @@ impl Findings {
             workload: affected.workload(),
             is_in_doubt: false,
             uid: object.uid,
+            claim_uid: uuid::Uuid::nil(),
             origin: object.origin,
         });
     }
@@ -126,6 +163,28 @@ impl Findings {
         if let Some(last) = self.found.last_mut().filter(|_| !object.ignored) {
             last.is_in_doubt = true;
         }
+    }
+
+    /// Takes back what was found of a manifest if that rests on a variable, whose value is not
+    /// known.
+    pub fn set_variables_aside(&mut self) {
+        let rests_on_one = |finding: &mut Finding| {
+            let is_manifest = finding.origin.is_some() && finding.uid.is_nil();
+            is_manifest && {
+                let ObjectRef {
+                    namespace, name, ..
+                } = &finding.object;
+                text::has_variable(
+                    &finding
+                        .message
+                        .replace(&text::printable(name.as_str()), "")
+                        .replace(namespace.as_str(), ""),
+                )
+            }
+        };
+        let set_aside = self.found.extract_if(.., rests_on_one);
+        self.skipped
+            .extend(set_aside.map(|finding| variable_in(&finding.object)));
     }
 
     /// Says that some object could not be judged.
@@ -149,6 +208,31 @@ pub struct Report {
 }
 
 impl Report {
+    /// Takes in another report, to be followed by [`Self::settle`].
+    pub fn merge(&mut self, mut other: Self) {
+        self.findings.append(&mut other.findings);
+        self.skipped.append(&mut other.skipped);
+        self.problems = other.problems;
+    }
+
+    /// Leaves the worst finding for each rule and definition of an object, and one reason for each
+    /// rule.
+    pub fn settle(&mut self) {
+        let mut seen = BTreeSet::new();
+        self.findings.sort_by_cached_key(|finding| {
+            (
+                finding.severity,
+                finding.rule,
+                finding.object.clone(),
+                finding.origin,
+            )
+        });
+        self.findings
+            .retain(|finding| seen.insert((finding.rule, finding.object.clone(), finding.origin)));
+        self.skipped.sort();
+        self.skipped.dedup_by(|a, b| a.rule == b.rule);
+    }
+
     pub fn summary(&self) -> Summary {
         let count = |severity: Severity| {
             self.findings

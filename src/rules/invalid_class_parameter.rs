@@ -36,6 +36,17 @@ fn check(
         .filter_map(|(_, plugin)| plugin.version)
         .min();
     faults.extend(ec2_parameters::faults(class, driver, oldest));
+    if class.meta.origin.is_some()
+        && class.meta.uid.is_nil()
+        && faults
+            .extract_if(.., |fault| text::has_variable(&fault.what))
+            .count()
+            > 0
+    {
+        findings.skip(super::finding::variable_in(
+            &class.meta.reference(Kind::Class.name()),
+        ));
+    }
     let Some(severity) = faults.iter().map(|fault| fault.severity).min() else {
         return;
     };

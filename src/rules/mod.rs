@@ -51,6 +51,8 @@ rules! {
     topology_missing,
     topology_without_capacity,
     topology_key_unsupported,
+    region_as_zone,
+    api_version_unserved,
     several_default_classes,
     startup_taint_missing,
     startup_taint_misplaced,
@@ -103,6 +105,8 @@ pub enum Subject {
     Pool,
     /// A node group, which is no object.
     NodeGroup,
+    /// Each finding says which kind.
+    Several,
 }
 
 impl Subject {
@@ -111,6 +115,7 @@ impl Subject {
             Self::Object(kind) => kind.name(),
             Self::Pool => "NodePool, Provisioner",
             Self::NodeGroup => "NodeGroup",
+            Self::Several => "Several kinds",
         }
     }
 }

@@ -153,8 +153,10 @@ pub fn foretell<'t>(
     for tenant in &will_have.all {
         for (held, level, footing) in judge.unserved(tenant) {
             unserved.push(&held.volume);
-            let is_wanted =
-                settings.enabled && !held.is_ignored && !settings.excludes("", &held.volume);
+            let is_wanted = settings.enabled
+                && !held.is_ignored
+                && !settings.excludes("", &held.volume)
+                && !settings.excludes(&held.claim.namespace, &held.claim.name);
             let Some(certainty) = past
                 .certainty(tenant, held, level, &footing)
                 .filter(|_| is_wanted)

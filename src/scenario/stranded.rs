@@ -68,6 +68,7 @@ impl StrandedAlike {
                 workload: workload.cloned(),
                 is_in_doubt: stranding.certainty == Certainty::Likely,
                 uid: uuid::Uuid::nil(),
+                claim_uid: uuid::Uuid::nil(),
                 origin: of_groups.or_else(|| scenario.applied.iter().find(is_its_workload)?.origin),
             }
         };

@@ -127,7 +127,9 @@ impl Tenants {
                 disks.push(Held {
                     claim: claim.meta.key.clone(),
                     volume: volume.name().clone().into(),
-                    is_ignored: claim.meta.ignored || volume.meta.ignored,
+                    is_ignored: claim.meta.ignored
+                        || volume.meta.ignored
+                        || model.workloads.ignores(claim.namespace()),
                     site: site.clone(),
                 });
             }

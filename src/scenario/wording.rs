@@ -38,7 +38,9 @@ pub(super) fn of<'a>(
     let (cause, remedy) = match footing.hope {
         _ if footing.is_lost => (
             "The zone is lost.".to_owned(),
-            "Stop each workload, and move its disks to another zone".to_owned(),
+            "Stop each workload, and move its disks to a zone with few of its replicas. A rescue \
+             warns if that breaks its spread or anti-affinity"
+                .to_owned(),
         ),
         Some(Hope::Zone(group)) => {
             groups = vec![group.id()];

@@ -34,6 +34,8 @@ pub enum Kind {
     VolumeSnapshot,
     /// The Events in which a provisioner says why it failed.
     ClaimEvent,
+    /// Those with the ignore label.
+    Namespace,
 }
 
 pub struct ApiNames {
@@ -101,6 +103,7 @@ impl Kind {
             Self::Job => (BATCH, V1, "Job", "jobs"),
             Self::VolumeSnapshot => (SNAPSHOTS, V1, "VolumeSnapshot", "volumesnapshots"),
             Self::ClaimEvent => ("", V1, "Event", "events"),
+            Self::Namespace => ("", V1, "Namespace", "namespaces"),
         };
         ApiNames {
             group,
@@ -174,6 +177,7 @@ impl Kind {
                 | Self::Job
                 | Self::VolumeSnapshot
                 | Self::ClaimEvent
+                | Self::Namespace
         )
     }
 
@@ -184,6 +188,16 @@ impl Kind {
             let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
             group == served.group || (group, served.group) == ("extensions", "apps")
         }
+    }
+
+    /// Whether a manifest of this kind has a version that no supported server accepts.
+    pub fn is_unserved(self, api_version: &str) -> bool {
+        let served = self.api_names();
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        // Other projects' older versions are not known here, and nobody's newer ones.
+        let is_known =
+            !self.is_custom() || (group.starts_with("karpenter.") && version.starts_with("v1"));
+        is_known && (group != served.group || !served.versions.contains(&version))
     }
 
     /// Spares the API server from sending objects that would be dropped.

@@ -13,6 +13,7 @@ mod cluster_api;
 mod daemon_set;
 mod karpenter;
 mod kind;
+mod namespace;
 mod neighbours;
 mod node;
 mod node_index;
@@ -45,6 +46,7 @@ pub use karpenter::{
     LaunchSpec, Limit, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind, Subnet,
 };
 pub use kind::Kind;
+pub use namespace::IgnoredNamespace;
 pub use neighbours::{HostPort, PodTerm};
 pub use node::{CsiNode, Node};
 pub use node_index::{ByNode, NodeIndex};
@@ -62,7 +64,7 @@ pub use workload::{ClaimTemplate, CronJob, Deployment, Job, PodTemplate, Statefu
 
 use std::collections::BTreeSet;
 
-use crate::api::Driver;
+use crate::api::{Driver, Str};
 
 /// The half of which each fleet has a copy. It alone feeds `mutate`.
 #[derive(Clone, Default)]
@@ -109,6 +111,9 @@ pub struct Workloads {
     pub jobs: Table<Job>,
     pub volume_snapshots: Table<VolumeSnapshot>,
     pub claim_events: Table<ClaimEvent>,
+    pub ignored_namespaces: Table<IgnoredNamespace>,
+    /// The manifests of either half whose API version is not served, each with that version.
+    pub unserved: Vec<(Kind, Meta, Str)>,
 }
 
 /// A half of the snapshot, as its sources see it.
@@ -208,6 +213,7 @@ half!(Workloads {
     Job => jobs,
     VolumeSnapshot => volume_snapshots,
     ClaimEvent => claim_events,
+    Namespace => ignored_namespaces,
 });
 
 impl Infrastructure {
@@ -288,12 +294,32 @@ impl Infrastructure {
         all.filter(move |(_, plugin)| plugin.driver == driver)
     }
 
+    /// A repository seldom holds the driver's manifest, since that comes as an add-on or a chart.
+    pub fn assume_drivers(&mut self) {
+        if *self.daemon_sets.state() != State::Omitted {
+            return;
+        }
+        for driver in Driver::all() {
+            if let Some(known) = &driver.daemon_set {
+                self.daemon_sets.insert(Object {
+                    meta: Meta::named(known.name.into()),
+                    facts: DaemonSet::on_every_linux_node(driver),
+                });
+            }
+        }
+        self.daemon_sets.set_state(State::Known);
+    }
+
     pub fn has_plugin(&self, driver: &'static Driver) -> bool {
         self.plugins(driver).next().is_some()
     }
 }
 
 impl Workloads {
+    pub fn ignores(&self, namespace: &str) -> bool {
+        self.ignored_namespaces.named(namespace).is_some()
+    }
+
     /// The pod template of every workload that has volumes.
     pub fn templates(&self) -> impl Iterator<Item = (Kind, &Meta, &PodTemplate)> {
         let sets = self
@@ -352,7 +378,16 @@ impl Snapshot {
         for kind in Self::kinds().filter(|known| known.is(api_version, kind)) {
             let namespace = if kind.is_namespaced() { namespace } else { "" };
             if let Some(table) = self.table_mut(kind) {
-                replaced = table.add(json, namespace, origin)?.or(replaced);
+                let Some((meta, earlier)) = table.add(json, namespace, origin)? else {
+                    continue;
+                };
+                replaced = earlier.or(replaced);
+                // An object with a UID comes from a server that did accept it.
+                if kind.is_unserved(api_version) && meta.uid.is_nil() {
+                    self.workloads
+                        .unserved
+                        .push((kind, meta, api_version.into()));
+                }
             }
         }
         Ok(replaced)

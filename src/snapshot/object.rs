@@ -37,7 +37,7 @@ impl fmt::Display for Key {
 }
 
 /// Where a manifest stands: an index into the files that were read, and a line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
     pub file: u32,
     pub line: NonZeroU32,

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use indexmap::set::MutableValues;
 use indexmap::{Equivalent, IndexSet};
 
-use super::{Facts, Key, Kind, Object, Origin, ReadError, read};
+use super::{Facts, Key, Kind, Meta, Object, Origin, ReadError, read};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum State {
@@ -69,6 +69,8 @@ pub struct Table<T> {
     listed: Vec<bool>,
     /// With the cause, and whether the current list has shown it.
     unreadable: BTreeMap<Key, (String, bool)>,
+    /// Where files define an object more than once: the definitions that are not in its row.
+    shadowed: BTreeMap<Key, Vec<Object<T>>>,
     state: State,
 }
 
@@ -78,6 +80,7 @@ impl<T> Default for Table<T> {
             rows: IndexSet::default(),
             listed: Vec::new(),
             unreadable: BTreeMap::new(),
+            shadowed: BTreeMap::new(),
             state: State::Unsynced,
         }
     }
@@ -152,13 +155,18 @@ pub trait AnyTable {
     fn has(&self, key: &Key, json: &[u8]) -> bool;
     /// Stores an object from the API server. One that does not parse is remembered as unreadable.
     fn apply(&mut self, key: &Key, json: &[u8]) -> bool;
-    /// Stores an object from a file. Returns the origin of a differing object that it replaces.
+    /// The objects that files define more than once, each with all its places in order.
+    fn definitions(&self) -> Vec<(Key, Vec<Origin>)>;
+    /// Makes one of those definitions count.
+    fn prefer(&mut self, key: &Key, origin: Origin);
+    /// Stores an object from a file, if it is of interest. Returns its metadata, and the origin of
+    /// a differing object that it replaces.
     fn add(
         &mut self,
         json: &[u8],
         namespace: &str,
         origin: Option<Origin>,
-    ) -> Result<Option<Origin>, ReadError>;
+    ) -> Result<Option<(Meta, Option<Origin>)>, ReadError>;
     /// Stores a manifest as the API server would store it over the object that it has.
     fn update(&mut self, key: &Key, json: &[u8], origin: Option<Origin>) -> Result<(), ReadError>;
     /// Says whether there is such an object.
@@ -232,7 +240,7 @@ impl<T: Facts> AnyTable for Table<T> {
         json: &[u8],
         namespace: &str,
         origin: Option<Origin>,
-    ) -> Result<Option<Origin>, ReadError> {
+    ) -> Result<Option<(Meta, Option<Origin>)>, ReadError> {
         let (mut meta, facts) = read(json)?;
         let Some(facts) = facts else { return Ok(None) };
         if meta.key.name.is_empty() {
@@ -246,10 +254,38 @@ impl<T: Facts> AnyTable for Table<T> {
             meta.key.namespace = namespace.into();
         }
         meta.origin = origin;
-        let (row, old) = self.insert(Object { meta, facts });
-        Ok(old
+        let (row, old) = self.insert(Object {
+            meta: meta.clone(),
+            facts,
+        });
+        let differing = old
+            .as_ref()
             .filter(|old| old.facts != self.row(row).facts)
-            .and_then(|old| old.meta.origin))
+            .and_then(|old| old.meta.origin);
+        // Two dumps of one stored object are not two definitions.
+        if let Some(old) = old.filter(|old| old.meta.uid.is_nil() || old.meta.uid != meta.uid) {
+            self.shadowed.entry(meta.key.clone()).or_default().push(old);
+        }
+        Ok(Some((meta, differing)))
+    }
+
+    fn definitions(&self) -> Vec<(Key, Vec<Origin>)> {
+        let places = |(key, shadowed): (&Key, &Vec<Object<T>>)| {
+            let all = shadowed.iter().chain(self.get(&key.namespace, &key.name));
+            let mut origins: Vec<Origin> = all.filter_map(|object| object.meta.origin).collect();
+            origins.sort();
+            (key.clone(), origins)
+        };
+        self.shadowed.iter().map(places).collect()
+    }
+
+    fn prefer(&mut self, key: &Key, origin: Origin) {
+        let mut shadowed = self.shadowed.get_mut(key).into_iter().flatten();
+        if let Some(wanted) = shadowed.find(|object| object.meta.origin == Some(origin))
+            && let Some((_, row)) = self.rows.get_full_mut2(&Lookup(&key.namespace, &key.name))
+        {
+            std::mem::swap(wanted, &mut row.0);
+        }
     }
 
     fn update(&mut self, key: &Key, json: &[u8], origin: Option<Origin>) -> Result<(), ReadError> {

@@ -8,7 +8,7 @@ use super::object::Wire;
 use super::placement::NodeSelector;
 use super::quantity::Quantity;
 use super::{Facts, Key, Meta, NodeSelectorTerm, Shared};
-use crate::api::{Driver, Labels, Requirement, Str, Zones, drivers, names};
+use crate::api::{Driver, Labels, Requirement, Str, Zone, Zones, drivers, names};
 
 /// The storage behind a volume of one of our drivers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub struct Volume {
     pub is_block: bool,
     /// Set while a claim could still bind it.
     pub offer: Option<Box<Offer>>,
+    /// Where a rescue that is under way takes its disk.
+    pub moving_to: Option<Shared<Zone>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -202,6 +204,11 @@ pub struct VolumeSpec {
     claim_ref: Option<WireClaimRef>,
 }
 
+#[derive(Deserialize)]
+struct RescueMark {
+    zone: Zone,
+}
+
 impl Facts for Volume {
     type Wire = Wire<VolumeSpec, Phase>;
 
@@ -232,6 +239,11 @@ impl Facts for Volume {
             .filter(|disk| disk.is_in_tree)
             .map(|disk| disk.driver);
         let topology = VolumeTopology::new(affinity, &metadata.labels, migrated_to);
+        let rescue = metadata
+            .annotations
+            .0
+            .get(names::RESCUE)
+            .and_then(|mark| serde_json::from_str::<RescueMark>(mark).ok());
         let is_free =
             !meta.deleting && matches!(status.phase.as_str(), "" | "Pending" | "Available");
         let offer = is_free.then(|| {
@@ -254,6 +266,7 @@ impl Facts for Volume {
                 size: spec.capacity.storage,
                 is_block: spec.volume_mode == "Block",
                 offer,
+                moving_to: rescue.map(|mark| mark.zone.into()),
             }),
         )
     }

@@ -1,16 +1,13 @@
-//! Talking to the API server: the client, deadlines, discovery, and reading a cluster once.
+//! Talking to the API server: deadlines, discovery, and reading a cluster once.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use backon::Retryable;
 use kube::api::{ApiResource, ListParams, ObjectMeta};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -21,35 +18,6 @@ use crate::snapshot::{Key, Kind, Snapshot, State};
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 pub const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 pub const PAGE_SIZE: u32 = 500;
-
-/// Finds the cluster as kubectl does, or from inside a pod.
-pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions {
-        context: context.map(str::to_owned),
-        ..KubeConfigOptions::default()
-    };
-    let found = match kubeconfig {
-        Some(path) => Kubeconfig::read_from(path),
-        None => Kubeconfig::read(),
-    };
-    let mut config = match found {
-        Ok(file) => Config::from_custom_kubeconfig(file, &options)
-            .await
-            .context("cannot use the kubeconfig")?,
-        Err(error) => Config::incluster()
-            .ok()
-            .filter(|_| kubeconfig.is_none() && context.is_none())
-            .ok_or_else(|| {
-                anyhow::anyhow!(
-                    "no cluster to talk to: {error}. Pass --kubeconfig, or files with -f"
-                )
-            })?,
-    };
-    config.connect_timeout = Some(Duration::from_secs(5));
-    // A hidden retry could land after its deadline, or after the lease has run out. Callers retry.
-    config.default_retry = false;
-    Ok(config)
-}
 
 #[derive(Debug)]
 pub enum CallError {

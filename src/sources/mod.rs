@@ -3,6 +3,7 @@
 pub mod aws;
 mod backoff;
 pub mod cluster;
+pub mod connect;
 pub mod files;
 pub mod operator_state;
 mod store;

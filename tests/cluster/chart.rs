@@ -85,9 +85,103 @@ fn prometheus_accepts_every_alert() {
 }
 
 #[test]
-fn the_dashboard_is_json_with_panels() {
+fn one_clusters_health_hides_no_others_alert() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(
+        folder.path().join("rules.json"),
+        rendered("PrometheusRule")["spec"].to_string(),
+    )
+    .unwrap();
+    let series = [
+        (r#"leader{cluster="well"}"#, "1x60"),
+        (r#"leader{cluster="gone"}"#, "1x5"),
+        (
+            r#"condition{cluster="well",type="NodeGroupsComplete"}"#,
+            "1x60",
+        ),
+        (
+            r#"condition{cluster="ill",type="NodeGroupsComplete"}"#,
+            "0x60",
+        ),
+        (
+            r#"condition{cluster="well",type="WebhookReachable"}"#,
+            "1x60",
+        ),
+        (
+            r#"condition{cluster="ill",type="WebhookReachable"}"#,
+            "0x60",
+        ),
+        (
+            r#"namespace_violations{cluster="ill",namespace="shop",severity="error"}"#,
+            "1x60",
+        ),
+        (
+            r#"violations{cluster="ill",rule="PodStuck",severity="error"}"#,
+            "1x60",
+        ),
+    ];
+    let firing = [
+        r#"{alertname="VolumeguardNoLeader",cluster="gone"}"#,
+        r#"{alertname="VolumeguardNodeGroupsIncomplete",cluster="ill"}"#,
+        r#"{alertname="VolumeguardWebhookUnreachable",cluster="ill"}"#,
+        r#"{alertname="VolumeguardErrors",cluster="ill"}"#,
+        r#"{alertname="VolumeguardNamespaceErrors",cluster="ill",namespace="shop"}"#,
+    ];
+    let input = |(name, values)| json!({"series": format!("volumeguard_{name}"), "values": values});
+    let test = json!({
+        "interval": "1m",
+        "input_series": series.map(input),
+        "promql_expr_test": [{
+            "expr": r#"count by (alertname, cluster, namespace) (ALERTS{alertstate="firing"})"#,
+            "eval_time": "50m",
+            "exp_samples": firing.map(|labels| json!({"labels": labels, "value": 1})),
+        }],
+    });
+    std::fs::write(
+        folder.path().join("test.json"),
+        json!({"rule_files": ["rules.json"], "tests": [test]}).to_string(),
+    )
+    .unwrap();
+    run(
+        tool("promtool")
+            .current_dir(folder.path())
+            .args(["test", "rules", "test.json"]),
+        "",
+    )
+    .ok();
+}
+
+#[test]
+fn each_panel_has_a_valid_query_that_keeps_clusters_apart() {
     let dashboard = &rendered("ConfigMap")["data"]["volumeguard.json"];
-    assert!(serde_json::from_str::<Value>(text(dashboard)).unwrap()["panels"].is_array());
+    let dashboard: Value = serde_json::from_str(text(dashboard)).unwrap();
+    let queries: Vec<&str> = items(&dashboard["panels"])
+        .iter()
+        .map(|panel| text(&panel["targets"][0]["expr"]))
+        .collect();
+    assert!(!queries.is_empty());
+    for query in &queries {
+        assert!(
+            query.contains("by (cluster") && query.contains("cluster=~\"$cluster\""),
+            "{query}"
+        );
+    }
+    let rule =
+        |query: &&str| json!({"record": "panel", "expr": query.replace("$__rate_interval", "5m")});
+    let (file, rules) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        queries.iter().map(rule).collect::<Value>(),
+    );
+    std::fs::write(
+        &file,
+        json!({"groups": [{"name": "panels", "rules": rules}]}).to_string(),
+    )
+    .unwrap();
+    run(
+        tool("promtool").args(["check", "rules"]).arg(file.path()),
+        "",
+    )
+    .ok();
 }
 
 #[test]

@@ -262,7 +262,9 @@ spec:
                       description: Set false to switch the rule off.
                       type: boolean
                     exclude:
-                      description: Objects to leave out, each as name or namespace/name.
+                      description: >-
+                        Objects to leave out, each as name or namespace/name. A claim also stands for
+                        its volume, and either part may end in *.
                       items:
                         type: string
                       type: array

@@ -13,6 +13,8 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .interval }}
+      # Or else the release's namespace would take the place of a violation's.
+      honorLabels: true
 {{- end }}
 {{- end }}
 {{- with .Values.metrics.prometheusRule }}

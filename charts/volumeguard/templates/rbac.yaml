@@ -20,7 +20,7 @@ metadata:
   {{- include "volumeguard.clusterMetadata" . | nindent 2 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, persistentvolumes, persistentvolumeclaims, events]
+    resources: [nodes, pods, persistentvolumes, persistentvolumeclaims, events, namespaces]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]

@@ -80,6 +80,7 @@ pub fn discover(
     });
     gaps.extend(pools_without_zones(zoneless, policy));
     gaps.extend(groups.iter().filter_map(machine_group_without_zones));
+    gaps.extend(groups.iter().filter_map(group_with_variable));
     gaps.extend(autoscaler_gap(snapshot, &unseen, has_source));
     (groups, gaps)
 }
@@ -100,6 +101,20 @@ fn pools_without_zones(mut pools: Vec<&Object<Pool>>, policy: &PolicySpec) -> Ve
         ),
     };
     pools.into_iter().map(gap).collect()
+}
+
+fn group_with_variable(group: &NodeGroup) -> Option<Gap> {
+    let zone = group
+        .zones
+        .iter()
+        .find(|zone| text::has_variable(&zone.0))?;
+    Some(Gap {
+        reason: Gap::POOL_ZONES,
+        message: format!(
+            "The zone {zone} of group {} is filled in later.",
+            group.name
+        ),
+    })
 }
 
 fn machine_group_without_zones(group: &NodeGroup) -> Option<Gap> {

@@ -30,7 +30,7 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
             &format!("the cluster is read from --state, so {flag} is ignored"),
         );
     }
-    let mut input = Input::read(&args.state, &args.aws, cluster).await?;
+    let mut input = Input::read(&args.state, &args.except.exclude, &args.aws, cluster).await?;
     let now = Timestamp::now();
     let webhook = if args.state.is_empty() {
         webhook_state(&input, cluster, now).await?
@@ -88,7 +88,7 @@ impl<'a> Target<'a> {
             _ => anyhow::bail!("--delete takes KIND/NAME, not {word:?}"),
         };
         let kinds: Vec<Kind> = Snapshot::kinds()
-            .filter(|known| known.is_called(kind))
+            .filter(|known| known.is_called(kind) && *known != Kind::Namespace)
             .collect();
         anyhow::ensure!(
             !kinds.is_empty(),
@@ -107,7 +107,7 @@ fn scenario(args: &PlanArgs, targets: &[Target<'_>], input: &mut Input) -> Scena
     let mut scenario = input
         .files
         .read_change(&args.change.files, &input.namespace);
-    for note in &input.files.notes {
+    for note in input.files.notes.iter().chain(&input.files.replacements) {
         complain("warning", note);
     }
     for Target {
@@ -123,6 +123,7 @@ fn scenario(args: &PlanArgs, targets: &[Target<'_>], input: &mut Input) -> Scena
             must_exist: true,
         }));
     }
+    scenario.unjudged.append(&mut input.files.unjudged);
     scenario.without_groups = args.change.without_group.iter().map(Into::into).collect();
     scenario.without_zones = args
         .change

@@ -7,7 +7,7 @@ use super::args::{CLAIM_NAMES, ClusterArgs, RescueArgs, object_name};
 use super::dialogue::{confirm, for_same_cluster, tell};
 use super::input::Input;
 use super::terminal::{complain, print};
-use crate::api::{ShellCommand, Str, Zone};
+use crate::api::{ShellCommand, Zone};
 use crate::rescue::{Journal, Proposal, Rescue, Site, Step, Undo};
 use crate::snapshot::Half;
 
@@ -22,7 +22,7 @@ struct Run<'a> {
 pub async fn run(args: &RescueArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let name = object_name(&args.claim, &CLAIM_NAMES)?;
     let site = Site::open(
-        cluster.config().await?,
+        cluster.connect().await?,
         name,
         args.backup_dir.as_deref(),
         tell,
@@ -45,6 +45,10 @@ pub async fn run(args: &RescueArgs, cluster: &ClusterArgs) -> anyhow::Result<u8>
         Some(journal) if args.undo => run.undo(journal).await,
         // An undo that has not yet taken the new disk away is called off.
         Some(mut journal) if journal.step == Step::Undo => {
+            ensure!(
+                args.zone.is_none(),
+                "the undo of a rescue of claim {claim} is unfinished; finish it with --undo"
+            );
             if !run.site.is_on_new_disk(&journal).await? {
                 return run.undo(journal).await;
             }
@@ -90,7 +94,7 @@ impl Run<'_> {
     async fn start(&self) -> anyhow::Result<u8> {
         let Input {
             fleet, workloads, ..
-        } = Input::read(&[], &self.args.aws, self.cluster).await?;
+        } = Input::read(&[], &[], &self.args.aws, self.cluster).await?;
         for problem in fleet.problems().into_iter().chain(workloads.problems()) {
             complain("warning", &problem);
         }
@@ -112,8 +116,7 @@ impl Run<'_> {
         if let Some(code) = self.hesitate(&plan.warnings)? {
             return Ok(code);
         }
-        self.carry_out(plan.journal, &plan.destination.companions)
-            .await
+        self.carry_out(plan.journal).await
     }
 
     async fn resume(&self, journal: Journal) -> anyhow::Result<u8> {
@@ -130,11 +133,11 @@ impl Run<'_> {
         pages::resumption(self, &journal).print()?;
         match self.hesitate(&[])? {
             Some(code) => Ok(code),
-            None => self.carry_out(journal, &[]).await,
+            None => self.carry_out(journal).await,
         }
     }
 
-    async fn carry_out(&self, journal: Journal, companions: &[Str]) -> anyhow::Result<u8> {
+    async fn carry_out(&self, journal: Journal) -> anyhow::Result<u8> {
         let mut rescue = Rescue::new(&self.site, journal);
         let _lock = rescue.begin().context("nothing was changed")?;
         Box::pin(rescue.carry_out()).await.map_err(|error| {
@@ -144,9 +147,7 @@ impl Run<'_> {
                 self.command()
             )
         })?;
-        pages::done(self, &rescue.journal, companions)
-            .print()
-            .map(|()| 0)
+        pages::done(self, &rescue.journal).print().map(|()| 0)
     }
 
     async fn undo(&self, journal: Journal) -> anyhow::Result<u8> {
@@ -163,6 +164,6 @@ impl Run<'_> {
                 self.command().words("--undo")
             )
         })?;
-        pages::undone(self, &undo.journal).print().map(|()| 0)
+        pages::undone(self, &undo).print().map(|()| 0)
     }
 }

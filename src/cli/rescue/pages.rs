@@ -5,6 +5,7 @@ use crate::api::{Remedy, Str, Zone, text};
 use crate::cli::terminal::Page;
 use crate::explain::{Choices, Destination};
 use crate::rescue::{Journal, RescuePlan, Step, Undo};
+use crate::rules::Verdict;
 
 const SLOW: &str =
     "A disk that is restored from a snapshot is slow until each of its blocks has been read once.";
@@ -37,10 +38,15 @@ fn companions(run: &Run<'_>, claims: &[Str], zone: &Zone) -> Remedy {
 
 pub fn stay(run: &Run<'_>, choices: &Choices) -> Page {
     let (mut page, home) = (titled(run), &choices.home);
+    let can = if home.verdict == Verdict::Yes {
+        "can run"
+    } else {
+        "may be able to run"
+    };
     page.paragraph(
         2,
         &format!(
-            "Nothing to do for this disk, since {} can run in its zone, {}. {}",
+            "Nothing to do for this disk, since {} {can} in its zone, {}. {}",
             choices.user, home.zone, home.reason
         ),
     );
@@ -172,7 +178,7 @@ fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
     );
 }
 
-pub fn done(run: &Run<'_>, journal: &Journal, others: &[Str]) -> Page {
+pub fn done(run: &Run<'_>, journal: &Journal) -> Page {
     let (mut page, to) = (Page::new(), &journal.route.to);
     page.line("");
     page.paragraph(
@@ -183,7 +189,7 @@ pub fn done(run: &Run<'_>, journal: &Journal, others: &[Str]) -> Page {
             journal.replacement().disk_id()
         ),
     );
-    page.remedy(0, &companions(run, others, to));
+    page.remedy(0, &companions(run, &journal.companions, to));
     page.remedy(
         0,
         &Remedy::new("To put the old disk back").run(run.command().words("--undo")),
@@ -200,6 +206,14 @@ pub fn undo(run: &Run<'_>, undo: &Undo<'_>) -> Page {
         &journal.route.from,
     );
     page.heading("Plan");
+    if undo.is_superseded {
+        page.paragraph(
+            2,
+            "Someone else has taken the volume over. Close this rescue's journal, and change \
+             nothing in the cluster.",
+        );
+        return page;
+    }
     page.paragraph(
         2,
         &format!(
@@ -217,18 +231,20 @@ pub fn undo(run: &Run<'_>, undo: &Undo<'_>) -> Page {
     page
 }
 
-pub fn undone(run: &Run<'_>, journal: &Journal) -> Page {
-    let mut page = Page::new();
+pub fn undone(run: &Run<'_>, undo: &Undo<'_>) -> Page {
+    let (mut page, journal) = (Page::new(), &undo.journal);
     page.line("");
-    page.paragraph(
-        0,
-        &format!(
-            "Claim {} is bound to its old disk {} in {}.",
-            run.site.claim(),
-            journal.original.disk_id(),
-            journal.route.from
-        ),
-    );
+    if !undo.is_superseded {
+        page.paragraph(
+            0,
+            &format!(
+                "Claim {} is bound to its old disk {} in {}.",
+                run.site.claim(),
+                journal.original.disk_id(),
+                journal.route.from
+            ),
+        );
+    }
     page.remedy(0, &journal.leftovers());
     page
 }

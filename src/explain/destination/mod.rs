@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::subject::imagine;
-use crate::api::{Remedy, Str, Timestamp, Zone, Zones, text};
+use crate::api::{ObjectRef, Remedy, Str, Timestamp, Zone, Zones, text};
 use crate::capacity::{Demand, Fleet, Horizon, Launch, Model, Need, NodeGroup, PodFit, Usage};
 use crate::rules::{self, Context, Verdict};
 use crate::snapshot::{self, Key, Kind, NodeIndex, Object, Pod, Volume, Workloads};
@@ -22,8 +22,8 @@ pub struct Relocation<'a> {
     pub home: &'a Zone,
     /// It is judged even if the cluster has nothing there.
     pub asked: Option<&'a Zone>,
-    /// The pod template of the [`absent_workload`].
-    pub template: Option<Value>,
+    /// The pod templates of the [`absent_workloads`].
+    pub templates: BTreeMap<ObjectRef, Value>,
     /// The volume that the claim would have in a zone.
     pub volume_in: &'a dyn Fn(&Zone) -> Option<Object<Volume>>,
 }
@@ -62,32 +62,38 @@ impl Choices {
             .filter(|best| best.verdict != Verdict::No)
     }
 
-    /// Whether the pod can run at home, and no other zone has more of its volumes.
+    /// Whether the pod may run at home, and no other zone has more of its volumes.
     pub fn should_stay(&self) -> bool {
-        let moves_no_more = |best: &Destination| {
-            best.verdict == Verdict::Yes && best.companions.len() < self.home.companions.len()
-        };
-        self.home.verdict == Verdict::Yes && !self.best().is_some_and(moves_no_more)
+        let has_more = |best: &Destination| best.companions.len() < self.home.companions.len();
+        self.home.verdict != Verdict::No && !self.best().is_some_and(has_more)
     }
 }
 
-fn usages_of<'m, 'a>(model: &'m Model<'a>, claim: &'m Key) -> impl Iterator<Item = &'m Usage<'a>> {
-    model.usages().iter().filter(move |usage| {
+/// One for each workload that uses the claim. Its first pod by name speaks for the others.
+fn usages_of<'m, 'a>(model: &'m Model<'a>, claim: &Key) -> Vec<&'m Usage<'a>> {
+    let uses_it = |usage: &&Usage<'_>| {
         usage
             .demand
             .needs
             .iter()
             .filter_map(Need::claim)
             .any(|own| own.meta.key == *claim)
-    })
+    };
+    let mut usages: Vec<&Usage> = model.usages().iter().filter(uses_it).collect();
+    usages.sort_by_key(|usage| (usage.workload(), &usage.owner.key));
+    usages.dedup_by_key(|usage| usage.workload());
+    usages
 }
 
-/// The workload that would use the claim, while it has no pod that does.
-pub fn absent_workload(fleet: &Fleet, workloads: &Workloads, claim: &Key) -> Option<(Kind, Key)> {
+/// The workloads that would use the claim, and have no pod that does.
+pub fn absent_workloads(fleet: &Fleet, workloads: &Workloads, claim: &Key) -> Vec<(Kind, Key)> {
     let model = Model::new(fleet, workloads);
-    let usage = usages_of(&model, claim).min_by_key(|usage| &usage.owner.key)?;
-    (usage.pod.is_none() && usage.kind != Kind::Claim)
-        .then(|| (usage.kind, usage.owner.key.clone()))
+    let absent = usages_of(&model, claim)
+        .into_iter()
+        .filter(|usage| usage.pod.is_none() && usage.kind != Kind::Claim);
+    absent
+        .map(|usage| (usage.kind, usage.owner.key.clone()))
+        .collect()
 }
 
 /// The pod that comes next: one with the template's labels, requests, spread and affinity.
@@ -130,7 +136,7 @@ fn moved_to<'a>(zone: &Zone, demand: &Demand<'a>, relocation: &Relocation<'_>) -
         .collect()
 }
 
-/// Of several pods that share the claim, the first by name speaks for all.
+/// Where several workloads share the claim, the one that is worst off speaks for a zone.
 pub fn destinations(
     fleet: &Fleet,
     workloads: &Workloads,
@@ -138,8 +144,71 @@ pub fn destinations(
     now: Timestamp,
 ) -> Option<Choices> {
     let model = Model::new(fleet, workloads);
-    let usage = usages_of(&model, relocation.claim).min_by_key(|usage| &usage.owner.key)?;
-    let imagined = next_pod(usage, relocation.template.as_ref(), now);
+    let usages = usages_of(&model, relocation.claim);
+    let worse = |one: Destination, other: Destination| {
+        let badness = |each: &Destination| {
+            (
+                each.is_ruled_out,
+                each.verdict == Verdict::No,
+                each.verdict == Verdict::Unknown,
+                each.companions.len(),
+                !each.has_node,
+                each.replicas,
+            )
+        };
+        if badness(&other) > badness(&one) {
+            other
+        } else {
+            one
+        }
+    };
+    let mut others = usages
+        .iter()
+        .map(|usage| for_usage(&model, usage, relocation, now))
+        .reduce(|all, more| {
+            all.into_iter()
+                .zip(more)
+                .map(|(one, other)| worse(one, other))
+                .collect()
+        })?;
+    let home = others.remove(
+        others
+            .iter()
+            .position(|each| each.zone == *relocation.home)?,
+    );
+    others.sort_by_key(|each| {
+        let (is_no, is_unknown) = (
+            each.verdict == Verdict::No,
+            each.verdict == Verdict::Unknown,
+        );
+        (
+            is_no,
+            each.companions.len(),
+            is_unknown,
+            !each.has_node,
+            each.replicas,
+        )
+    });
+    Some(Choices {
+        user: text::list(usages.iter().map(|usage| usage.describe())),
+        without_moving: home.remedy.clone().filter(|_| home.companions.is_empty()),
+        home,
+        others,
+    })
+}
+
+/// One for each zone, in the order of their names.
+fn for_usage<'a>(
+    model: &Model<'a>,
+    usage: &Usage<'a>,
+    relocation: &Relocation<'_>,
+    now: Timestamp,
+) -> Vec<Destination> {
+    let (fleet, workloads) = (model.fleet, model.workloads);
+    let template = usage
+        .workload()
+        .and_then(|workload| relocation.templates.get(&workload));
+    let imagined = next_pod(usage, template, now);
     let pod = usage.pod.unwrap_or(&imagined);
 
     let of_nodes = fleet
@@ -160,37 +229,11 @@ pub fn destinations(
         .collect();
 
     let cx = Context::new(fleet, workloads, now);
-    let replicas = Replicas::of(&model, usage, pod);
-    let judge = |(zone, moved)| judge(&cx, pod, relocation.claim, zone, moved, &replicas);
-    let mut others: Vec<Destination> = moves
+    let replicas = Replicas::of(model, usage, pod);
+    moves
         .iter()
-        .map(|(zone, moved)| (*zone, moved))
-        .map(judge)
-        .collect();
-    let home = others.remove(
-        others
-            .iter()
-            .position(|each| each.zone == *relocation.home)?,
-    );
-    others.sort_by_key(|each| {
-        let (is_no, is_unknown) = (
-            each.verdict == Verdict::No,
-            each.verdict == Verdict::Unknown,
-        );
-        (
-            is_no,
-            each.companions.len(),
-            is_unknown,
-            !each.has_node,
-            each.replicas,
-        )
-    });
-    Some(Choices {
-        user: usage.describe(),
-        without_moving: home.remedy.clone().filter(|_| home.companions.is_empty()),
-        home,
-        others,
-    })
+        .map(|(zone, moved)| judge(&cx, pod, relocation.claim, zone, moved, &replicas))
+        .collect()
 }
 
 fn judge<'a>(
@@ -231,7 +274,8 @@ fn judge<'a>(
     let unjudged = pod
         .unscheduled
         .as_ref()
-        .and_then(|own| rules::unjudged(cx, &fit, own));
+        .and_then(|own| rules::unjudged(cx, &fit, own))
+        .or_else(|| replicas.doubt(zone));
     if let Some(unjudged) = unjudged.filter(|_| verdict == Verdict::Yes) {
         (verdict, reason) = (Verdict::Unknown, format!("{reason} But {unjudged}."));
     }
@@ -249,12 +293,16 @@ fn judge<'a>(
     }
 }
 
-/// The scheduler alone would also take a node that cannot mount the volume.
+/// The scheduler alone would also take a node that cannot mount the volume, and for a pod that
+/// tolerates everything, a dead one.
 fn fitting_nodes<'a>(cx: &Context<'a>, fit: &PodFit<'a, '_>) -> Vec<&'a Str> {
     let nodes = &cx.fleet.snapshot.nodes;
     let fits = |&index: &NodeIndex| {
         let host = cx.fleet.node(index, Horizon::Lasting);
-        fit.node_misfits(index).is_empty() && fit.demand.fits(cx.fleet, host, Horizon::Lasting)
+        nodes[index].is_ready
+            && !nodes[index].cordoned
+            && fit.node_misfits(index).is_empty()
+            && fit.demand.fits(cx.fleet, host, Horizon::Lasting)
     };
     let mut names: Vec<&Str> = nodes
         .indexes()

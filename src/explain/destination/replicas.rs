@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 
 use crate::api::{Zone, Zones, names};
-use crate::capacity::{Model, Usage};
-use crate::snapshot::{Object, Pod};
+use crate::capacity::{Model, Need, Usage};
+use crate::snapshot::{Kind, Object, Pod, Volume};
 
 pub struct Replicas<'a> {
     pod: &'a Object<Pod>,
+    /// An operator makes the pod, and what it asks of other pods shows only then.
+    is_unseen: bool,
     counts: BTreeMap<Zone, usize>,
     /// Where the workload can have a node.
     served: Zones,
@@ -24,17 +26,13 @@ impl<'a> Replicas<'a> {
                 && other.workload() == workload
         };
         let mut counts = BTreeMap::new();
-        for zones in model
-            .usages()
-            .iter()
-            .filter(is_sibling)
-            .filter_map(|other| other.demand.zones())
-        {
-            if let Some(zone) = zones.first().filter(|_| zones.len() == 1) {
-                *counts.entry(zone.clone()).or_default() += 1;
+        for other in model.usages().iter().filter(is_sibling) {
+            for zone in zones_of(other) {
+                *counts.entry(zone).or_default() += 1;
             }
         }
         Self {
+            is_unseen: usage.kind == Kind::Claim,
             pod,
             counts,
             served: model.reach(&usage.demand.only(|_| false)).zones(),
@@ -43,6 +41,11 @@ impl<'a> Replicas<'a> {
 
     pub fn count_in(&self, zone: &Zone) -> usize {
         self.counts.get(zone).copied().unwrap_or_default()
+    }
+
+    pub fn doubt(&self, zone: &Zone) -> Option<String> {
+        (self.is_unseen && self.count_in(zone) > 0)
+            .then(|| "its pod may have to avoid the other replicas there".to_owned())
     }
 
     /// Why not all of the replicas could run with this one in the zone, if so.
@@ -75,4 +78,23 @@ impl<'a> Replicas<'a> {
                     .to_owned()
             })
     }
+}
+
+/// Where its disks are, or are being moved to. Between the rescues of two disks, that is two zones.
+fn zones_of(usage: &Usage<'_>) -> Zones {
+    let zone_of = |volume: &Object<Volume>| match &volume.moving_to {
+        Some(zone) => Some(Zone::clone(zone)),
+        None => volume
+            .topology
+            .zones()
+            .filter(|zones| zones.len() == 1)?
+            .pop_first(),
+    };
+    usage
+        .demand
+        .needs
+        .iter()
+        .filter_map(Need::bound_disk)
+        .filter_map(zone_of)
+        .collect()
 }

@@ -13,10 +13,15 @@ fn judged(home: &str, more: &[Value], asked: Option<&str>) -> Choices {
     let objects = base_with(&[&own, more].concat());
     let (fleet, workloads) = cluster(&objects);
     let claim = Kind::Claim.key("default", "data-db-0");
-    let set = objects
-        .iter()
-        .rfind(|object| object["kind"] == "StatefulSet")
-        .unwrap();
+    let template_of = |(kind, key): (Kind, Key)| {
+        let workload = objects
+            .iter()
+            .rfind(|object| object["kind"] == kind.name())
+            .unwrap();
+        let template =
+            workload.pointer("/spec/jobTemplate").unwrap_or(workload)["spec"]["template"].clone();
+        (key.reference(kind.name()), template)
+    };
     let volume_in = |zone: &Zone| {
         let (meta, facts) =
             snapshot::read(volume("data-db-0", zone.as_ref()).to_string().as_bytes()).ok()?;
@@ -30,8 +35,10 @@ fn judged(home: &str, more: &[Value], asked: Option<&str>) -> Choices {
         claim: &claim,
         home: &Zone::new(home),
         asked: asked.as_ref(),
-        template: absent_workload(&fleet, &workloads, &claim)
-            .map(|_| set["spec"]["template"].clone()),
+        templates: absent_workloads(&fleet, &workloads, &claim)
+            .into_iter()
+            .map(template_of)
+            .collect(),
         volume_in: &volume_in,
     };
     destinations(&fleet, &workloads, &relocation, NOW).unwrap()
@@ -226,4 +233,66 @@ fn an_auto_mode_disk_goes_only_where_auto_mode_has_nodes() {
         auto_csi_node("auto", 25),
     ];
     assert_eq!(best(&auto).unwrap(), B);
+}
+
+#[test]
+fn a_disk_stays_where_its_pod_may_be_able_to_run() {
+    assert!(
+        judged(
+            A,
+            &[replica_pod(0, &json!({"schedulerName": "stork"}))],
+            None
+        )
+        .should_stay()
+    );
+}
+
+#[test]
+fn a_replica_counts_where_it_is_going() {
+    let set = stateful_set("db").with(template(pod_affinity("podAntiAffinity", "db", ZONE)));
+    let mark = json!({"id": "1", "reclaimPolicy": "Delete", "zone": A}).to_string();
+    let moving = volume("data-db-1", C).with(annotations(json!({"volumeguard.dev/rescue": mark})));
+    assert_eq!(best(&[set.clone(), moving, claim("data-db-1")]).unwrap(), B);
+    let half_moved = pod("db-1", &["data-db-1", "wal"]).with(made_by("StatefulSet", "db"));
+    assert_eq!(
+        best(&[
+            set,
+            half_moved,
+            volume("data-db-1", A),
+            claim("data-db-1"),
+            volume("wal", C),
+            claim("wal")
+        ])
+        .unwrap(),
+        B
+    );
+}
+
+#[test]
+fn the_zone_suits_every_workload_that_uses_the_claim() {
+    let set = stateful_set("db").with(template(json!({"nodeSelector": {ZONE: B}})));
+    assert_eq!(
+        best(&[set, cron_job("backup", mounts(&["data-db-0"]))]).unwrap(),
+        B
+    );
+}
+
+#[test]
+fn an_operators_absent_pod_is_kept_from_its_siblings() {
+    let unrelated = stateful_set("db").with(spec(json!({"volumeClaimTemplates": null})));
+    let sibling = pod("db-1", &["data-db-1"])
+        .with(made_by("Cluster", "db"))
+        .with(on("n1"));
+    let no_set = unrelated.with(template(mounts(&["other"])));
+    assert_eq!(
+        best(&[no_set, sibling, volume("data-db-1", A), claim("data-db-1")]).unwrap(),
+        B
+    );
+}
+
+#[test]
+fn a_dead_node_is_no_reason_to_stay() {
+    let dead = node("dead", C)
+        .with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    assert!(!judged(C, &[dead, csi_node("dead", 25)], None).should_stay());
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::ec2::Settings;
 use super::users::Cursor;
 use super::volume::{Route, StoredVolume};
-use crate::api::{Remedy, ShellCommand, names};
+use crate::api::{Remedy, ShellCommand, Str, names};
 use crate::procedure::{safe_name, save_durably, state_folder};
 
 const VERSION: u64 = 1;
@@ -25,6 +25,8 @@ pub struct Journal {
     pub step: Step,
     pub region: String,
     pub route: Route,
+    /// The pod's other claims, whose disks must go to the same zone.
+    pub companions: Vec<Str>,
     /// The volume without this rescue's changes.
     pub original: StoredVolume,
     pub copy: DiskCopy,
@@ -63,6 +65,7 @@ impl Journal {
             step: Step::Protect,
             region,
             route,
+            companions: Vec::new(),
             original: volume.released(volume),
             copy: DiskCopy::default(),
             abandoned: Vec::new(),

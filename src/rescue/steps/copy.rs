@@ -160,9 +160,17 @@ impl Rescue<'_> {
 
     /// Much time may have passed since it was made.
     pub(super) async fn check_new_disk(&self) -> Result<(), Stop> {
-        match self.new_disk().await? {
-            Some(disk) if disk.state == "available" => Ok(()),
-            _ => Err(Stop::Outdated("the new disk is gone or in use".to_owned())),
+        let (mut pauses, started) = (Backoff::up_to(LONGEST_PAUSE), Instant::now());
+        loop {
+            match self.new_disk().await? {
+                Some(disk) if disk.state == "available" => return Ok(()),
+                None if started.elapsed() < LISTING_PATIENCE => {
+                    // Another account lists nothing either, and this says so.
+                    self.aws()?.disk(&self.journal.original.disk_id()).await?;
+                    sleep(pauses.step()).await;
+                }
+                _ => return Err(Stop::Outdated("the new disk is gone or in use".to_owned())),
+            }
         }
     }
 

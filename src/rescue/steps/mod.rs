@@ -156,7 +156,10 @@ impl<'a> Rescue<'a> {
         self.save()?;
         if site
             .objects
-            .patch(&stored, stored.protection(&self.journal.id))
+            .patch(
+                &stored,
+                stored.announcement(&self.journal.id, &self.journal.route.to),
+            )
             .await?
             .is_none()
         {

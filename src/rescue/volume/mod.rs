@@ -131,10 +131,7 @@ impl StoredVolume {
 
     /// The patch that keeps its disk from being reclaimed, and that makes any later attach show.
     pub fn protection(&self, id: &str) -> Value {
-        let mark = Mark {
-            id: id.to_owned(),
-            reclaim_policy: self.reclaim_policy(),
-        };
+        let mark = self.mark_of(id);
         let others = self
             .finalizers()
             .filter(|name| !name.starts_with(ATTACHER_PREFIX));
@@ -145,6 +142,22 @@ impl StoredVolume {
             },
             "spec": {"persistentVolumeReclaimPolicy": RETAIN},
         })
+    }
+
+    /// The same, which also tells the rescues of other replicas where this one goes.
+    pub fn announcement(&self, id: &str, zone: &Zone) -> Value {
+        let mut patch = self.protection(id);
+        let mut mark = json!(self.mark_of(id));
+        mark["zone"] = json!(zone);
+        patch["metadata"]["annotations"][names::RESCUE] = mark.to_string().into();
+        patch
+    }
+
+    fn mark_of(&self, id: &str) -> Mark {
+        Mark {
+            id: id.to_owned(),
+            reclaim_policy: self.reclaim_policy(),
+        }
     }
 
     /// The patch that takes the protection back. `earlier` is the volume before it had any.

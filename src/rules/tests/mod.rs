@@ -2,6 +2,7 @@
 
 mod affected;
 mod auto_mode;
+mod owners;
 mod reference;
 mod remedies;
 mod workloads;

@@ -166,3 +166,16 @@ fn an_operators_manifest_is_named_as_not_read() {
         .on(&state)
         .cannot_know(&["ClusterConfig prod"]);
 }
+
+#[test]
+fn a_claims_name_and_its_namespaces_label_opt_out_too() {
+    let excluded = policy(json!({"rules": {"VolumeStranded": {"exclude": ["default/data-db-*"]}}}));
+    for opt_out in [
+        excluded,
+        object("v1", "Namespace", "default").with(ignored()),
+    ] {
+        deleting(Kind::NodePool, "db")
+            .on(&with(&[opt_out]))
+            .strands(&[], "");
+    }
+}

@@ -60,6 +60,7 @@ impl Loaded {
                 object[name].as_str().unwrap_or_default()
             });
             let own = Manifest {
+                template: None,
                 api_version: text("apiVersion"),
                 kind: text("kind"),
                 json: json.as_bytes(),

@@ -3,59 +3,127 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::manifest::Fault;
+use globset::{GlobBuilder, GlobMatcher};
 
-/// Replaces each folder by the YAML and JSON files under it, in order. Hidden entries are passed
-/// over.
-pub fn expand(paths: &[PathBuf], errors: &mut Vec<String>) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for path in paths {
-        let before = files.len();
-        if path.is_dir() {
-            walk(path, &mut HashSet::new(), &mut files, errors);
-        } else {
-            files.push(path.clone());
-        }
-        if files.len() == before {
-            errors
-                .push(Fault::new(0, "the folder holds no .yaml, .yml or .json file").within(path));
-        }
-    }
-    let mut seen = HashSet::new();
-    files.retain(|file| seen.insert(real_path(file)));
-    files
-}
+use super::{Loaded, helm};
+use crate::api::text;
+use crate::manifest::{Fault, display};
 
-/// Links are followed, and `entered` keeps them from leading in a circle.
-fn walk(
-    folder: &Path,
-    entered: &mut HashSet<PathBuf>,
-    files: &mut Vec<PathBuf>,
-    errors: &mut Vec<String>,
-) {
-    if !entered.insert(real_path(folder)) {
-        return;
-    }
-    let mut entries: Vec<_> = match folder.read_dir().and_then(Iterator::collect) {
-        Ok(entries) => entries,
-        Err(error) => return errors.push(Fault::from(error).within(folder)),
-    };
-    entries.sort_by_key(std::fs::DirEntry::file_name);
-    for entry in entries
-        .iter()
-        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-    {
-        let path = entry.path();
-        match path.metadata() {
-            Ok(target) if target.is_dir() => walk(&path, entered, files, errors),
-            Ok(_) => files.extend(is_manifest(&path).then_some(path)),
-            // A link that leads nowhere may have been meant for a folder of manifests.
-            Err(error) => errors.push(Fault::from(error).within(&path)),
-        }
+/// What `--exclude` names. It matches the end of a path, and so takes a folder with all that is in
+/// it.
+#[derive(Clone)]
+pub struct Exclusion(GlobMatcher);
+
+impl Exclusion {
+    pub fn parse(pattern: &str) -> Result<Self, globset::Error> {
+        let pattern = format!("**/{}", pattern.trim_start_matches("./").trim_matches('/'));
+        Ok(Self(
+            GlobBuilder::new(&pattern)
+                .literal_separator(true)
+                .build()?
+                .compile_matcher(),
+        ))
     }
 }
 
-fn real_path(path: &Path) -> PathBuf {
+#[derive(Default)]
+struct Walk {
+    files: Vec<PathBuf>,
+    /// Links are followed, and this keeps them from leading in a circle.
+    entered: HashSet<PathBuf>,
+    /// Charts, and values files outside any.
+    of_helm: Vec<PathBuf>,
+    excluded: usize,
+}
+
+impl Loaded {
+    /// Replaces each folder by the YAML and JSON files under it, in order. Hidden entries are
+    /// passed over, and so is what only Helm can read.
+    pub fn expand(&mut self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let mut walk = Walk::default();
+        for path in paths {
+            let seen = |walk: &Walk| walk.files.len() + walk.of_helm.len() + walk.excluded;
+            let before = seen(&walk);
+            walk.entered.clear();
+            if self.is_excluded(path) {
+                walk.excluded += 1;
+            } else if path.is_dir() {
+                self.walk(path, &mut walk);
+            } else {
+                walk.files.push(path.clone());
+            }
+            if seen(&walk) == before {
+                self.errors.push(
+                    Fault::new(0, "the folder holds no .yaml, .yml or .json file").within(path),
+                );
+            }
+        }
+        if walk.files.is_empty() && walk.of_helm.is_empty() && walk.excluded > 0 {
+            self.errors
+                .push("--exclude leaves no file to read".to_owned());
+        }
+        walk.of_helm.dedup();
+        if !walk.of_helm.is_empty() {
+            let shown = |path: &PathBuf| {
+                Some(display(path))
+                    .filter(|name| !name.is_empty())
+                    .unwrap_or(".".to_owned())
+            };
+            let places = text::list(walk.of_helm.iter().map(shown));
+            self.unjudged.push(format!(
+                "Helm's templates and values are passed over in {places}. To judge a chart, \
+                 render it: helm template CHART | volumeguard audit -f -"
+            ));
+        }
+        let mut seen = HashSet::new();
+        walk.files.retain(|file| seen.insert(real_path(file)));
+        walk.files
+    }
+
+    fn is_excluded(&self, path: &Path) -> bool {
+        self.exclusions
+            .iter()
+            .any(|exclusion| exclusion.0.is_match(path))
+    }
+
+    fn walk(&mut self, folder: &Path, walk: &mut Walk) {
+        if !walk.entered.insert(real_path(folder)) {
+            return;
+        }
+        if helm::is_of_chart(&real_path(folder)) {
+            return walk.of_helm.push(folder.to_owned());
+        }
+        let mut entries: Vec<_> = match folder.read_dir().and_then(Iterator::collect) {
+            Ok(entries) => entries,
+            Err(error) => return self.errors.push(Fault::from(error).within(folder)),
+        };
+        entries.sort_by_key(std::fs::DirEntry::file_name);
+        for entry in entries
+            .iter()
+            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        {
+            let path = entry.path();
+            match path.metadata() {
+                _ if self.is_excluded(&path) => walk.excluded += 1,
+                Ok(_) if helm::is_of_chart(&path) => walk.of_helm.push(folder.to_owned()),
+                Ok(target) if target.is_dir() => self.walk(&path, walk),
+                Ok(_) if !is_manifest(&path) => {}
+                // Opening a pipe would wait for good.
+                Ok(target) if !target.is_file() => {
+                    self.notes.push(
+                        Fault::new(0, "it is not a regular file, and is passed over").within(&path),
+                    );
+                }
+                Ok(_) if helm::is_values_file(&path) => walk.of_helm.push(folder.to_owned()),
+                Ok(_) => walk.files.push(path),
+                // A link that leads nowhere may have been meant for a folder of manifests.
+                Err(error) => self.errors.push(Fault::from(error).within(&path)),
+            }
+        }
+    }
+}
+
+pub(super) fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
@@ -65,4 +133,28 @@ fn is_manifest(path: &Path) -> bool {
             .iter()
             .any(|known| own.eq_ignore_ascii_case(known))
     })
+}
+
+/// The folder and those below it, nearest first and without hidden ones. No link is followed.
+pub(super) fn folders_under(root: &Path, depth: usize) -> Vec<PathBuf> {
+    let (mut all, mut start) = (vec![root.to_owned()], 0);
+    for _ in 0..depth {
+        let entries = all[start..]
+            .iter()
+            .filter_map(|folder| folder.read_dir().ok())
+            .flatten()
+            .flatten();
+        let is_plain_folder = |entry: &std::fs::DirEntry| {
+            entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        let mut below: Vec<PathBuf> = entries
+            .filter(is_plain_folder)
+            .map(|entry| entry.path())
+            .collect();
+        below.sort();
+        start = all.len();
+        all.append(&mut below);
+    }
+    all
 }

@@ -1,19 +1,28 @@
 //! Manifests from files, folders and standard input, as people really have them.
 
 mod change;
+mod environments;
 mod folders;
+mod helm;
+mod kustomize;
 mod save;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-pub use folders::expand;
+pub use folders::Exclusion;
+pub use kustomize::Overlays;
 pub use save::save;
 
+use crate::api::Skipped;
+use crate::manifest::variables::{self, Unfilled};
 use crate::manifest::{self, Fault, MAX_FILE_BYTES, Manifest, display};
 use crate::scenario::Scenario;
 use crate::snapshot::{Origin, Snapshot};
@@ -33,6 +42,16 @@ pub struct Loaded {
     pub errors: Vec<String>,
     /// What was read, but perhaps not as meant.
     pub notes: Vec<String>,
+    /// For each object that takes the place of an earlier one, where both are.
+    pub replacements: Vec<String>,
+    /// What is no fault of the files, and yet cannot be judged.
+    pub unjudged: Vec<String>,
+    exclusions: Vec<Exclusion>,
+    /// Those of `files` that hold an object of a kind that is judged.
+    judged_files: BTreeSet<u32>,
+    /// For each object that Helm has piped in, its template.
+    templates: BTreeMap<Origin, String>,
+    charts: OnceCell<Vec<(String, PathBuf)>>,
     /// Documents and items with a kind, lists too.
     objects: usize,
     /// Those that are not lists.
@@ -44,15 +63,16 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// Reads every file. A broken one is noted, and the others still count.
-    pub fn from_paths(paths: &[PathBuf], namespace: &str, progress: &dyn Fn()) -> Self {
-        let mut loaded = Self::default();
-        loaded.read_paths(paths, namespace, progress);
-        loaded
+    pub fn excluding(exclusions: &[Exclusion]) -> Self {
+        Self {
+            exclusions: exclusions.to_vec(),
+            ..Self::default()
+        }
     }
 
-    fn read_paths(&mut self, paths: &[PathBuf], namespace: &str, progress: &dyn Fn()) {
-        for file in expand(paths, &mut self.errors) {
+    /// Reads every file. A broken one is noted, and the others still count.
+    pub fn read_paths(&mut self, paths: &[PathBuf], namespace: &str, progress: &dyn Fn()) {
+        for file in self.expand(paths) {
             let counts = (self.items, self.errors.len());
             match open(&file) {
                 Ok(reader) => self.read(&file, reader, namespace, progress),
@@ -88,7 +108,7 @@ impl Loaded {
 
     pub fn close(&mut self) {
         self.snapshot.close();
-        if self.objects == 0 && self.errors.is_empty() {
+        if self.objects == 0 && self.errors.is_empty() && self.unjudged.is_empty() {
             self.notes.clear();
             self.errors.extend(
                 self.files[self.first_file..]
@@ -108,12 +128,39 @@ impl Loaded {
         )
     }
 
+    /// As [`Self::place`], but for Helm's output it is the start of the template.
+    pub fn source_of(&self, origin: Origin) -> (String, u32) {
+        match self.templates.get(&origin) {
+            Some(source) => (
+                display(&helm::template_path(
+                    source,
+                    self.charts.get_or_init(helm::charts),
+                )),
+                1,
+            ),
+            None => self.place(origin),
+        }
+    }
+
+    pub fn skipped(&self) -> impl Iterator<Item = Skipped> {
+        self.unjudged.iter().map(|reason| Skipped {
+            rule: "*".into(),
+            reason: reason.clone(),
+        })
+    }
+
     fn take(&mut self, manifest: &Manifest<'_>, file: u32, namespace: &str) -> Result<(), Fault> {
         let line = u32::try_from(manifest.line).ok().and_then(NonZeroU32::new);
         let origin = Origin {
             file,
             line: line.unwrap_or(NonZeroU32::MAX),
         };
+        if let Some(template) = manifest
+            .template
+            .filter(|_| self.files.last().is_some_and(|path| path == Path::new("-")))
+        {
+            self.templates.insert(origin, template.to_owned());
+        }
         match self.change.take() {
             None => self.add(manifest, origin, namespace),
             Some(mut change) => {
@@ -122,6 +169,12 @@ impl Loaded {
                 taken
             }
         }
+    }
+
+    fn pass_over(&mut self, manifest: &Manifest<'_>, origin: Origin, reason: &str) {
+        let (file, line) = self.place(origin);
+        self.unjudged
+            .push(format!("{} at {file}:{line} {reason}.", manifest.title()));
     }
 
     fn add(
@@ -136,13 +189,49 @@ impl Loaded {
             json,
             line,
             locate,
+            ..
         } = *manifest;
         self.objects += usize::from(!kind.is_empty());
         self.items += usize::from(!kind.is_empty() && !kind.ends_with("List"));
-        let added = manifest::check(manifest).and_then(|()| {
-            self.snapshot
-                .add(api_version, kind, json, namespace, Some(origin))
-        });
+        if Snapshot::kinds().any(|known| known.is(api_version, kind)) {
+            self.judged_files.insert(origin.file);
+        }
+        let mut json = Cow::Borrowed(json);
+        let added = loop {
+            let added = manifest::check(manifest).and_then(|()| {
+                self.snapshot
+                    .add(api_version, kind, &json, namespace, Some(origin))
+            });
+            match added
+                .as_ref()
+                .err()
+                .and_then(|error| variables::unfilled(&json, &error.path))
+            {
+                Some(Unfilled::Dispensable(rest)) => json = rest.into(),
+                Some(Unfilled::Essential) => {
+                    self.pass_over(
+                        manifest,
+                        origin,
+                        "cannot be read until its variables are filled in",
+                    );
+                    return Ok(());
+                }
+                None if added.is_err()
+                    && self
+                        .files
+                        .last()
+                        .is_some_and(|file| kustomize::is_patch(file)) =>
+                {
+                    self.pass_over(
+                        manifest,
+                        origin,
+                        "is a Kustomize patch, which is judged only once it is rendered",
+                    );
+                    return Ok(());
+                }
+                None => break added,
+            }
+        };
         let replaced = added.map_err(|error| {
             Fault::new(
                 locate(&error.path),
@@ -151,7 +240,7 @@ impl Loaded {
         })?;
         if let Some((earlier, earlier_line)) = replaced.map(|replaced| self.place(replaced)) {
             let (file, title) = (self.place(origin).0, manifest.title());
-            self.notes.push(format!(
+            self.replacements.push(format!(
                 "{file}:{line}: {title} replaces another at {earlier}:{earlier_line}, which is \
                  not judged"
             ));

@@ -243,10 +243,9 @@ fn the_document_after_a_broken_one_is_still_read() {
 #[test]
 fn damaged_clusters_never_cause_a_panic() {
     let mut samples = vec![format!("{:#}", json!({"kind": "List", "items": base()})).into_bytes()];
-    for file in expand(
-        &[Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")],
-        &mut Vec::new(),
-    ) {
+    for file in
+        Loaded::default().expand(&[Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")])
+    {
         samples.push(std::fs::read(file).unwrap());
     }
     let (mut rng, mut refused, mut violations) = (fastrand::Rng::with_seed(1), 0, 0);

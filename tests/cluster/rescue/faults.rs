@@ -137,3 +137,32 @@ fn a_failure_in_the_swap_leaves_the_claim_a_volume_and_an_interrupt_waits_for_it
     });
     scene.assert_never_reclaimable(&case);
 }
+
+#[test]
+fn another_account_and_another_machine_spoil_nothing() {
+    let scene = Scene::start();
+    let case = scene.stranded("data");
+    refuse_at(&scene, &case, "--yes", DELETE);
+    let ran = scene.steer(&mut scene.command(&case, "--yes"), "", in_another_account);
+    assert!(
+        !ran.fails_with("They may be for another account")
+            .err
+            .contains("starts over")
+    );
+
+    let mut elsewhere = scene.command(&case, "--yes --backup-dir");
+    elsewhere
+        .arg(scene.cluster.path("elsewhere"))
+        .env("AWS_CLI_ERROR_FORMAT", "json");
+    scene.steer(&mut elsewhere, "", |call, _| pass(call)).ok();
+    scene
+        .rescue(&case, "--yes")
+        .fails_with("someone else has replaced it");
+    let closed = scene.rescue(&case, "--undo --yes").ok();
+    assert!(
+        closed
+            .out
+            .contains(&format!("--volume-id {} ", scene.moto.disks("data")[1]))
+    );
+    scene.assert_rescued(&case, 2);
+}

@@ -120,6 +120,27 @@ fn check_the_remedy_and_the_dry_run(scene: &Scene, case: &Case) {
     scene.assert_untouched(case);
 }
 
+fn check_the_undo(scene: &Scene, case: &Case, set: Value) {
+    let new = scene.disk_of(case);
+    scene
+        .rescue(case, "--undo --yes")
+        .fails_with("pod default/db-1 uses the claim on node b");
+
+    run_set(scene, set, 1);
+    becomes(&Value::Null, || scene.cluster.get(&pod("db-1", &[])));
+    let ran = scene.rescue(case, "--undo --yes").ok();
+    assert!(words(&ran.out).contains(&format!("Later writes stay on the new disk {new}")));
+    scene.assert_undone(case);
+    assert_eq!(scene.moto.disks(&case.name).len(), 2);
+    assert!(
+        scene
+            .rescue(case, "--undo --yes")
+            .ok()
+            .out
+            .contains("already undone")
+    );
+}
+
 #[test]
 fn a_stateful_sets_pod_starts_on_the_same_claim_and_can_go_back() {
     let scene = Scene::start_as(on_call);
@@ -169,23 +190,7 @@ fn a_stateful_sets_pod_starts_on_the_same_claim_and_can_go_back() {
             .contains("Nothing to do")
     );
 
-    scene
-        .rescue(&case, "--undo --yes")
-        .fails_with("pod default/db-1 uses the claim on node b");
-
-    run_set(&scene, set, 1);
-    becomes(&Value::Null, || scene.cluster.get(&pod("db-1", &[])));
-    let ran = scene.rescue(&case, "--undo --yes").ok();
-    assert!(words(&ran.out).contains(&format!("Later writes stay on the new disk {new}")));
-    scene.assert_undone(&case);
-    assert_eq!(scene.moto.disks(&case.name).len(), 2);
-    assert!(
-        scene
-            .rescue(&case, "--undo --yes")
-            .ok()
-            .out
-            .contains("already undone")
-    );
+    check_the_undo(&scene, &case, set);
     assert_the_manuals_iam_policy_is_the_least(&scene);
 }
 

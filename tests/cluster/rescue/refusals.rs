@@ -57,12 +57,6 @@ fn nothing_is_changed_without_aws_in_the_right_account_or_without_consent() {
             .steer(command.env(variable, value), "", |call, _| pass(call))
             .fails_with(words);
     }
-    let in_another_account = |mut call: Intercepted, _| {
-        call.head = call
-            .head
-            .replacen("\r\n", "\r\nx-moto-account-id: 111111111111\r\n", 1);
-        pass(call);
-    };
     scene
         .steer(&mut scene.command(&case, "--yes"), "", in_another_account)
         .fails_with("They may be for another account");

@@ -53,6 +53,13 @@ pub fn pass(call: Intercepted) {
     std::thread::spawn(|| call.forward());
 }
 
+pub fn in_another_account(mut call: Intercepted, _: u32) {
+    call.head = call
+        .head
+        .replacen("\r\n", "\r\nx-moto-account-id: 111111111111\r\n", 1);
+    pass(call);
+}
+
 pub struct Scene {
     calls: Receiver<Intercepted>,
     /// The actions that AWS has been asked for.

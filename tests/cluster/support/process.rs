@@ -18,6 +18,7 @@ pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
         ["AWS_", "KUBE", "HELM_", "TF_", "RUST_LOG", "NO_COLOR"]
             .iter()
             .any(|p| name.starts_with(p))
+            || name.to_uppercase().ends_with("_PROXY")
     }) {
         command.env_remove(name);
     }

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_sdk_autoscaling::error::{ErrorMetadata, ProvideErrorMetadata};
-use aws_sdk_autoscaling::types::{AutoScalingGroup, TagDescription};
+use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter, TagDescription};
 use aws_sdk_eks::types::Nodegroup;
-use aws_smithy_http_client::tls;
 use tokio::sync::watch;
 
 use super::{Backoff, Store};
 use crate::api::{Aws, Effect, Str, Taint, Zone, names};
 use crate::capacity::Fleet;
 use crate::snapshot::{AwsGroups, Infrastructure, ManagedGroup, ScalingGroup, State};
+
+mod http;
 
 /// A managed group's labels seldom change, and each costs a call.
 const MANAGED_GROUP_POLLS: u32 = 10;
@@ -67,6 +68,8 @@ pub async fn poll(
 
 pub struct Reader {
     settings: Aws,
+    /// Why no call can be made, if so.
+    obstacle: Option<String>,
     scaling: aws_sdk_autoscaling::Client,
     eks: aws_sdk_eks::Client,
     /// By Auto Scaling group. `None` for a managed group that is being deleted.
@@ -78,17 +81,15 @@ pub struct Reader {
 impl Reader {
     /// Uses the SDK's default chain of credentials, which has IRSA and Pod Identity.
     pub async fn new(settings: &Aws, managed_lifetime: Duration) -> Self {
-        let provider = tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring);
+        let http = http::client();
         let mut loader = aws_config::from_env()
             .http_client(
-                aws_smithy_http_client::Builder::new()
-                    .tls_provider(provider)
-                    .build_https(),
+                http.clone()
+                    .unwrap_or_else(|_| aws_smithy_http_client::Builder::new().build_http()),
             )
             .retry_config(RetryConfig::standard().with_max_attempts(2))
             .timeout_config(
                 TimeoutConfig::builder()
-                    .connect_timeout(Duration::from_secs(4))
                     .operation_timeout(Duration::from_secs(20))
                     .build(),
             );
@@ -98,6 +99,7 @@ impl Reader {
         let config = loader.load().await;
         Self {
             settings: settings.clone(),
+            obstacle: http.err(),
             scaling: aws_sdk_autoscaling::Client::new(&config),
             eks: aws_sdk_eks::Client::new(&config),
             managed: HashMap::new(),
@@ -130,12 +132,20 @@ impl Reader {
         }
     }
 
-    /// A cluster's groups carry one of several tags, and the API's filters can only be ANDed, so
-    /// this reads all.
+    /// A cluster's groups carry one of several tags. Filters are ANDed, but the values of one are
+    /// ORed.
     async fn list_groups(&self, groups: &mut Vec<ScalingGroup>) -> Result<(), String> {
+        self.obstacle.clone().map_or(Ok(()), Err)?;
+        let cluster = &self.settings.cluster_name;
+        let tagged = Filter::builder()
+            .name("tag-key")
+            .values(names::EKS_CLUSTER_TAG)
+            .values(format!("{}{cluster}", names::CLUSTER_TAG_PREFIX))
+            .values(format!("{}{cluster}", names::AUTOSCALER_TAG_PREFIX));
         let mut pages = self
             .scaling
             .describe_auto_scaling_groups()
+            .filters(tagged.build())
             .max_records(100)
             .into_paginator()
             .send();

@@ -1,0 +1,213 @@
+//! Findings for a terminal.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexMap;
+
+use crate::api::{Remedy, Severity, Skipped, Summary, text};
+use crate::cli::terminal::{BOLD, CYAN, Page, RED, YELLOW};
+use crate::rules::{Finding, Report};
+use crate::snapshot::{Kind, Mount, Workloads};
+use crate::sources::files::Loaded;
+
+const MOST_LISTED: usize = 10;
+
+pub fn style_of(severity: Severity) -> anstyle::Style {
+    match severity {
+        Severity::Error => RED,
+        Severity::Warning => YELLOW,
+        Severity::Info => CYAN,
+    }
+}
+
+pub fn show_finding(page: &mut Page, finding: &Finding, place: Option<String>) {
+    let style = style_of(finding.severity);
+    let (severity, object) = (
+        finding.severity.word().to_uppercase(),
+        text::printable(finding.title()),
+    );
+    let fits = severity.len() + finding.rule.len() + object.len() + 4 <= page.width;
+    let (severity, rule) = (page.paint(style, &severity), page.paint(BOLD, finding.rule));
+    page.line(&format!(
+        "{severity}  {rule}{}{object}",
+        if fits { "  " } else { "\n  " }
+    ));
+    if let Some(place) = place {
+        page.line(&format!("  at {}", text::printable(place)));
+    }
+    page.paragraph(2, &finding.message);
+    page.remedy(2, &Remedy::new("Remedy:").then(finding.remedy.clone()));
+}
+
+fn place(finding: &Finding, files: &Loaded) -> Option<String> {
+    let (file, line) = files.place(finding.origin?);
+    Some(format!("{file}:{line}"))
+}
+
+pub fn show_findings(page: &mut Page, findings: &[Finding], files: &Loaded) {
+    for finding in findings {
+        show_finding(page, finding, place(finding, files));
+        page.line("");
+    }
+}
+
+/// Each reason once, after the rules that were skipped for it.
+pub fn skipped_by_reason(skipped: &[Skipped]) -> Vec<String> {
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for entry in skipped {
+        by_reason
+            .entry(&entry.reason)
+            .or_default()
+            .push(if entry.rule == "*" {
+                "Every rule"
+            } else {
+                &entry.rule
+            });
+    }
+    by_reason
+        .into_iter()
+        .map(|(reason, rules)| format!("{}: {reason}", rules.join(", ")))
+        .collect()
+}
+
+/// A finding's words without the names of its own objects. Alike findings have the same.
+fn gist(finding: &Finding) -> String {
+    let (object, namespace) = (&finding.object, finding.namespace());
+    let own = [
+        Some(&object.name),
+        finding.claim.as_ref().map(|claim| &claim.name),
+        finding.workload.as_ref().map(|workload| &workload.name),
+        Some(namespace),
+    ];
+    let is_own = |word: &&str| {
+        let word = word.trim_matches(|c: char| !c.is_alphanumeric());
+        word.starts_with("vol-")
+            || word
+                .split('/')
+                .any(|part| own.iter().flatten().any(|name| *name == part))
+    };
+    let whole = format!("{} {}", finding.message, finding.remedy);
+    text::join(whole.split_whitespace().filter(|word| !is_own(word)), " ")
+}
+
+/// Those that keep a pod Pending come first, and alike ones are together.
+fn in_order<'a>(
+    findings: impl Iterator<Item = &'a Finding>,
+    workloads: &Workloads,
+    folds: bool,
+) -> Vec<Vec<&'a Finding>> {
+    let pending = workloads.pods.iter().filter(|pod| pod.is_pending);
+    let awaited: BTreeSet<_> = pending
+        .flat_map(|pod| {
+            pod.mounts
+                .iter()
+                .filter_map(Mount::claim)
+                .map(|claim| (pod.namespace(), claim))
+        })
+        .collect();
+    let mut groups: IndexMap<_, Vec<&Finding>> = IndexMap::new();
+    for (index, finding) in findings.enumerate() {
+        let is_awaited = finding
+            .claim
+            .as_ref()
+            .is_some_and(|claim| awaited.contains(&(&claim.namespace, &claim.name)));
+        let is_stuck = finding.severity != Severity::Info
+            && (is_awaited || finding.object.kind == Kind::Pod.name());
+        let likeness = if folds {
+            gist(finding)
+        } else {
+            index.to_string()
+        };
+        groups
+            .entry((is_stuck, finding.severity, finding.rule, likeness))
+            .or_default()
+            .push(finding);
+    }
+    groups.sort_by_key(|(is_stuck, ..), _| !is_stuck);
+    groups.into_values().collect()
+}
+
+fn show_alike(page: &mut Page, alike: &[&Finding], files: &Loaded) {
+    let Some((first, others)) = alike.split_first() else {
+        return;
+    };
+    show_finding(page, first, place(first, files));
+    if !others.is_empty() {
+        page.paragraph(2, &format!("The same holds for {} more:", others.len()));
+    }
+    for other in others.iter().take(MOST_LISTED) {
+        let place = place(other, files).map(|place| format!(", at {place}"));
+        page.paragraph(
+            4,
+            &format!("{}{}", other.title(), place.unwrap_or_default()),
+        );
+    }
+    if others.len() > MOST_LISTED {
+        page.paragraph(
+            4,
+            &format!("and {} that --verbose lists", others.len() - MOST_LISTED),
+        );
+    }
+    page.line("");
+}
+
+fn count_info(page: &mut Page, findings: &[Finding]) {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for finding in findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Info)
+    {
+        *counts.entry(finding.rule).or_default() += 1;
+    }
+    if !counts.is_empty() {
+        let counts = text::join(
+            counts
+                .iter()
+                .map(|(rule, count)| format!("{rule} ({count})")),
+            ", ",
+        );
+        page.line(&page.paint(CYAN, "INFO"));
+        page.paragraph(2, &format!("{counts}. --verbose lists them."));
+        page.line("");
+    }
+}
+
+pub fn table(report: &Report, files: &Loaded, workloads: &Workloads, is_verbose: bool) -> Page {
+    let mut page = Page::new();
+    let shown = report
+        .findings
+        .iter()
+        .filter(|finding| is_verbose || finding.severity != Severity::Info);
+    for alike in in_order(shown, workloads, !is_verbose) {
+        show_alike(&mut page, &alike, files);
+    }
+    if !is_verbose {
+        count_info(&mut page, &report.findings);
+    }
+    for skipped in skipped_by_reason(&report.skipped) {
+        page.line(&page.paint(CYAN, "SKIPPED"));
+        page.paragraph(2, &skipped);
+        page.line("");
+    }
+    let Summary {
+        errors,
+        warnings,
+        infos,
+    } = report.summary();
+    let mut summary = format!(
+        "{}, {}, {infos} info",
+        text::count(errors, "error"),
+        text::count(warnings, "warning")
+    );
+    if !report.skipped.is_empty() {
+        summary = format!(
+            "{summary}; {} skipped",
+            text::count(report.skipped.len(), "rule")
+        );
+    }
+    if !report.problems.is_empty() {
+        summary.push_str("; some input could not be read");
+    }
+    page.line(&page.paint(BOLD, &summary));
+    page
+}

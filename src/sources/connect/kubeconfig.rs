@@ -1,0 +1,61 @@
+//! Finding and merging kubeconfig files, by kubectl's rules.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use kube::config::Kubeconfig;
+
+use crate::api::text;
+
+pub fn read(chosen: Option<&Path>) -> anyhow::Result<Kubeconfig> {
+    let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+    let paths: Vec<PathBuf> = match (chosen, listed) {
+        (Some(path), _) => vec![path.to_owned()],
+        (None, Some(list)) => std::env::split_paths(&list).collect(),
+        (None, None) => vec![
+            std::env::home_dir()
+                .unwrap_or_default()
+                .join(".kube/config"),
+        ],
+    };
+    let present: Vec<&PathBuf> = paths
+        .iter()
+        .filter(|path| path.try_exists().unwrap_or(true))
+        .collect();
+    ensure!(
+        !present.is_empty(),
+        "there is no kubeconfig at {}",
+        text::list(paths.iter().map(|path| path.display()))
+    );
+    let mut merged = Kubeconfig::default();
+    for path in present {
+        let add = || {
+            let mut file = Kubeconfig::read_from(path)?;
+            file.current_context.take_if(|name| name.is_empty());
+            merged.merge(file)
+        };
+        merged = add().with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
+    }
+    Ok(merged)
+}
+
+/// The `proxy-url` of the context's cluster.
+pub fn proxy_url(file: &Kubeconfig, context: Option<&str>) -> Option<String> {
+    let name = context.or(file.current_context.as_deref())?;
+    let context = file
+        .contexts
+        .iter()
+        .find(|each| each.name == name)?
+        .context
+        .as_ref()?;
+    let cluster = file
+        .clusters
+        .iter()
+        .find(|each| each.name == context.cluster)?;
+    cluster
+        .cluster
+        .as_ref()?
+        .proxy_url
+        .clone()
+        .filter(|url| !url.is_empty())
+}

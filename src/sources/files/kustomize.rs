@@ -1,0 +1,226 @@
+//! The Kustomize patches that rely on a class being in-tree.
+//!
+//! A patch that sets `fsType` on a class that `fix` has rewritten gives it both spellings, which
+//! the driver refuses. Overlays are seldom among the files that `fix` is given, so they are looked
+//! for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::folders::{folders_under, real_path};
+use crate::manifest::yaml;
+use crate::snapshot::Kind;
+
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// The fields, in lower case, whose name or meaning depends on the provisioner.
+const TRANSLATED: [&str; 5] = [
+    "fstype",
+    "zone",
+    "zones",
+    "iopspergb",
+    "failure-domain.beta.kubernetes.io",
+];
+const SEARCH_DEPTH: usize = 10;
+
+#[derive(Clone)]
+struct Patch {
+    /// `None` if it may be for any class.
+    class: Option<String>,
+    place: PathBuf,
+}
+
+#[derive(Default)]
+struct Kustomization {
+    /// Files, and the folders of other kustomizations.
+    parts: Vec<PathBuf>,
+    patch_files: Vec<PathBuf>,
+    /// Those that rely on an in-tree class.
+    patches: Vec<Patch>,
+}
+
+#[derive(Default)]
+pub struct Overlays {
+    searched: BTreeSet<PathBuf>,
+    /// By their folders.
+    kustomizations: BTreeMap<PathBuf, Kustomization>,
+}
+
+impl Overlays {
+    /// Those in the repositories of these files. Outside Git, they are looked for from two folders
+    /// up.
+    pub fn around<'a>(files: impl Iterator<Item = &'a Path>) -> Self {
+        let mut overlays = Self::default();
+        for file in files.map(real_path) {
+            let Some(own) = file
+                .ancestors()
+                .skip(1)
+                .take(3)
+                .find(|folder| file_in(folder).is_some())
+            else {
+                continue;
+            };
+            let repository = own.ancestors().find(|folder| folder.join(".git").exists());
+            let root = repository
+                .or_else(|| {
+                    own.ancestors()
+                        .take(3)
+                        .filter(|folder| folder.parent().is_some())
+                        .last()
+                })
+                .unwrap_or(own);
+            if overlays.searched.insert(root.to_owned()) {
+                let found = folders_under(root, SEARCH_DEPTH).into_iter();
+                overlays
+                    .kustomizations
+                    .extend(found.filter_map(|folder| Some((folder.clone(), read(&folder)?))));
+            }
+        }
+        overlays
+    }
+
+    /// Where a class of this file is patched in a way that its rewrite would break.
+    pub fn patches_of(&self, file: &Path, class: &str) -> BTreeSet<&Path> {
+        let (file, mut places) = (real_path(file), BTreeSet::new());
+        for folder in self.kustomizations.keys() {
+            let built = self.built_by(folder);
+            if built.contains(file.as_path()) {
+                let patches = built
+                    .iter()
+                    .filter_map(|part| self.kustomizations.get(*part))
+                    .flat_map(|each| &each.patches);
+                let own =
+                    patches.filter(|patch| patch.class.as_deref().is_none_or(|name| name == class));
+                places.extend(own.map(|patch| patch.place.as_path()));
+            }
+        }
+        places
+    }
+
+    /// The folder, and all that its build reads.
+    fn built_by<'a>(&'a self, folder: &'a Path) -> BTreeSet<&'a Path> {
+        let (mut built, mut next) = (BTreeSet::new(), vec![folder]);
+        while let Some(part) = next.pop() {
+            if built.insert(part)
+                && let Some(kustomization) = self.kustomizations.get(part)
+            {
+                next.extend(kustomization.parts.iter().map(PathBuf::as_path));
+            }
+        }
+        built
+    }
+}
+
+/// Whether a kustomization beside or above the file names it as a patch, which is no whole object.
+pub fn is_patch(file: &Path) -> bool {
+    let file = real_path(file);
+    let mut around = file.ancestors().skip(1).take(3).filter_map(read);
+    around.any(|kustomization| kustomization.patch_files.contains(&file))
+}
+
+fn file_in(folder: &Path) -> Option<PathBuf> {
+    FILE_NAMES
+        .iter()
+        .map(|name| folder.join(name))
+        .find(|path| path.is_file())
+}
+
+fn documents(text: &str) -> Vec<Value> {
+    yaml::parse(text, 1)
+        .unwrap_or_default()
+        .iter()
+        .map(yaml::Element::value)
+        .collect()
+}
+
+fn documents_in(path: &Path) -> Vec<Value> {
+    let text = path
+        .is_file()
+        .then(|| std::fs::read_to_string(path).ok())
+        .flatten();
+    documents(&text.unwrap_or_default())
+}
+
+fn read(folder: &Path) -> Option<Kustomization> {
+    let file = file_in(folder)?;
+    let fields = documents_in(&file).into_iter().next()?;
+    let entries = |names: &'static [&str]| {
+        names
+            .iter()
+            .filter_map(|name| fields[name].as_array())
+            .flatten()
+    };
+    let path =
+        |entry: &Value| Some(real_path(&folder.join(entry.as_str()?))).filter(|path| path.exists());
+    let mut own = Kustomization {
+        parts: entries(&["resources", "bases", "components"])
+            .filter_map(path)
+            .collect(),
+        ..Kustomization::default()
+    };
+    for entry in entries(&["patches", "patchesStrategicMerge", "patchesJson6902"]) {
+        let (place, contents) = match path(&entry["path"]).or_else(|| path(entry)) {
+            Some(path) => (path.clone(), documents_in(&path)),
+            None => (
+                file.clone(),
+                documents(
+                    entry["patch"]
+                        .as_str()
+                        .or(entry.as_str())
+                        .unwrap_or_default(),
+                ),
+            ),
+        };
+        let classes = contents
+            .iter()
+            .filter_map(|patch| patched_class(patch, &entry["target"]));
+        own.patches.extend(classes.map(|name| Patch {
+            class: plain(name),
+            place: place.clone(),
+        }));
+        own.parts.push(place.clone());
+        own.patch_files.push(place);
+    }
+    for target in entries(&["replacements"])
+        .filter_map(|entry| entry["targets"].as_array())
+        .flatten()
+    {
+        let class = patched_class(&target["fieldPaths"], &target["select"]);
+        own.patches.extend(class.map(|name| Patch {
+            class: plain(name),
+            place: file.clone(),
+        }));
+    }
+    Some(own)
+}
+
+/// A target's name may be missing, or a regular expression.
+fn plain(name: &Value) -> Option<String> {
+    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    name.as_str().filter(is_plain).map(str::to_owned)
+}
+
+/// The name of the class that a patch of any form is for, if it touches what a rewrite translates.
+fn patched_class<'a>(patch: &'a Value, target: &'a Value) -> Option<&'a Value> {
+    let (kind, name) = if target.is_object() {
+        (&target["kind"], &target["name"])
+    } else {
+        (&patch["kind"], &patch["metadata"]["name"])
+    };
+    let touched = if patch.is_array() {
+        patch.to_string()
+    } else {
+        format!("{}{}", patch["parameters"], patch["allowedTopologies"])
+    };
+    let touched = touched
+        .to_lowercase()
+        .replace("csi.storage.k8s.io/fstype", "")
+        .replace(".io/zone\"", ".io\"")
+        .replace(".com/zone\"", ".com\"");
+    let mut words = touched
+        .split(['"', '/'])
+        .map(|word| word.trim_start_matches("parameters."));
+    let is_for_class = kind.as_str().is_none_or(|kind| kind == Kind::Class.name());
+    (is_for_class && words.any(|word| TRANSLATED.contains(&word))).then_some(name)
+}

@@ -82,6 +82,13 @@ pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 pub const TO_BE_DELETED_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// What closes a node that is about to go, beside a cordon.
+pub const DRAIN_TAINTS: [&str; 4] = [
+    UNSCHEDULABLE_TAINT,
+    TO_BE_DELETED_TAINT,
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+];
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const PROVISIONER: &str = "karpenter.sh/provisioner-name";
 pub const EKS_GROUP: &str = "eks.amazonaws.com/nodegroup";

@@ -437,6 +437,10 @@ fn a_zone_whose_nodes_take_no_pod_has_no_free_slot() {
     for (fault, state) in [
         (spec(json!({"unschedulable": true})), ZoneState::Cordoned),
         (unready, ZoneState::NotReady),
+        (
+            spec(json!({"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]})),
+            ZoneState::Cordoned,
+        ),
     ] {
         let (fleet, workloads) =
             cluster(&base_with(&[node("c", C).with(fault), csi_node("c", 25)]));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use crate::api::{Driver, Severity, Str, Zone};
+use crate::api::{Driver, Severity, Str, Zone, names};
 use crate::capacity::Horizon;
 use crate::rules::{self, Context, Rule, Subject};
 
@@ -127,8 +127,13 @@ fn count_nodes(cx: &Context<'_>, zones: &mut BTreeMap<Zone, ZoneOverview<'_>>) {
         let Some(zone) = &node.zone else { continue };
         let overview = zones.entry(zone.clone()).or_default();
         overview.nodes += 1;
-        overview.cordoned += usize::from(node.cordoned);
-        if node.cordoned || !node.is_ready {
+        let is_cordoned = node.cordoned
+            || node
+                .taints
+                .iter()
+                .any(|taint| names::DRAIN_TAINTS.contains(&taint.key.as_str()));
+        overview.cordoned += usize::from(is_cordoned);
+        if is_cordoned || !node.is_ready {
             continue;
         }
         overview.usable += 1;

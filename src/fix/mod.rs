@@ -45,7 +45,11 @@ impl Fixer<'_> {
         for (range, line) in json_documents(text).unwrap_or_else(|| yaml::split(text)) {
             let part = &text[range.clone()];
             let (mut wanted, mut changes, mut replaced) = (Vec::new(), 0, Vec::new());
-            for root in yaml::parse(part, line)? {
+            let roots = match yaml::parse(part, line) {
+                Err(fault) if fault.is_excused() => continue,
+                other => other?,
+            };
+            for root in roots {
                 let correction = self.correct_document(&root, &mut warnings)?;
                 wanted.push(correction.wanted);
                 changes += correction.changes;

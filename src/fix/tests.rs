@@ -365,3 +365,13 @@ fn a_variable_stays_as_it_is_written() {
     let zones = format!("{OLD}parameters:\n  zones: ${{ZONES}}\n");
     is_fixed_to(CLASS, &zones, &zones);
 }
+
+#[test]
+fn a_blank_line_after_a_removed_entry_joins_no_scalar() {
+    let kept = "parameters:\n  type: |+\n    gp3\n\n";
+    let after = fixed(&format!("{CLASS}{OLD}{kept}  zone: a\n\n"), false);
+    assert_eq!(
+        after,
+        format!("{CLASS}{REWRITTEN}allowedTopologies:\n{LIST}{kept}")
+    );
+}

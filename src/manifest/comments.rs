@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::element::{Element, Entry, Shape};
 use super::render::Layout;
+use super::splice::{apply, line_end, line_start};
 use super::yaml;
 
 /// A field that goes and the one that takes its place, each by its path in a document.
@@ -43,17 +44,6 @@ pub(super) fn within(
         }
     }
     comments
-}
-
-pub(super) fn line_start(text: &str, at: usize) -> usize {
-    text[..at].rfind('\n').map_or(0, |newline| newline + 1)
-}
-
-pub(super) fn line_end(text: &str, at: usize) -> usize {
-    let at = text.floor_char_boundary(at);
-    text[at..]
-        .find(['\r', '\n'])
-        .map_or(text.len(), |offset| at + offset)
 }
 
 /// An entry of a block map, if it starts its line.
@@ -142,7 +132,7 @@ pub fn carried_over(
     };
     let taken: Vec<Option<Remarks>> = replacements.iter().map(&mut take).collect();
     cuts.first()?;
-    let bare = super::edit::apply(
+    let bare = apply(
         text,
         cuts.into_iter().map(|cut| (cut, String::new())).collect(),
     )?;
@@ -165,6 +155,6 @@ pub fn carried_over(
             format!("{above}{}{beside}", &edited[start..end]),
         ));
     }
-    super::edit::apply(&edited, additions)
+    apply(&edited, additions)
         .filter(|done| only_root(done).is_some_and(|own| own.value() == root.value()))
 }

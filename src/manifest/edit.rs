@@ -11,9 +11,8 @@ use serde_json::{Map, Value};
 
 use super::comments;
 use super::render::{self, Layout};
+use super::splice::{self, Edit, apply};
 use super::yaml::{self, Element, Entry, Shape};
-
-type Edit = (Range<usize>, String);
 
 /// `changes` bounds the effort. `None` means that no way was found.
 pub fn rewrite(text: &str, wanted: &[Value], changes: usize, layout: &Layout) -> Option<String> {
@@ -39,18 +38,6 @@ pub fn rewrite(text: &str, wanted: &[Value], changes: usize, layout: &Layout) ->
         text = apply(&text, edits)?;
     }
     None
-}
-
-/// Makes edits that are in order. One that overlaps an earlier one is left for the next round.
-pub(super) fn apply(text: &str, edits: Vec<Edit>) -> Option<String> {
-    let (mut edited, mut done) = (String::new(), 0);
-    for (range, replacement) in edits {
-        if range.start >= done {
-            edited.extend([text.get(done..range.start)?, &replacement]);
-            done = range.end;
-        }
-    }
-    Some(edited + text.get(done..)?)
 }
 
 struct Editor<'a> {
@@ -323,7 +310,20 @@ impl Editor<'_> {
         if !comments.is_empty() {
             return (line_start..line_end, comments.join(self.layout.line_end));
         }
-        match self.text[line_end..].find('\n') {
+        // A block scalar before it would take in the blank lines after it.
+        let follows_block = index.checked_sub(1).is_some_and(|before| {
+            matches!(
+                entries[before].value.shape,
+                Shape::Scalar(_, ScalarStyle::Literal | ScalarStyle::Folded)
+            )
+        });
+        let after = &self.text[line_end..];
+        let newline = if follows_block {
+            after[..after.len() - after.trim_start().len()].rfind('\n')
+        } else {
+            after.find('\n')
+        };
+        match newline {
             Some(offset) => (line_start..line_end + offset + 1, String::new()),
             None => (
                 self.line_end(line_start.saturating_sub(2)).min(line_start)..line_end,
@@ -399,11 +399,11 @@ impl Editor<'_> {
     }
 
     fn line_start(&self, at: usize) -> usize {
-        comments::line_start(self.text, at)
+        splice::line_start(self.text, at)
     }
 
     fn line_end(&self, at: usize) -> usize {
-        comments::line_end(self.text, at)
+        splice::line_end(self.text, at)
     }
 
     fn column(&self, at: usize) -> usize {

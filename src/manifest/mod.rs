@@ -10,6 +10,7 @@ mod encoding;
 mod json;
 pub mod render;
 mod scalar;
+mod splice;
 pub mod variables;
 pub mod yaml;
 mod yaml_builder;
@@ -29,7 +30,10 @@ pub const MAX_OBJECT_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 100;
 pub const MAX_ALIAS_BYTES: usize = 32 << 20;
 
-const UNRENDERED: &str = "this is an unrendered template; render it first, as with `helm template`";
+const UNRENDERED: &str = "this is an unrendered template; render it first, as with `helm \
+                          template`, or leave it out with --exclude";
+const FOREIGN_TEMPLATE: &str = "this template is of a kind that is not judged.";
+const UNFILLED: &str = "this is not YAML until its variables are filled in.";
 
 /// What is wrong at a line of the file being read.
 #[derive(Debug)]
@@ -44,6 +48,11 @@ impl Fault {
             line,
             message: message.to_string(),
         }
+    }
+
+    /// Whether the document cannot be read and yet is as its author means it.
+    pub fn is_excused(&self) -> bool {
+        [FOREIGN_TEMPLATE, UNFILLED].contains(&self.message.as_str())
     }
 
     pub fn within(&self, file: &Path) -> String {

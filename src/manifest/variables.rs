@@ -51,7 +51,7 @@ fn respelled(text: &str, from: (&str, &str), to: (&str, &str)) -> String {
 }
 
 pub enum Unfilled {
-    /// The field is an amount, and the object can be judged without it.
+    /// The rest of the object, which can be judged without the field.
     Dispensable(Vec<u8>),
     Essential,
 }
@@ -73,6 +73,11 @@ pub fn unfilled(json: &[u8], path: &[String]) -> Option<Unfilled> {
     let field = object.pointer_mut(&path.iter().map(escaped).collect::<String>())?;
     if !field.as_str().is_some_and(text::has_variable) {
         return None;
+    }
+    if path == ["volumeBindingMode"] {
+        // No rule has anything against this one.
+        *field = "WaitForFirstConsumer".into();
+        return Some(Unfilled::Dispensable(object.to_string().into_bytes()));
     }
     *field = Value::Null;
     Some(

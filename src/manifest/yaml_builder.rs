@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::element::{Element, Entry, Shape};
 use super::scalar::resolve;
 use super::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, UNRENDERED, too_deep, too_long};
+use crate::snapshot::Snapshot;
 
 /// An anchored value, with what an alias of it adds to a document.
 struct Anchored {
@@ -127,9 +128,37 @@ impl<'a> Builder<'a> {
             .position(is_template)
             .or_else(own_line)
         {
+            Some(index) if self.is_of_foreign_kind() => {
+                Fault::new(self.line(index + 1), super::FOREIGN_TEMPLATE)
+            }
             Some(index) => Fault::new(self.line(index + 1), UNRENDERED),
+            None if self.has_bare_variable_at(line) => Fault::new(self.line(line), super::UNFILLED),
             None => Fault::new(self.line(line), format!("not valid YAML: {what}")),
         }
+    }
+
+    fn is_of_foreign_kind(&self) -> bool {
+        let mut kinds = self
+            .text
+            .lines()
+            .filter_map(|line| line.strip_prefix("kind:"))
+            .map(str::trim)
+            .peekable();
+        let is_foreign = |kind: &str| {
+            kind.chars().all(char::is_alphanumeric)
+                && !kind.ends_with("List")
+                && Snapshot::kinds().all(|known| known.name() != kind)
+        };
+        kinds.peek().is_some() && kinds.all(is_foreign)
+    }
+
+    /// The parser may notice such a variable only on the next line.
+    fn has_bare_variable_at(&self, line: usize) -> bool {
+        let mut lines = self.text.lines().skip(line.saturating_sub(2)).take(2);
+        lines.any(|line| {
+            line.trim_start().starts_with('$')
+                || (line.contains("${") && line.contains('[') && !line.contains(['"', '\'']))
+        })
     }
 
     fn element(

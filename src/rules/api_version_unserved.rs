@@ -44,6 +44,7 @@ mod tests {
     fn it_fires_for_a_version_that_was_removed_or_never_existed() {
         for (object, version, better) in [
             (class("old"), "storage.k8s.io/v1beta1", "storage.k8s.io/v1."),
+            (class("old"), "v1", "storage.k8s.io/v1."),
             (
                 deployment("old", &["data"]),
                 "extensions/v1beta1",

@@ -42,7 +42,12 @@ pub struct Offer {
 impl Volume {
     /// Whether it is a disk, and nothing tells the scheduler of its zone.
     pub fn is_unanchored(&self) -> bool {
-        self.disk.is_some() && self.topology.affinity.is_none() && self.topology.zones().is_none()
+        // Such a handle names a device that each node has of its own.
+        self.disk
+            .as_ref()
+            .is_some_and(|disk| !disk.id.starts_with("local-ebs://"))
+            && self.topology.affinity.is_none()
+            && self.topology.zones().is_none()
     }
 
     /// Whether an unbound claim could bind this volume, wherever its pod runs.

@@ -84,14 +84,26 @@ fn prometheus_accepts_every_alert() {
     );
 }
 
+fn passes_promtool(test: &Value) {
+    let folder = tempfile::tempdir().unwrap();
+    let (rules, tests) = (
+        rendered("PrometheusRule")["spec"].clone(),
+        json!({"rule_files": ["rules.json"], "tests": [test]}),
+    );
+    for (name, content) in [("rules.json", rules), ("test.json", tests)] {
+        std::fs::write(folder.path().join(name), content.to_string()).unwrap();
+    }
+    run(
+        tool("promtool")
+            .current_dir(folder.path())
+            .args(["test", "rules", "test.json"]),
+        "",
+    )
+    .ok();
+}
+
 #[test]
 fn one_clusters_health_hides_no_others_alert() {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(
-        folder.path().join("rules.json"),
-        rendered("PrometheusRule")["spec"].to_string(),
-    )
-    .unwrap();
     let series = [
         (r#"leader{cluster="well"}"#, "1x60"),
         (r#"leader{cluster="gone"}"#, "1x5"),
@@ -137,18 +149,7 @@ fn one_clusters_health_hides_no_others_alert() {
             "exp_samples": firing.map(|labels| json!({"labels": labels, "value": 1})),
         }],
     });
-    std::fs::write(
-        folder.path().join("test.json"),
-        json!({"rule_files": ["rules.json"], "tests": [test]}).to_string(),
-    )
-    .unwrap();
-    run(
-        tool("promtool")
-            .current_dir(folder.path())
-            .args(["test", "rules", "test.json"]),
-        "",
-    )
-    .ok();
+    passes_promtool(&test);
 }
 
 #[test]

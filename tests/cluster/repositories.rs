@@ -58,7 +58,15 @@ fn chart() -> Vec<(&'static str, String)> {
             "charts/disks/Chart.yaml",
             "apiVersion: v2\nname: storage\nversion: 1.0.0\n".to_owned(),
         ),
-        ("charts/disks/values.yaml", "name: fast\n".to_owned()),
+        (
+            "charts/disks/values.yaml",
+            "name: fast\nkind: Deployment\n".to_owned(),
+        ),
+        ("charts/disks/envs/prod.yaml", String::new()),
+        (
+            "hack/cluster.yaml",
+            "kind: ClusterConfig\nname: {{ .Name }} x\n".to_owned(),
+        ),
         (
             "charts/disks/templates/class.yaml",
             format!("{{{{- if true }}}}\n{templated}{{{{- end }}}}\n"),
@@ -215,9 +223,13 @@ fn a_variable_is_unknown_and_hides_no_other_fault() {
                 set,
             ]),
         ),
+        ("extra.yaml", format!("{}${{EXTRA}}\n", yaml(&[class("c")]))),
         (
             "mode.yaml",
-            yaml(&[class("b").with(json!({"volumeBindingMode": "${MODE}"}))]),
+            yaml(&[
+                class("b").with(json!({"allowedTopologies": "${LIST}"})),
+                broken_class().with(json!({"volumeBindingMode": "${MODE}"})),
+            ]),
         ),
         (
             "wrong.yaml",
@@ -228,7 +240,10 @@ fn a_variable_is_unknown_and_hides_no_other_fault() {
     ]);
     assert_eq!(
         repository.violations("-f ."),
-        ["InvalidClassParameter wrong.yaml"]
+        [
+            "InvalidClassParameter wrong.yaml",
+            "InvalidClassParameter mode.yaml"
+        ]
     );
     let skipped = repository.sh("volumeguard audit -f . -o json").json()["skipped"].to_string();
     assert!(
@@ -288,4 +303,59 @@ fn a_base_is_left_alone_while_a_patch_needs_it_in_tree() {
             held
         ]
     );
+}
+
+#[test]
+fn environments_may_be_the_last_folders() {
+    let class_in = |zone: &str| yaml(&[class("fast").with(topology(ZONE, &[zone]))]);
+    let repository = Repository::with(&[
+        ("karpenter/dev/pool.yaml", pool_in(&[A])),
+        ("karpenter/prod/pool.yaml", pool_in(&[B])),
+        ("storage/dev/class.yaml", class_in(A)),
+        ("storage/prod/class.yaml", class_in(B)),
+    ]);
+    assert_eq!(repository.violations("-f ."), [""; 0]);
+}
+
+#[test]
+fn every_form_of_patch_holds_its_base_back_and_none_is_judged_as_an_object() {
+    let target = json!({"kind": "StorageClass", "name": "x-gp"});
+    let transformer =
+        json!({"target": target, "patch": "- {op: add, path: /parameters/fsType, value: xfs}"});
+    let replacement =
+        json!([{"targets": [{"select": target, "fieldPaths": ["parameters.fsType"]}]}]);
+    let repeated =
+        object("storage.k8s.io/v1", "StorageClass", "gp").with(json!({"provisioner": IN_TREE}));
+    for (overlay, other) in [
+        (json!({"transformers": ["other.yaml"]}), transformer),
+        (
+            json!({"replacements": [{"path": "other.yaml"}]}),
+            replacement,
+        ),
+        (json!({"patchesStrategicMerge": ["other.yaml"]}), repeated),
+    ] {
+        let repository = Repository::with(&[
+            (
+                "base/kustomization.yaml",
+                "{resources: [class.yaml], namePrefix: x-}".to_owned(),
+            ),
+            (
+                "base/class.yaml",
+                yaml(&[in_tree("gp", json!({"fsType": "ext4"}))]),
+            ),
+            (
+                "prod/kustomization.yaml",
+                yaml(&[overlay.with(json!({"resources": ["../base"]}))]),
+            ),
+            ("prod/other.yaml", yaml(&[other])),
+        ]);
+        assert!(
+            repository
+                .sh("volumeguard fix -f . --check")
+                .ok()
+                .err
+                .contains("gp: left alone")
+        );
+        assert_eq!(repository.violations("-f ."), [""; 0]);
+    }
 }

@@ -26,16 +26,22 @@ struct Contest<'a> {
 }
 
 impl Contest<'_> {
-    fn nearness(&self, file: u32, definition: Origin) -> usize {
-        let path = |file: u32| {
-            self.files
-                .get(file as usize)
-                .map_or(Path::new(""), PathBuf::as_path)
+    /// An environment's name may be anywhere in a path, as in `prod/storage` or `storage/prod`.
+    fn nearness(&self, file: u32, definition: Origin) -> (bool, usize, usize) {
+        let folders = |file: u32| {
+            let path = self.files.get(file as usize).and_then(|path| path.parent());
+            path.unwrap_or(Path::new("")).components()
         };
-        let steps = path(file)
-            .components()
-            .zip(path(definition.file).components());
-        steps.take_while(|(own, other)| own == other).count()
+        let (own, other) = (folders(file), folders(definition.file));
+        let shared = own
+            .clone()
+            .filter(|name| other.clone().any(|each| each == *name))
+            .count();
+        let leading = own
+            .zip(other)
+            .take_while(|(own, other)| own == other)
+            .count();
+        (file == definition.file, shared, leading)
     }
 
     fn nearest(&self, file: u32, object: &Contested) -> Vec<Origin> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use super::paths::real_path;
 use super::{Loaded, helm};
 use crate::api::text;
 use crate::manifest::{Fault, display};
@@ -12,17 +13,22 @@ use crate::manifest::{Fault, display};
 /// What `--exclude` names. It matches the end of a path, and so takes a folder with all that is in
 /// it.
 #[derive(Clone)]
-pub struct Exclusion(GlobMatcher);
+pub struct Exclusion {
+    glob: GlobMatcher,
+    is_absolute: bool,
+}
 
 impl Exclusion {
     pub fn parse(pattern: &str) -> Result<Self, globset::Error> {
-        let pattern = format!("**/{}", pattern.trim_start_matches("./").trim_matches('/'));
-        Ok(Self(
-            GlobBuilder::new(&pattern)
-                .literal_separator(true)
-                .build()?
-                .compile_matcher(),
-        ))
+        let anywhere = format!("**/{}", pattern.trim_start_matches("./").trim_matches('/'));
+        let glob = GlobBuilder::new(&anywhere)
+            .literal_separator(true)
+            .build()?
+            .compile_matcher();
+        Ok(Self {
+            glob,
+            is_absolute: pattern.starts_with('/'),
+        })
     }
 }
 
@@ -62,6 +68,7 @@ impl Loaded {
             self.errors
                 .push("--exclude leaves no file to read".to_owned());
         }
+        walk.of_helm.sort();
         walk.of_helm.dedup();
         if !walk.of_helm.is_empty() {
             let shown = |path: &PathBuf| {
@@ -83,14 +90,16 @@ impl Loaded {
     fn is_excluded(&self, path: &Path) -> bool {
         self.exclusions
             .iter()
-            .any(|exclusion| exclusion.0.is_match(path))
+            .any(|Exclusion { glob, is_absolute }| {
+                glob.is_match(path) || (*is_absolute && glob.is_match(real_path(path)))
+            })
     }
 
     fn walk(&mut self, folder: &Path, walk: &mut Walk) {
         if !walk.entered.insert(real_path(folder)) {
             return;
         }
-        if helm::is_of_chart(&real_path(folder)) {
+        if real_path(folder).ancestors().take(4).any(helm::is_of_chart) {
             return walk.of_helm.push(folder.to_owned());
         }
         let mut entries: Vec<_> = match folder.read_dir().and_then(Iterator::collect) {
@@ -123,38 +132,10 @@ impl Loaded {
     }
 }
 
-pub(super) fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
 fn is_manifest(path: &Path) -> bool {
     path.extension().is_some_and(|own| {
         ["yaml", "yml", "json"]
             .iter()
             .any(|known| own.eq_ignore_ascii_case(known))
     })
-}
-
-/// The folder and those below it, nearest first and without hidden ones. No link is followed.
-pub(super) fn folders_under(root: &Path, depth: usize) -> Vec<PathBuf> {
-    let (mut all, mut start) = (vec![root.to_owned()], 0);
-    for _ in 0..depth {
-        let entries = all[start..]
-            .iter()
-            .filter_map(|folder| folder.read_dir().ok())
-            .flatten()
-            .flatten();
-        let is_plain_folder = |entry: &std::fs::DirEntry| {
-            entry.file_type().is_ok_and(|kind| kind.is_dir())
-                && !entry.file_name().as_encoded_bytes().starts_with(b".")
-        };
-        let mut below: Vec<PathBuf> = entries
-            .filter(is_plain_folder)
-            .map(|entry| entry.path())
-            .collect();
-        below.sort();
-        start = all.len();
-        all.append(&mut below);
-    }
-    all
 }

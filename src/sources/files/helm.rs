@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::folders::folders_under;
+use super::paths::folders_under;
 use crate::manifest::yaml;
 
 const CHART_FILE: &str = "Chart.yaml";
@@ -22,17 +22,28 @@ pub fn is_of_chart(path: &Path) -> bool {
 /// it.
 pub fn is_values_file(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
-    let is_named_so =
-        folder == "values" || stem.split(['-', '_', '.']).any(|word| word == "values");
-    let has_object = |text: String| {
-        text.contains("\"apiVersion\"")
-            || text
-                .lines()
-                .any(|line| line.trim_start_matches('\u{feff}').starts_with("kind:"))
+    let mut around = path.ancestors().skip(1).take(3);
+    let is_placed_so =
+        around.any(|folder| folder.ends_with("values") || folder.join(CHART_FILE).is_file());
+    (is_placed_so || stem.split(['-', '_', '.']).any(|word| word == "values"))
+        && std::fs::read_to_string(path).is_ok_and(|text| !may_hold_objects(&text))
+}
+
+/// A chart's values often have a `kind`, and whole objects further in.
+fn may_hold_objects(text: &str) -> bool {
+    let lines = || {
+        text.lines()
+            .map(|line| line.trim_start_matches('\u{feff}'))
+            .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', '-']))
     };
-    (is_named_so || path.with_file_name(CHART_FILE).is_file())
-        && std::fs::read_to_string(path).is_ok_and(|text| !has_object(text))
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let top = lines().map(indent).min();
+    let has = |key: &str| {
+        lines().any(|line| Some(indent(line)) == top && line.trim_start().starts_with(key))
+    };
+    (has("apiVersion:") && has("kind:"))
+        || text.contains("\"apiVersion\"")
+        || text.contains("{apiVersion:")
 }
 
 /// The charts below the working folder, each with its name.
@@ -51,10 +62,14 @@ pub fn charts() -> Vec<(String, PathBuf)> {
 /// Helm starts a template's path with its chart's name, which need not be that of a folder.
 pub fn template_path(source: &str, charts: &[(String, PathBuf)]) -> PathBuf {
     let (name, rest) = source.split_once('/').unwrap_or_default();
-    let mut candidates = charts
+    let folders = charts
         .iter()
         .filter(|(own, _)| own == name)
-        .map(|(_, folder)| folder.join(rest));
+        .map(|(_, folder)| folder);
+    // A subchart may have an alias, or lie elsewhere. Then its parent is the nearest file there is.
+    let mut candidates = [rest, CHART_FILE]
+        .into_iter()
+        .flat_map(|file| folders.clone().map(move |folder| folder.join(file)));
     candidates
         .find(|path| path.is_file())
         .unwrap_or_else(|| source.into())

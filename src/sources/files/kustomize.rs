@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::folders::{folders_under, real_path};
+use super::paths::{folders_under, real_path};
 use crate::manifest::yaml;
 use crate::snapshot::Kind;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// The fields, in lower case, whose name or meaning depends on the provisioner.
-const TRANSLATED: [&str; 5] = [
+/// In lower case: the in-tree provisioner, and the fields whose name or meaning depends on it.
+const TRANSLATED: [&str; 6] = [
+    "aws-ebs",
     "fstype",
     "zone",
     "zones",
@@ -36,6 +37,8 @@ struct Kustomization {
     /// Files, and the folders of other kustomizations.
     parts: Vec<PathBuf>,
     patch_files: Vec<PathBuf>,
+    /// It gives names a prefix or a suffix.
+    renames: bool,
     /// Those that rely on an in-tree class.
     patches: Vec<Patch>,
 }
@@ -86,12 +89,16 @@ impl Overlays {
         for folder in self.kustomizations.keys() {
             let built = self.built_by(folder);
             if built.contains(file.as_path()) {
-                let patches = built
-                    .iter()
-                    .filter_map(|part| self.kustomizations.get(*part))
-                    .flat_map(|each| &each.patches);
-                let own =
-                    patches.filter(|patch| patch.class.as_deref().is_none_or(|name| name == class));
+                let all = || {
+                    built
+                        .iter()
+                        .filter_map(|part| self.kustomizations.get(*part))
+                };
+                let renames = all().any(|each| each.renames);
+                let is_it = |name: &str| name == class || (renames && name.contains(class));
+                let own = all()
+                    .flat_map(|each| &each.patches)
+                    .filter(|patch| patch.class.as_deref().is_none_or(is_it));
                 places.extend(own.map(|patch| patch.place.as_path()));
             }
         }
@@ -153,13 +160,19 @@ fn read(folder: &Path) -> Option<Kustomization> {
     };
     let path =
         |entry: &Value| Some(real_path(&folder.join(entry.as_str()?))).filter(|path| path.exists());
-    let mut own = Kustomization {
-        parts: entries(&["resources", "bases", "components"])
-            .filter_map(path)
-            .collect(),
-        ..Kustomization::default()
+    let mut own = Kustomization::default();
+    own.parts
+        .extend(entries(&["resources", "bases", "components"]).filter_map(path));
+    own.renames = !fields["namePrefix"].is_null() || !fields["nameSuffix"].is_null();
+    let in_files = |name: &'static [&str]| {
+        entries(name)
+            .filter_map(|entry| path(entry).or_else(|| path(&entry["path"])))
+            .flat_map(|path| documents_in(&path))
     };
-    for entry in entries(&["patches", "patchesStrategicMerge", "patchesJson6902"]) {
+    let transformers: Vec<Value> = in_files(&["transformers"]).collect();
+    for entry in
+        entries(&["patches", "patchesStrategicMerge", "patchesJson6902"]).chain(&transformers)
+    {
         let (place, contents) = match path(&entry["path"]).or_else(|| path(entry)) {
             Some(path) => (path.clone(), documents_in(&path)),
             None => (
@@ -182,17 +195,29 @@ fn read(folder: &Path) -> Option<Kustomization> {
         own.parts.push(place.clone());
         own.patch_files.push(place);
     }
-    for target in entries(&["replacements"])
-        .filter_map(|entry| entry["targets"].as_array())
-        .flatten()
-    {
-        let class = patched_class(&target["fieldPaths"], &target["select"]);
-        own.patches.extend(class.map(|name| Patch {
-            class: plain(name),
+    let mut replacements: Vec<Value> = entries(&["replacements"]).cloned().collect();
+    replacements.extend(in_files(&["replacements"]));
+    for class in replaced_classes(&replacements) {
+        own.patches.push(Patch {
+            class: plain(class),
             place: file.clone(),
-        }));
+        });
     }
     Some(own)
+}
+
+/// A file may hold one replacement, or a list of them.
+fn replaced_classes(replacements: &[Value]) -> impl Iterator<Item = &Value> {
+    replacements
+        .iter()
+        .flat_map(|value| {
+            value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice)
+        })
+        .filter_map(|replacement| replacement["targets"].as_array())
+        .flatten()
+        .filter_map(|target| patched_class(&target["fieldPaths"], &target["select"]))
 }
 
 /// A target's name may be missing, or a regular expression.
@@ -211,7 +236,9 @@ fn patched_class<'a>(patch: &'a Value, target: &'a Value) -> Option<&'a Value> {
     let touched = if patch.is_array() {
         patch.to_string()
     } else {
-        format!("{}{}", patch["parameters"], patch["allowedTopologies"])
+        ["provisioner", "parameters", "allowedTopologies"]
+            .map(|name| patch[name].to_string())
+            .concat()
     };
     let touched = touched
         .to_lowercase()

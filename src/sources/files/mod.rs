@@ -5,6 +5,7 @@ mod environments;
 mod folders;
 mod helm;
 mod kustomize;
+mod paths;
 mod save;
 #[cfg(test)]
 mod tests;
@@ -21,17 +22,19 @@ pub use folders::Exclusion;
 pub use kustomize::Overlays;
 pub use save::save;
 
-use crate::api::Skipped;
+use crate::api::{Skipped, text};
 use crate::manifest::variables::{self, Unfilled};
 use crate::manifest::{self, Fault, MAX_FILE_BYTES, Manifest, display};
 use crate::scenario::Scenario;
-use crate::snapshot::{Origin, Snapshot};
+use crate::snapshot::{Kind, Origin, Snapshot};
 
 const NO_OBJECT: &str = "it holds no Kubernetes object";
 
 /// kubectl prints an empty list both when there is nothing to list and when it is not allowed to.
 const NOTHING_JUDGED: &str =
     "nothing here was judged; if this is a command's output, check that the command succeeded";
+
+const UNFILLED: &str = "cannot be judged until its variables are filled in";
 
 #[derive(Default)]
 pub struct Loaded {
@@ -47,6 +50,8 @@ pub struct Loaded {
     /// What is no fault of the files, and yet cannot be judged.
     pub unjudged: Vec<String>,
     exclusions: Vec<Exclusion>,
+    /// The file that is being read is a Kustomize patch.
+    is_in_patch: bool,
     /// Those of `files` that hold an object of a kind that is judged.
     judged_files: BTreeSet<u32>,
     /// For each object that Helm has piped in, its template.
@@ -88,12 +93,14 @@ impl Loaded {
     pub fn read(&mut self, file: &Path, reader: impl Read, namespace: &str, progress: &dyn Fn()) {
         let index = u32::try_from(self.files.len()).unwrap_or(u32::MAX);
         self.files.push(file.to_owned());
+        self.is_in_patch = kustomize::is_patch(file);
         let (objects, errors) = (self.objects, self.errors.len());
         let mut sink = |manifest: Result<Manifest, Fault>| {
             progress();
-            if let Err(fault) = manifest.and_then(|manifest| self.take(&manifest, index, namespace))
-            {
-                self.errors.push(fault.within(file));
+            match manifest.and_then(|manifest| self.take(&manifest, index, namespace)) {
+                Err(fault) if fault.is_excused() => self.unjudged.push(fault.within(file)),
+                Err(fault) => self.errors.push(fault.within(file)),
+                Ok(()) => {}
             }
         };
         if let Err(fault) = manifest::read(reader, &mut sink) {
@@ -155,10 +162,11 @@ impl Loaded {
             file,
             line: line.unwrap_or(NonZeroU32::MAX),
         };
-        if let Some(template) = manifest
-            .template
-            .filter(|_| self.files.last().is_some_and(|path| path == Path::new("-")))
-        {
+        if let Some(template) = manifest.template.filter(|_| {
+            self.files
+                .last()
+                .is_some_and(|path| ["-", "/dev/stdin"].map(Path::new).contains(&path.as_path()))
+        }) {
             self.templates.insert(origin, template.to_owned());
         }
         match self.change.take() {
@@ -168,6 +176,18 @@ impl Loaded {
                 self.change = Some(change);
                 taken
             }
+        }
+    }
+
+    fn why_unjudged(&self, manifest: &Manifest<'_>) -> Option<&'static str> {
+        let has_no_provisioner = || {
+            manifest::field(manifest.json, "provisioner")
+                .is_some_and(|name: String| text::has_variable(&name))
+        };
+        if self.is_in_patch {
+            Some("is a Kustomize patch, which is judged only once it is rendered")
+        } else {
+            (manifest.kind == Kind::Class.name() && has_no_provisioner()).then_some(UNFILLED)
         }
     }
 
@@ -193,7 +213,11 @@ impl Loaded {
         } = *manifest;
         self.objects += usize::from(!kind.is_empty());
         self.items += usize::from(!kind.is_empty() && !kind.ends_with("List"));
-        if Snapshot::kinds().any(|known| known.is(api_version, kind)) {
+        if Snapshot::kinds().any(|known| known.name() == kind) {
+            if let Some(reason) = self.why_unjudged(manifest) {
+                self.pass_over(manifest, origin, reason);
+                return Ok(());
+            }
             self.judged_files.insert(origin.file);
         }
         let mut json = Cow::Borrowed(json);
@@ -209,24 +233,7 @@ impl Loaded {
             {
                 Some(Unfilled::Dispensable(rest)) => json = rest.into(),
                 Some(Unfilled::Essential) => {
-                    self.pass_over(
-                        manifest,
-                        origin,
-                        "cannot be read until its variables are filled in",
-                    );
-                    return Ok(());
-                }
-                None if added.is_err()
-                    && self
-                        .files
-                        .last()
-                        .is_some_and(|file| kustomize::is_patch(file)) =>
-                {
-                    self.pass_over(
-                        manifest,
-                        origin,
-                        "is a Kustomize patch, which is judged only once it is rendered",
-                    );
+                    self.pass_over(manifest, origin, UNFILLED);
                     return Ok(());
                 }
                 None => break added,

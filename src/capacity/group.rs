@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Refusal;
 use super::label_space::{Fit, LabelSpace};
-use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names};
+use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names, text};
 use crate::snapshot::{GroupId, Limit, NodeIndex, PoolKind, Resources, UnsureZones};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -154,6 +154,16 @@ impl NodeGroup {
     /// Whether it has asked for a node that has not joined.
     pub fn awaits_node(&self) -> bool {
         self.target > self.nodes.len()
+    }
+
+    /// Whether the manifest of its labels or taints has a variable that is still to be filled in.
+    pub fn has_variable_stamp(&self) -> bool {
+        let (labels, taints) = &self.stamp;
+        let mut values = labels
+            .iter()
+            .map(|(_, value)| value)
+            .chain(taints.iter().map(|taint| &taint.value));
+        values.any(|value| text::has_variable(value))
     }
 
     /// Whether it is one of Karpenter's, even a static one or one that the policy overrides.

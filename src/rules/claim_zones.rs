@@ -3,7 +3,7 @@
 use super::claim_faults::Fault;
 use super::{Affected, Context, Findings, more_capacity, remedy};
 use crate::api::{Driver, Remedy, Severity, text};
-use crate::capacity::{Demand, Need, NodeGroup, Usage};
+use crate::capacity::{Demand, Need, Usage};
 use crate::snapshot::{Claim, ClaimRequest, Class, Kind, Object, PodTemplate, Topology};
 
 pub fn check(cx: &Context<'_>, findings: &mut Findings) {
@@ -60,19 +60,11 @@ pub fn of_template<'a>(
     if fitting.is_empty() || !fitting.is_disjoint(&allowed) {
         return None;
     }
-    let has_variable = |group: &&NodeGroup| {
-        let (labels, taints) = &group.stamp;
-        labels
-            .iter()
-            .map(|(_, value)| value)
-            .chain(taints.iter().map(|taint| &taint.value))
-            .any(|value| text::has_variable(value))
-    };
     let unfilled = cx
         .fleet
         .groups
         .iter()
-        .find(has_variable)
+        .find(|group| group.has_variable_stamp())
         .map(|group| format!("A label or a taint of {} is filled in later.", group.name));
     let (allowed, fitting) = (text::list(allowed), text::list(fitting));
     (!findings.skip_if(cx.driver_in_doubt(driver).or(unfilled))).then(|| Fault {

@@ -168,18 +168,20 @@ pub fn foretell<'t>(
                 .or_insert_with(|| {
                     let zones = held.site.zones.clone();
                     let earlier = past.demand_of(held);
+                    let words = wording::of(
+                        before.fleet,
+                        earlier.as_ref(),
+                        after.fleet,
+                        &footing,
+                        &zones,
+                    );
+                    let severity = certainty
+                        .severity()
+                        .filter(|_| !text::has_variable(&words.cause));
                     Stranding {
                         certainty,
-                        severity: certainty
-                            .severity()
-                            .map(|own| settings.severity.unwrap_or(own)),
-                        words: wording::of(
-                            before.fleet,
-                            earlier.as_ref(),
-                            after.fleet,
-                            &footing,
-                            &zones,
-                        ),
+                        severity: severity.map(|own| settings.severity.unwrap_or(own)),
+                        words,
                         zones,
                         volumes: Vec::new(),
                     }

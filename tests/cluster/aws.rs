@@ -161,7 +161,7 @@ fn add_managed_group(moto: &Moto) {
 }
 
 /// Three groups of this cluster, each found in another way, among more than a page of another
-/// cluster's.
+/// cluster's managed groups, which the filter by tag key lets through.
 fn three_groups() -> (Cluster, Moto) {
     let cluster = Cluster::with_chart(&[], &aws_policy("0s"));
     let moto = Moto::start(&cluster);
@@ -170,7 +170,11 @@ fn three_groups() -> (Cluster, Moto) {
         moto.add_group(
             &format!("other-{index}"),
             "us-east-1f",
-            &[("kubernetes.io/cluster/production", "owned"), SCALED],
+            &[
+                ("kubernetes.io/cluster/production", "owned"),
+                ("eks:cluster-name", "production"),
+                SCALED,
+            ],
         );
     }
     let template = "k8s.io/cluster-autoscaler/node-template";

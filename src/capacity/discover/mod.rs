@@ -80,7 +80,11 @@ pub fn discover(
     });
     gaps.extend(pools_without_zones(zoneless, policy));
     gaps.extend(groups.iter().filter_map(machine_group_without_zones));
-    gaps.extend(groups.iter().filter_map(group_with_variable));
+    gaps.extend(
+        groups
+            .iter()
+            .filter_map(|group| group_with_variable(group, snapshot)),
+    );
     gaps.extend(autoscaler_gap(snapshot, &unseen, has_source));
     (groups, gaps)
 }
@@ -103,17 +107,18 @@ fn pools_without_zones(mut pools: Vec<&Object<Pool>>, policy: &PolicySpec) -> Ve
     pools.into_iter().map(gap).collect()
 }
 
-fn group_with_variable(group: &NodeGroup) -> Option<Gap> {
-    let zone = group
-        .zones
-        .iter()
-        .find(|zone| text::has_variable(&zone.0))?;
+/// Labels and taints matter to running pods, which a repository by itself does not have.
+fn group_with_variable(group: &NodeGroup, snapshot: &Infrastructure) -> Option<Gap> {
+    let what = match group.zones.iter().find(|zone| text::has_variable(&zone.0)) {
+        Some(zone) => format!("The zone {zone}"),
+        None if !snapshot.nodes.is_empty() && group.has_variable_stamp() => {
+            "A label or a taint".to_owned()
+        }
+        None => return None,
+    };
     Some(Gap {
-        reason: Gap::POOL_ZONES,
-        message: format!(
-            "The zone {zone} of group {} is filled in later.",
-            group.name
-        ),
+        reason: "VariableUnfilled",
+        message: format!("{what} of group {} is filled in later.", group.name),
     })
 }
 

@@ -142,8 +142,7 @@ impl Run<'_> {
         let _lock = rescue.begin().context("nothing was changed")?;
         Box::pin(rescue.carry_out()).await.map_err(|error| {
             anyhow!(
-                "{error:#}. No disk was deleted. To take the rescue back, add --undo to this \
-                 command, which goes on with it: {}",
+                "{error:#}. No disk was deleted. Run this to go on, or add --undo to go back: {}",
                 self.command()
             )
         })?;

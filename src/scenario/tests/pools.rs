@@ -384,3 +384,18 @@ fn deleting_the_driver_strands_every_volume() {
         .on(&with(&[]))
         .strands(&[DB_0, KAFKA_0, KAFKA_1], "does not run the driver");
 }
+
+#[test]
+fn a_variable_in_a_change_strands_nothing_for_sure() {
+    let relabelled = spec(json!({"template": {"metadata": {"labels": {"team": "${TEAM}"}}}}));
+    let moved = dedicated_set("kafka").with(template(json!({"nodeSelector": {"team": "${TEAM}"}})));
+    for manifest in [
+        kafka().with(in_zones(&["${ZONE}"])),
+        kafka().with(relabelled),
+        moved,
+    ] {
+        let plan = applying(&[manifest]).on(&with(&[]));
+        assert_eq!(plan.claims(Severity::Error), [""; 0]);
+        assert!(!plan.doubts().is_empty() || !plan.claims(Severity::Warning).is_empty());
+    }
+}

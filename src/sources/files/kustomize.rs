@@ -10,22 +10,15 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::paths::{folders_under, real_path};
+use crate::api::{Driver, names};
 use crate::manifest::yaml;
 use crate::snapshot::Kind;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// In lower case: the in-tree provisioner, and the fields whose name or meaning depends on it.
-const TRANSLATED: [&str; 6] = [
-    "aws-ebs",
-    "fstype",
-    "zone",
-    "zones",
-    "iopspergb",
-    "failure-domain.beta.kubernetes.io",
-];
+/// The parameters whose name or meaning depends on the provisioner.
+const TRANSLATED: [&str; 4] = ["fsType", "zone", "zones", "iopsPerGB"];
 const SEARCH_DEPTH: usize = 10;
 
-#[derive(Clone)]
 struct Patch {
     /// `None` if it may be for any class.
     class: Option<String>,
@@ -233,21 +226,26 @@ fn patched_class<'a>(patch: &'a Value, target: &'a Value) -> Option<&'a Value> {
     } else {
         (&patch["kind"], &patch["metadata"]["name"])
     };
-    let touched = if patch.is_array() {
-        patch.to_string()
-    } else {
-        ["provisioner", "parameters", "allowedTopologies"]
-            .map(|name| patch[name].to_string())
-            .concat()
-    };
-    let touched = touched
-        .to_lowercase()
-        .replace("csi.storage.k8s.io/fstype", "")
-        .replace(".io/zone\"", ".io\"")
-        .replace(".com/zone\"", ".com\"");
-    let mut words = touched
-        .split(['"', '/'])
-        .map(|word| word.trim_start_matches("parameters."));
     let is_for_class = kind.as_str().is_none_or(|kind| kind == Kind::Class.name());
-    (is_for_class && words.any(|word| TRANSLATED.contains(&word))).then_some(name)
+    (is_for_class && relies_on_in_tree(patch)).then_some(name)
+}
+
+/// A merge patch has a parameter as a key. The other forms have a path, such as `/parameters/zone`.
+fn relies_on_in_tree(part: &Value) -> bool {
+    let is_translated = |name: &str| TRANSLATED.iter().any(|own| own.eq_ignore_ascii_case(name));
+    match part {
+        Value::Object(fields) => fields.iter().any(|(key, value)| {
+            key != "metadata" && (is_translated(key) || relies_on_in_tree(value))
+        }),
+        Value::Array(items) => items.iter().any(relies_on_in_tree),
+        Value::String(text) => {
+            let parameter = text
+                .split_once("parameters")
+                .map(|(_, name)| name.trim_matches(['/', '.']));
+            parameter.is_some_and(is_translated)
+                || text == names::BETA_ZONE
+                || Driver::replacing(text).is_some()
+        }
+        _ => false,
+    }
 }

@@ -109,7 +109,10 @@ fn pools_without_zones(mut pools: Vec<&Object<Pool>>, policy: &PolicySpec) -> Ve
 
 /// Labels and taints matter to running pods, which a repository by itself does not have.
 fn group_with_variable(group: &NodeGroup, snapshot: &Infrastructure) -> Option<Gap> {
-    let what = match group.zones.iter().find(|zone| text::has_variable(&zone.0)) {
+    // A pool's subnets filter out a zone that it asks for and that is no zone yet.
+    let asked = group.labels.values(names::ZONE).into_iter().flatten();
+    let mut zones = group.zones.iter().map(|zone| &zone.0).chain(asked);
+    let what = match zones.find(|zone| text::has_variable(zone)) {
         Some(zone) => format!("The zone {zone}"),
         None if !snapshot.nodes.is_empty() && group.has_variable_stamp() => {
             "A label or a taint".to_owned()

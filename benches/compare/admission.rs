@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::support::{self, *};
-use crate::{alternate, compare, generate, peak_mib};
+use crate::{alternate, compare, generate, peak_mib, samples};
 
 fn manifest() -> Value {
     in_tree(
@@ -14,16 +14,19 @@ fn manifest() -> Value {
     .with(json!({"reclaimPolicy": "Delete"}))
 }
 
-/// What every contender must make of the manifest.
-fn is_right(class: &Value) -> bool {
+fn rewritten() -> Value {
     let marker = json!({"key": ZONE, "zones": [A, B, C]}).to_string();
-    let expected = manifest()
+    manifest()
         .with(json!({
             "provisioner": DRIVER,
             "parameters": {"fsType": null, "csi.storage.k8s.io/fstype": "ext4"},
         }))
         .with(topology(ZONE, &[A, B, C]))
-        .with(annotations(json!({MIGRATED: IN_TREE, MANAGED: marker})));
+        .with(annotations(json!({MIGRATED: IN_TREE, MANAGED: marker})))
+}
+
+/// What every contender must make of the manifest.
+fn is_right(class: &Value) -> bool {
     class.clone().with(json!({
         "metadata": {
             "labels": null,
@@ -31,20 +34,64 @@ fn is_right(class: &Value) -> bool {
             "creationTimestamp": null,
             "managedFields": null,
         },
-    })) == expected
+    })) == rewritten()
 }
+
+/// A write, and what it must become.
+pub struct Review {
+    object: fn() -> Value,
+    /// The stored object, for an update.
+    old: fn() -> Option<Value>,
+    is_right: fn(&Value) -> bool,
+}
+
+pub const CLASS: Review = Review {
+    object: manifest,
+    old: || None,
+    is_right,
+};
+
+/// The manifest is applied again over the class that it became.
+const UPKEEP: Review = Review {
+    old: || {
+        Some(
+            samples::with_managed_fields(manifest())
+                .with(rewritten())
+                .with(json!({"parameters": {"fsType": null}})),
+        )
+    },
+    ..CLASS
+};
+
+const NODE_CLAIM: Review = Review {
+    object: || {
+        let types: Vec<String> = (0..60)
+            .map(|index| format!("m{}i.{}xlarge", index % 4 + 5, index / 4 + 2))
+            .collect();
+        let requirements = [
+            json!({"key": "node.kubernetes.io/instance-type", "operator": "In", "values": types}),
+            requirement(ZONE, "In", &[A]),
+            requirement("kubernetes.io/arch", "In", &["amd64"]),
+            requirement("karpenter.sh/capacity-type", "In", &["spot", "on-demand"]),
+        ];
+        node_claim("general-1", "general").with(spec(json!({"requirements": requirements})))
+    },
+    old: || None,
+    is_right: |claim| claim["spec"]["startupTaints"] == json!([ebs_taint()]),
+};
 
 /// Sends reviews to one address with wrk.
 pub struct Load<'a> {
     pub cluster: &'a Cluster,
     pub address: &'a str,
     pub path: &'a str,
+    pub review: &'a Review,
 }
 
 impl Load<'_> {
     /// Reviews a second, and the median and 99th percentile of their latency in ms.
     pub fn run(&self, connections: usize, seconds: usize) -> [f64; 3] {
-        let review = review(&generate::with_managed_fields(manifest()), None).to_string();
+        let review = review(&self.object(), (self.review.old)().as_ref()).to_string();
         self.check(&review);
         let script = self.cluster.path("wrk.lua");
         let report = "function done(s, l) local e = s.errors; io.write(string.format('\\n%f %f %f \
@@ -80,6 +127,10 @@ impl Load<'_> {
         [figures[0], figures[1], figures[2]]
     }
 
+    fn object(&self) -> Value {
+        samples::with_managed_fields((self.review.object)())
+    }
+
     fn check(&self, review: &str) {
         let tls = connect_tls(
             self.address,
@@ -97,9 +148,13 @@ impl Load<'_> {
             &serde_json::from_str::<Value>(&answer).unwrap()["response"]["patch"],
         ))
         .unwrap();
-        let mut class = manifest();
-        json_patch::patch(&mut class, &patch).unwrap();
-        assert!(is_right(&class), "{} answered {class}", self.address);
+        let mut object = self.object();
+        json_patch::patch(&mut object, &patch).unwrap();
+        assert!(
+            (self.review.is_right)(&object),
+            "{} answered {object}",
+            self.address
+        );
     }
 }
 
@@ -164,11 +219,13 @@ pub fn run() {
             cluster: &cluster,
             address: &operator.webhook,
             path: "/mutate",
+            review: &CLASS,
         },
         Load {
             cluster: &cluster,
             address: &opa_address,
             path: "/",
+            review: &CLASS,
         },
     ];
     let [ours, theirs] = alternate(5, &loads, |load| load.run(16, 4));
@@ -186,6 +243,29 @@ pub fn run() {
         "MiB",
     );
     through_the_api_server(&cluster);
+}
+
+/// What users really send, against the new class that the peers are given.
+pub fn other_writes() {
+    let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
+    cluster.put_all(&[driver(), node_class("default", &[A, B, C]), pool("general")]);
+    let operator = cluster.operator();
+    let loads = [&CLASS, &UPKEEP, &NODE_CLAIM].map(|review| Load {
+        cluster: &cluster,
+        address: &operator.webhook,
+        path: "/mutate",
+        review,
+    });
+    let [class, upkeep, claim] = alternate(3, &loads, |load| load.run(16, 3));
+    for (what, figures) in [("an update with upkeep", upkeep), ("a NodeClaim", claim)] {
+        compare(
+            &format!("Thousand reviews a second, {what}"),
+            figures[0] / 1e3,
+            class[0] / 1e3,
+            "",
+        );
+        compare("  p99 of the same", figures[2], class[2], "ms");
+    }
 }
 
 /// All contenders are installed at once, each for its own label, so that single writes can take

@@ -79,16 +79,24 @@ impl Feeder {
     /// Deletes one pod without a volume, and adds it again.
     pub fn churn(&self, step: usize) {
         let pods = self.feed.series.last().unwrap();
-        let (pod, watches) = (
-            pods.json(step % pods.count),
-            self.feed.watches.lock().unwrap(),
-        );
-        let events = format!(
-            "{{\"type\":\"DELETED\",\"object\":{pod}}}\n{{\"type\":\"ADDED\",\"object\":{pod}}}\n"
-        );
-        (&watches[&path_of(pods)])
-            .write_all(events.as_bytes())
-            .unwrap();
+        let pod = pods.json(step % pods.indexes.len());
+        self.send(pods, &[("DELETED", &pod), ("ADDED", &pod)]);
+    }
+
+    pub fn add(&self, series: &Series) {
+        for object in series.all() {
+            self.send(series, &[("ADDED", &object)]);
+        }
+    }
+
+    fn send(&self, series: &Series, events: &[(&str, &str)]) {
+        let watches = self.feed.watches.lock().unwrap();
+        for (kind, object) in events {
+            let event = format!("{{\"type\":\"{kind}\",\"object\":{object}}}\n");
+            (&watches[&path_of(series)])
+                .write_all(event.as_bytes())
+                .unwrap();
+        }
     }
 }
 
@@ -110,7 +118,8 @@ impl Feed {
         }
         // The operator checks that watches deliver by watching one object from its beginning.
         if query.contains("watch=true") && query.contains("metadata.name") {
-            let event = format!("{{\"type\":\"ADDED\",\"object\":{}}}\n", series[0].json(0));
+            let first = series[0].json(series[0].indexes[0]);
+            let event = format!("{{\"type\":\"ADDED\",\"object\":{first}}}\n");
             return request.answer(200, &event);
         }
         if query.contains("watch=true") {
@@ -132,7 +141,7 @@ impl Feed {
         let (start, limit) = (number("continue=").unwrap_or(0), number("limit=").unwrap());
         let all = series
             .iter()
-            .flat_map(|series| (0..series.count).map(move |index| (series, index)));
+            .flat_map(|series| series.indexes.iter().map(move |&index| (series, index)));
         let page: Vec<_> = all
             .skip(start)
             .take(limit)

@@ -1,13 +1,18 @@
-//! Clusters of any size, with objects as large as real ones.
+//! Clusters of any size.
 //!
-//! Each node has 30 pods, 10 of them with a volume. One volume in a hundred has lost its pod and
-//! its zone.
+//! Each node has 30 pods, 10 of them with a volume. Volume `I` belongs to node `I` modulo the number
+//! of nodes, and 25 in a row to one application. One volume in a hundred has lost its pod and its
+//! zone.
 
+use crate::samples::*;
 use crate::support::*;
 
 pub const NAMESPACES: usize = 100;
-const ZONES: [&str; 3] = [A, B, C];
-const GROUPS: usize = 30;
+pub const REPLICAS: usize = 25;
+pub const ZONES: [&str; 3] = [A, B, C];
+pub const LOST_ZONE: &str = "us-east-1d";
+pub const GROUPS: usize = 30;
+pub const POD_NAME: &str = "database-@APP@-@I@";
 
 pub fn policy_spec() -> Value {
     let group = |index: usize| {
@@ -20,81 +25,46 @@ pub fn policy_spec() -> Value {
     static_groups((0..GROUPS).map(group).collect())
 }
 
-/// What the API server records of each field's owner.
-pub fn with_managed_fields(object: Value) -> Value {
-    fn fields(value: &Value) -> Value {
-        match value {
-            Value::Object(map) => map
-                .iter()
-                .map(|(key, value)| (format!("f:{key}"), fields(value)))
-                .collect(),
-            Value::Array(list) => {
-                let keyed = |item: &Value| {
-                    Some((
-                        format!("k:{{\"name\":{}}}", item.get("name").or(item.get("type"))?),
-                        fields(item),
-                    ))
-                };
-                list.iter()
-                    .filter_map(keyed)
-                    .collect::<serde_json::Map<_, _>>()
-                    .into()
-            }
-            _ => json!({}),
-        }
-    }
-    let entry = |manager: &str, part: Value| {
-        json!({
-            "manager": manager,
-            "operation": "Update",
-            "apiVersion": object["apiVersion"],
-            "time": "2026-01-01T00:00:00Z",
-            "fieldsType": "FieldsV1",
-            "fieldsV1": fields(&part),
-        })
-    };
-    let status = object
-        .get("status")
-        .map(|status| entry("kubelet", json!({"status": status})));
-    let entries: Value = [entry(
-        "controller",
-        object.clone().with(json!({"status": null})),
-    )]
-    .into_iter()
-    .chain(status)
-    .collect();
-    object.with(json!({"metadata": {"managedFields": entries}}))
-}
-
 /// The objects of one kind: a JSON text with `@NAME@` where they differ.
 pub struct Series {
     pub sample: Value,
-    pub count: usize,
+    pub indexes: Vec<usize>,
     /// Text and placeholders in turn.
     pieces: Vec<String>,
     nodes: usize,
 }
 
 impl Series {
-    fn new(sample: Value, count: usize, nodes: usize) -> Self {
+    pub fn new(sample: Value, indexes: impl IntoIterator<Item = usize>, nodes: usize) -> Self {
         let identity = json!({
             "uid": "@UID@",
             "resourceVersion": "1",
             "creationTimestamp": "2026-01-01T00:00:00Z",
         });
-        let mut sample = with_managed_fields(sample).with(json!({"metadata": identity}));
+        let sample = with_managed_fields(sample).with(json!({"metadata": identity}));
+        Self::of(sample, indexes.into_iter().collect(), nodes)
+    }
+
+    fn of(mut sample: Value, indexes: Vec<usize>, nodes: usize) -> Self {
         sample.sort_all_objects();
         Self {
             pieces: sample.to_string().split('@').map(str::to_owned).collect(),
             sample,
-            count,
+            indexes,
             nodes,
         }
     }
 
+    pub fn lean(self) -> Self {
+        Self::of(lean(self.sample), self.indexes, self.nodes)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = String> {
+        self.indexes.iter().map(|&index| self.json(index))
+    }
+
     pub fn json(&self, index: usize) -> String {
-        let (node, app) = (index % self.nodes, index / 25);
-        let is_lost = index >= self.nodes * 10 - stranded(self.nodes);
+        let (node, app) = (index % self.nodes, index / REPLICAS);
         let fill = |name: &str| match name {
             "I" => index.to_string(),
             "UID" => format!("{index:08x}-1b2c-4d3e-8f4a-5b6c7d8e9f00"),
@@ -108,17 +78,12 @@ impl Series {
             ),
             "GROUP" => (node % GROUPS).to_string(),
             "TIER" => (node % GROUPS / 3).to_string(),
-            "ZONE" => (if is_lost {
-                "us-east-1d"
-            } else {
-                ZONES[node % 3]
-            })
-            .to_owned(),
+            "POOL" => (node / 10).to_string(),
+            "ZONE" => ZONES[node % 3].to_owned(),
             other => panic!("no placeholder {other}"),
         };
-        self.pieces
-            .iter()
-            .enumerate()
+        let pieces = self.pieces.iter().enumerate();
+        pieces
             .map(|(at, piece)| {
                 if at % 2 == 0 {
                     piece.clone()
@@ -134,66 +99,81 @@ pub fn stranded(nodes: usize) -> usize {
     nodes / 10
 }
 
-pub fn cluster(nodes: usize) -> Vec<Series> {
-    let (volumes, attached) = (nodes * 10, nodes * 10 - stranded(nodes));
-    let in_namespace = || json!({"metadata": {"namespace": "@NS@"}});
-    let (claim_name, volume_name) = ("data-database-@APP@-@I@", "pvc-@UID@");
-    let volume = realistic_volume(volume_name, claim_name);
-    let claim = claim(claim_name)
-        .with(in_namespace())
-        .with(spec(json!({"volumeName": volume_name})))
-        .with(json!({
-            "metadata": {
-                "labels": {"app.kubernetes.io/name": "app-@APP@"},
-                "annotations": {
-                    "volume.kubernetes.io/selected-node": "@NODE@",
-                    "volume.kubernetes.io/storage-provisioner": DRIVER,
-                },
-            },
-        }));
-    let attachment = attachment("", "@NODE@").with(json!({
-        "metadata": {"name": format!("csi-{}@HEX@", "a".repeat(47))},
-        "spec": {"source": {"persistentVolumeName": volume_name}},
-        "status": {"attached": true, "attachmentMetadata": {"devicePath": "/dev/xvdaa"}},
-    }));
-    let mut stateful = realistic_pod("database-@APP@-@I@").with(labels(
-        json!({"statefulset.kubernetes.io/pod-name": "database-@APP@-@I@"}),
-    ));
-    stateful["spec"]["volumes"]
-        .as_array_mut()
-        .unwrap()
-        .push(mounts(&[claim_name])["volumes"][0].clone());
-    let pod_template =
-        json!({"spec": realistic_pod("")["spec"].clone().with(json!({"nodeName": null}))});
-    let set = stateful_set("database-@I@").with(spec(json!({"template": pod_template})));
-    [
-        (realistic_node(), nodes),
-        (csi_node("@NODE@", 25), nodes),
-        (volume, volumes),
-        (claim, volumes),
-        (attachment, attached),
-        (set, volumes / 25),
-        (stateful, attached),
-        (
-            realistic_pod("service-@APP@-7d9c5b6f4d-@I@"),
-            nodes * 30 - attached,
-        ),
-    ]
-    .map(|(sample, count)| Series::new(sample, count, nodes))
-    .into()
+/// The volumes that have a pod.
+pub fn in_use(nodes: usize) -> std::ops::Range<usize> {
+    0..nodes * 10 - stranded(nodes)
 }
 
-/// The same cluster with its nodes in [`pools`], each with a NodeClaim.
-pub fn cluster_of_pools(nodes: usize) -> Vec<Series> {
-    let node = realistic_node()
-        .with(labels(json!({"eks.amazonaws.com/nodegroup": null})))
-        .with(in_pool("group-@GROUP@"));
-    let of_pools = [node, node_claim("group-@GROUP@-@I@", "group-@GROUP@")]
-        .map(|sample| Series::new(sample, nodes, nodes));
-    of_pools
-        .into_iter()
-        .chain(cluster(nodes).into_iter().skip(1))
-        .collect()
+/// What a cluster is made of. A shape changes some of it.
+pub struct Plan {
+    pub nodes: usize,
+    pub node: Value,
+    /// For a node's number.
+    pub slots: fn(&Self, usize) -> usize,
+    pub running: Value,
+    /// The pods of the volumes that `is_pending` picks.
+    pub pending: Value,
+    pub is_pending: fn(&Self, usize) -> bool,
+    pub zone_of_pending: &'static str,
+    pub more: Vec<Series>,
+}
+
+impl Plan {
+    pub fn calm(nodes: usize) -> Self {
+        Self {
+            nodes,
+            node: realistic_node(),
+            slots: |_, _| 25,
+            running: replica_pod(POD_NAME, CLAIM_NAME),
+            pending: pending(replica_pod(POD_NAME, CLAIM_NAME)),
+            is_pending: |_, _| false,
+            zone_of_pending: "@ZONE@",
+            more: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, sample: Value, indexes: impl IntoIterator<Item = usize>) {
+        self.more.push(Series::new(sample, indexes, self.nodes));
+    }
+
+    /// The last series is that of the pods without a volume.
+    pub fn series(mut self) -> Vec<Series> {
+        let (nodes, volumes) = (self.nodes, self.nodes * 10);
+        let (waiting, running): (Vec<usize>, Vec<usize>) =
+            in_use(nodes).partition(|&index| (self.is_pending)(&self, index));
+        let mut by_slots = std::collections::BTreeMap::<usize, Vec<usize>>::new();
+        for node in 0..nodes {
+            by_slots
+                .entry((self.slots)(&self, node))
+                .or_default()
+                .push(node);
+        }
+        for (slots, nodes) in by_slots {
+            self.add(csi_node("@NODE@", slots), nodes);
+        }
+        self.add(self.node.clone(), 0..nodes);
+        self.add(realistic_volume("@ZONE@"), running.clone());
+        self.add(realistic_volume(self.zone_of_pending), waiting.clone());
+        self.add(realistic_volume(LOST_ZONE), in_use(nodes).end..volumes);
+        self.add(bound_claim(), 0..volumes);
+        self.add(attached(), running.clone());
+        self.add(realistic_set(), 0..volumes / REPLICAS);
+        self.add(self.running.clone(), running);
+        self.add(self.pending.clone(), waiting);
+        self.add(
+            realistic_pod("service-@APP@-7d9c5b6f4d-@I@"),
+            0..nodes * 30 - in_use(nodes).end,
+        );
+        self.more.retain(|series| !series.indexes.is_empty());
+        self.more
+    }
+
+    /// Puts each node in the pool of this name, with a NodeClaim.
+    pub fn put_in_pools(&mut self, name: &str) {
+        let unmanaged = labels(json!({"eks.amazonaws.com/nodegroup": null}));
+        self.node = self.node.clone().with(unmanaged).with(in_pool(name));
+        self.add(node_claim(&format!("{name}-@I@"), name), 0..self.nodes);
+    }
 }
 
 /// One for each tier and zone, all with one node class.
@@ -207,170 +187,6 @@ pub fn pools() -> Vec<Value> {
             .with(startup_taints(json!([ebs_taint()])))
     };
     (0..GROUPS).map(of_group).collect()
-}
-
-fn realistic_volume(volume_name: &str, claim_name: &str) -> Value {
-    let identity = "1767225600000-8081-ebs.csi.aws.com";
-    volume("", "@ZONE@").with(json!({
-        "metadata": {
-            "name": volume_name,
-            "annotations": {"pv.kubernetes.io/provisioned-by": DRIVER},
-        },
-        "spec": {
-            "claimRef": {"namespace": "@NS@", "name": claim_name},
-            "persistentVolumeReclaimPolicy": "Delete",
-            "csi": {
-                "volumeHandle": "vol-@HEX@",
-                "fsType": "ext4",
-                "volumeAttributes": {
-                    "storage.kubernetes.io/csiProvisionerIdentity": identity,
-                },
-            },
-        },
-    }))
-}
-
-fn conditions(names: &[&str]) -> Value {
-    let condition = |name| {
-        json!({
-            "type": name,
-            "status": "True",
-            "lastTransitionTime": "2026-01-01T00:00:00Z",
-            "reason": "AsExpected",
-        })
-    };
-    names.iter().map(condition).collect()
-}
-
-fn realistic_node() -> Value {
-    let image = |index| {
-        json!({
-            "names": [
-                format!(
-                    "registry.example/team/image-{index}:v1.2.3-{}",
-                    "0123456789abcdef".repeat(4),
-                ),
-                format!("registry.example/team/image-{index}:v1"),
-            ],
-            "sizeBytes": 123_456_789,
-        })
-    };
-    node("@NODE@", "@ZONE@").with(in_group("group-@GROUP@")).with(json!({
-        "metadata": {
-            "labels": {
-                "tier": "tier-@TIER@",
-                BETA_ZONE: "@ZONE@",
-                "topology.kubernetes.io/region": "us-east-1",
-                "failure-domain.beta.kubernetes.io/region": "us-east-1",
-                "kubernetes.io/arch": "amd64",
-                "beta.kubernetes.io/arch": "amd64",
-                "beta.kubernetes.io/os": "linux",
-                "node.kubernetes.io/instance-type": "m6i.4xlarge",
-                "beta.kubernetes.io/instance-type": "m6i.4xlarge",
-                "eks.amazonaws.com/capacityType": "ON_DEMAND",
-                "eks.amazonaws.com/nodegroup-image": "ami-0123456789abcdef0",
-                "eks.amazonaws.com/sourceLaunchTemplateId": "lt-0123456789abcdef0",
-                "k8s.io/cloud-provider-aws": "0123456789abcdef0123456789abcdef",
-            },
-            "annotations": {
-                "csi.volume.kubernetes.io/nodeid": "{\"ebs.csi.aws.com\":\"i-@HEX@\"}",
-                "node.alpha.kubernetes.io/ttl": "0",
-            },
-        },
-        "spec": {"providerID": "aws:///@ZONE@/i-@HEX@"},
-        "status": {
-            "conditions": conditions(&["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"]),
-            "addresses": [
-                {"type": "InternalDNS", "address": "@NODE@"},
-                {"type": "Hostname", "address": "@NODE@"},
-            ],
-            "images": (0..30).map(image).collect::<Value>(),
-            "nodeInfo": {
-                "kubeletVersion": "v1.34.1",
-                "osImage": "Amazon Linux 2023",
-                "containerRuntimeVersion": "containerd://2.1.4",
-                "bootID": "@UID@",
-            },
-        },
-    }))
-}
-
-fn container(name: &str) -> Value {
-    let url = "https://service.team.svc.cluster.local";
-    let variable = |n: usize| json!({"name": format!("SETTING_{n}"), "value": url});
-    json!({
-        "name": name,
-        "image": format!("registry.example/team/{name}:v1.2.3"),
-        "imagePullPolicy": "IfNotPresent",
-        "env": (0..6).map(variable).collect::<Value>(),
-        "ports": [{"name": name, "containerPort": 8080, "protocol": "TCP"}],
-        "resources": {
-            "requests": {"cpu": "100m", "memory": "256Mi"},
-            "limits": {"memory": "512Mi"},
-        },
-        "readinessProbe": {
-            "httpGet": {"path": "/ready", "port": 8080, "scheme": "HTTP"},
-            "periodSeconds": 10,
-            "failureThreshold": 3,
-        },
-        "volumeMounts": [{"name": "config", "mountPath": "/etc/config", "readOnly": true}],
-        "terminationMessagePath": "/dev/termination-log",
-        "terminationMessagePolicy": "File",
-    })
-}
-
-fn realistic_pod(name: &str) -> Value {
-    let state = |name: &str| {
-        json!({
-            "name": name,
-            "ready": true,
-            "restartCount": 0,
-            "image": format!("registry.example/team/{name}:v1.2.3"),
-            "imageID": "0123456789abcdef".repeat(6),
-            "containerID": format!("containerd://{}@HEX@", "a".repeat(47)),
-            "state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}},
-        })
-    };
-    let toleration = |key: &str| {
-        json!({
-            "key": format!("node.kubernetes.io/{key}"),
-            "operator": "Exists",
-            "effect": "NoExecute",
-            "tolerationSeconds": 300,
-        })
-    };
-    pod(name, &[]).with(on("@NODE@")).with(json!({
-        "metadata": {
-            "namespace": "@NS@",
-            "labels": {
-                "app.kubernetes.io/name": "app-@APP@",
-                "app.kubernetes.io/instance": "release-@APP@",
-                "pod-template-hash": "7d9c5b6f4d",
-            },
-            "annotations": {
-                "checksum/config": "0123456789abcdef".repeat(4),
-                "prometheus.io/scrape": "true",
-            },
-            "ownerReferences": [{
-                "apiVersion": "apps/v1",
-                "kind": "ReplicaSet",
-                "name": "app-@APP@",
-                "uid": "@UID@",
-                "controller": true,
-            }],
-        },
-        "spec": {
-            "containers": [container("app"), container("proxy")],
-            "nodeSelector": {"tier": "tier-@TIER@"},
-            "tolerations": [toleration("not-ready"), toleration("unreachable")],
-            "volumes": [{"name": "config", "configMap": {"name": "app-@APP@", "defaultMode": 420}}],
-        },
-        "status": {
-            "conditions": conditions(&["Initialized", "Ready", "ContainersReady", "PodScheduled"]),
-            "containerStatuses": [state("app"), state("proxy")],
-            "qosClass": "Burstable",
-        },
-    }))
 }
 
 /// The objects that do not grow with the cluster.

@@ -3,28 +3,29 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use crate::admission::Load;
+use crate::admission::{CLASS, Load};
 use crate::feeder::Feeder;
+use crate::generate::Series;
+use crate::shapes::{self, Scene};
 use crate::support::*;
-use crate::{alternate, compare, generate, peak_mib};
+use crate::{alternate, compare, generate, peak_mib, samples};
 
+const NODES: usize = 5000;
 const CHURN_SECONDS: usize = 30;
 const PODS_A_SECOND: usize = 100;
 
-fn start() -> Cluster {
-    let cluster = Cluster::with_chart(&[], &generate::policy_spec());
+fn start(policy: &Value) -> Cluster {
+    let cluster = Cluster::with_chart(&["karpenter-v1"], policy);
     cluster.put_all(&generate::fixed());
     cluster
 }
 
-fn wait_for_verdict(cluster: &Cluster, operator: &Operator, nodes: usize) {
+fn wait_for_verdict(cluster: &Cluster, operator: &Operator, summary: &Value) {
+    let total = summary["errors"].as_f64().unwrap() + summary["warnings"].as_f64().unwrap();
     until("the violations", || {
-        (operator.metric("violations{") - generate::stranded(nodes) as f64).abs() < 0.5
+        (operator.metric("violations{") - total).abs() < 0.5
     });
-    becomes(
-        &json!({"errors": generate::stranded(nodes), "warnings": 0, "infos": 0}),
-        || cluster.status()["summary"].clone(),
-    );
+    becomes(summary, || cluster.status()["summary"].clone());
 }
 
 fn cpu_seconds(process: &Process) -> f64 {
@@ -57,17 +58,27 @@ pub struct Fed {
 }
 
 impl Fed {
-    fn start(nodes: usize) -> Self {
-        Self::start_on(start(), generate::cluster(nodes), nodes)
+    fn start(mut scene: Scene) -> Self {
+        // The feeder answers for the whole of a kind.
+        if scene
+            .series
+            .iter()
+            .any(|series| series.sample["kind"] == "StorageClass")
+        {
+            let [.., class] = generate::fixed();
+            scene.series.insert(0, Series::new(class, [0], 1));
+        }
+        let summary = scene.summary();
+        Self::start_on(start(&scene.policy), scene.series, &summary)
     }
 
-    pub fn start_on(cluster: Cluster, series: Vec<generate::Series>, nodes: usize) -> Self {
+    pub fn start_on(cluster: Cluster, series: Vec<Series>, summary: &Value) -> Self {
         let (kubectl, upstream) = cluster.plain_http(&cluster.kubeconfig_of("volumeguard"));
         let feeder = Feeder::start(&cluster, &upstream, series);
         let operator =
             cluster.operator_with(|command| command.env("KUBECONFIG", &feeder.kubeconfig));
         cluster.condition("Ready", "True", "");
-        wait_for_verdict(&cluster, &operator, nodes);
+        wait_for_verdict(&cluster, &operator, summary);
         Self {
             operator,
             feeder,
@@ -81,6 +92,7 @@ impl Fed {
             cluster: &self.cluster,
             address: &self.operator.webhook,
             path: "/mutate",
+            review: &CLASS,
         }
     }
 
@@ -117,8 +129,52 @@ impl Fed {
     }
 }
 
-pub fn fed() {
-    let (large, tiny) = (Fed::start(5000), Fed::start(5));
+/// Seconds from a new stranded volume's event until the status counts it.
+fn time_to_status(fed: &Fed, index: usize) -> f64 {
+    let errors = || fed.cluster.status()["summary"]["errors"].as_u64().unwrap();
+    let before = errors();
+    let new = [
+        samples::realistic_volume(generate::LOST_ZONE),
+        samples::bound_claim(),
+    ];
+    let new = new.map(|sample| Series::new(sample, [index], NODES));
+    let started = Instant::now();
+    for series in &new {
+        fed.feeder.add(series);
+    }
+    becomes(&(before + 1), errors);
+    started.elapsed().as_secs_f64()
+}
+
+/// Each new volume comes just after a write of the status, which is the worst moment.
+pub fn on_each_shape() {
+    println!("| Shape | Seconds to the status, slowest of 3 | Peak MiB, a relist included |");
+    for (name, make) in shapes::chosen() {
+        let scene = make(NODES);
+        let summary = scene.summary();
+        let fed = Fed::start(scene);
+        let slowest = std::thread::scope(|scope| {
+            let timing = scope.spawn(|| {
+                let times = (0..3).map(|turn| time_to_status(&fed, NODES * 10 + turn));
+                times.fold(0.0, f64::max)
+            });
+            while !timing.is_finished() {
+                churn(&fed.feeder, 1);
+            }
+            timing.join().unwrap()
+        });
+        // The new volumes are not in the lists.
+        fed.feeder.force_relist();
+        wait_for_verdict(&fed.cluster, &fed.operator, &summary);
+        println!(
+            "| {name} | {slowest:.1} | {:.0} |",
+            peak_mib(&fed.operator.process)
+        );
+    }
+}
+
+pub fn under_churn() {
+    let (large, tiny) = (Fed::start(shapes::calm(NODES)), Fed::start(shapes::calm(5)));
     let [with_many, with_few] = alternate(9, &[&large, &tiny], |fed| fed.load().run(1, 1));
     compare(
         "Median review latency with 5,000 nodes, against 5",
@@ -128,7 +184,7 @@ pub fn fed() {
     );
     drop(tiny);
 
-    let tenth = Fed::start(500);
+    let tenth = Fed::start(shapes::calm(NODES / 10));
     let [full, small] = alternate(3, &[&large, &tenth], |fed| fed.churned(CHURN_SECONDS / 3));
     compare(
         "One evaluation of 5,000 nodes, against 500",
@@ -154,33 +210,23 @@ pub fn fed() {
         idle[2],
         "ms",
     );
-
-    large.feeder.force_relist();
-    large.churned(5);
-    wait_for_verdict(&large.cluster, &large.operator, 5000);
-    println!(
-        "The leader's peak with 5,000 nodes, fed, a relist included: {:.0} MiB",
-        peak_mib(&large.operator.process)
-    );
 }
 
 pub fn stored() {
-    const NODES: usize = 1000;
-    let mut cluster = start();
+    let scene = shapes::calm(1000);
+    let (mut cluster, summary) = (start(&scene.policy), scene.summary());
     for index in 0..generate::NAMESPACES {
         cluster.put(&object("v1", "Namespace", &format!("team-{index}")));
     }
-    for series in generate::cluster(NODES) {
+    for series in scene.series {
         eprintln!(
             "storing {} objects of kind {}",
-            series.count,
+            series.indexes.len(),
             text(&series.sample["kind"])
         );
         let next = AtomicUsize::new(0);
         let store = || {
-            while let Some(index) =
-                Some(next.fetch_add(1, SeqCst)).filter(|index| *index < series.count)
-            {
+            while let Some(&index) = series.indexes.get(next.fetch_add(1, SeqCst)) {
                 let object = serde_json::from_str::<Value>(&series.json(index)).unwrap();
                 let object = object.with(json!({
                     "metadata": {"resourceVersion": null, "uid": null, "managedFields": null},
@@ -202,7 +248,7 @@ pub fn stored() {
         std::thread::scope(|scope| (0..6).for_each(|_| _ = scope.spawn(store)));
     }
     let operator = cluster.operator();
-    wait_for_verdict(&cluster, &operator, NODES);
+    wait_for_verdict(&cluster, &operator, &summary);
     cluster.restart(|| {
         until("the watches to break", || {
             operator.metric("source_healthy{source=\"nodes\"}") < 1.0
@@ -210,7 +256,7 @@ pub fn stored() {
     });
     cluster.change_policy(&json!({"gracePeriod": "9m"}));
     cluster.condition("Ready", "True", "");
-    wait_for_verdict(&cluster, &operator, NODES);
+    wait_for_verdict(&cluster, &operator, &summary);
     println!(
         "The leader's peak with 1,000 nodes, 30,000 pods and 10,000 volumes, stored, a relist \
          included: {:.0} MiB",

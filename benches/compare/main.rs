@@ -11,19 +11,27 @@
 #![allow(clippy::cast_precision_loss, reason = "counts here are far below 2^52")]
 
 mod admission;
-mod audit;
+mod commands;
 mod feeder;
 mod generate;
 mod leader;
+mod limits;
+mod samples;
+mod shapes;
 mod stranding;
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 10] = [
     ("admission", admission::run),
-    ("audit", audit::run),
-    ("fed", leader::fed),
+    ("writes", admission::other_writes),
+    ("commands", commands::run),
+    ("whole", commands::whole_objects),
+    ("replica", leader::on_each_shape),
+    ("churn", leader::under_churn),
     ("stranding", stranding::run),
+    ("reviews", limits::reviews),
+    ("files", limits::files),
     ("stored", leader::stored),
 ];
 
@@ -82,4 +90,15 @@ fn compare(what: &str, ours: f64, theirs: f64, unit: &str) {
 
 fn peak_mib(process: &support::Process) -> f64 {
     f64::from(process.peak_kib()) / 1024.0
+}
+
+/// Runs volumeguard, and gives the seconds that it took and its peak MiB.
+fn timed(arguments: &[&str]) -> (support::Ran, [f64; 2]) {
+    let mut command = support::tool("time");
+    command.args(["-f", "%M", support::BINARY]).args(arguments);
+    let started = std::time::Instant::now();
+    let ran = support::run(&mut command, "");
+    let seconds = started.elapsed().as_secs_f64();
+    let peak_kib: f64 = ran.err.lines().last().unwrap().parse().unwrap();
+    (ran, [seconds, peak_kib / 1024.0])
 }

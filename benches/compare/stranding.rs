@@ -22,7 +22,7 @@ fn writes(cluster: &Cluster) -> Vec<(&'static str, Value, usize)> {
     );
     let set = stateful_set("database-0").with(json!({"metadata": {"namespace": "team-0"}}));
     let in_group = |is_hit: fn(usize) -> bool| {
-        (0..NODES * 10 - generate::stranded(NODES))
+        generate::in_use(NODES)
             .filter(|index| is_hit(index % NODES % 30))
             .count()
     };
@@ -79,7 +79,10 @@ pub fn run() {
     let [driver, _, class] = generate::fixed();
     cluster.put_all(&[driver, class, node_class("default", &[A, B, C])]);
     cluster.put_all(&generate::pools());
-    let fed = Fed::start_on(cluster, generate::cluster_of_pools(NODES), NODES);
+    let mut plan = generate::Plan::calm(NODES);
+    plan.put_in_pools("group-@GROUP@");
+    let summary = json!({"errors": generate::stranded(NODES), "warnings": 0, "infos": 0});
+    let fed = Fed::start_on(cluster, plan.series(), &summary);
     let bundle = decode(&fed.cluster.get(&tls_secret())["data"]["ca.crt"]);
     let mut tls = connect_tls(&fed.operator.webhook, &bundle).unwrap();
     println!(

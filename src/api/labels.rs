@@ -142,6 +142,19 @@ impl Requirement {
         }
     }
 
+    /// Whether only a node with one of its values meets it. Nodes are known by their zones even
+    /// under a key that they lack.
+    pub fn lists_nodes(&self) -> bool {
+        self.operator == Operator::In && !super::names::is_zone_key(&self.key)
+    }
+
+    /// Its key with each of its values.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values
+            .iter()
+            .map(|value| (self.key.as_str(), value.as_str()))
+    }
+
     /// The number that a comparing operator compares with.
     pub fn bound(&self) -> Option<i64> {
         self.values.first()?.parse().ok()
@@ -197,6 +210,17 @@ impl Selector {
                 .match_expressions
                 .iter()
                 .all(|wanted| wanted.accepts(label(&wanted.key)))
+    }
+
+    /// Labels that everything which it matches has.
+    pub fn required(&self) -> impl Iterator<Item = (&str, &str)> {
+        let single = self
+            .match_expressions
+            .iter()
+            .filter(|wanted| wanted.operator == Operator::In && wanted.values.len() == 1)
+            .map(|wanted| (&wanted.key, &wanted.values[0]));
+        let all = self.match_labels.iter().chain(single);
+        all.map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Str> {

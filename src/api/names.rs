@@ -180,6 +180,9 @@ pub const PER_POD_LABELS: [&str; 2] = [
     "apps.kubernetes.io/pod-index",
 ];
 
+/// The labels of a volume that the scheduler's VolumeZone plugin holds against a node's.
+pub const VOLUME_LABELS: [&str; 4] = [ZONE, BETA_ZONE, REGION, BETA_REGION];
+
 // Deployment tools.
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

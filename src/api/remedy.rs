@@ -39,6 +39,12 @@ impl Remedy {
         self
     }
 
+    /// Without spare capacity.
+    pub fn shrunk(mut self) -> Self {
+        self.steps.shrink_to_fit();
+        self
+    }
+
     /// Goes on with all of another remedy.
     pub fn then(self, other: Self) -> Self {
         let mut joined = self.say(other.summary);

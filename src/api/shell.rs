@@ -5,13 +5,7 @@ use std::fmt::{self, Write};
 /// One line of shell. Its structure comes only from literals in our source. Any other text goes in
 /// through [`Self::arg`], where it becomes exactly one argument.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ShellCommand(Vec<Token>);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Token {
-    Literal(&'static str),
-    Argument(String),
-}
+pub struct ShellCommand(String);
 
 impl ShellCommand {
     /// The programs that our commands start with.
@@ -19,7 +13,7 @@ impl ShellCommand {
 
     /// `words` are a program and its first arguments.
     pub fn new(words: &'static str) -> Self {
-        Self(vec![Token::Literal(words)])
+        Self(words.to_owned())
     }
 
     pub fn migrate(class: &str) -> Self {
@@ -39,12 +33,13 @@ impl ShellCommand {
     }
 
     pub fn words(mut self, words: &'static str) -> Self {
-        self.0.push(Token::Literal(words));
+        self.0.extend([" ", words]);
         self
     }
 
     pub fn arg(mut self, argument: impl AsRef<str>) -> Self {
-        self.0.push(Token::Argument(argument.as_ref().to_owned()));
+        self.0.push(' ');
+        _ = write_quoted(&mut self.0, argument.as_ref());
         self
     }
 
@@ -54,36 +49,25 @@ impl ShellCommand {
 
     /// Runs `next` only if this succeeds.
     pub fn and(self, next: Self) -> Self {
-        self.joined("&&", next)
+        next.after(self, "&&")
     }
 
     pub fn pipe(self, next: Self) -> Self {
-        self.joined("|", next)
+        next.after(self, "|")
     }
 
-    fn joined(mut self, operator: &'static str, next: Self) -> Self {
-        self.0.push(Token::Literal(operator));
-        self.0.extend(next.0);
-        self
+    fn after(self, first: Self, operator: &'static str) -> Self {
+        Self(first.words(operator).0 + " " + &self.0)
     }
 }
 
 impl fmt::Display for ShellCommand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, token) in self.0.iter().enumerate() {
-            if index > 0 {
-                f.write_char(' ')?;
-            }
-            match token {
-                Token::Literal(words) => f.write_str(words)?,
-                Token::Argument(argument) => write_quoted(f, argument)?,
-            }
-        }
-        Ok(())
+        f.write_str(&self.0)
     }
 }
 
-fn write_quoted(f: &mut fmt::Formatter<'_>, argument: &str) -> fmt::Result {
+fn write_quoted(f: &mut String, argument: &str) -> fmt::Result {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@+".contains(c);
     if argument.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '/')
         && argument.chars().all(is_plain)

@@ -82,7 +82,8 @@ impl Taint {
 
     /// Whether an `injected-taints` marker names the taint.
     pub fn is_listed_in(&self, marker: &str) -> bool {
-        marker.split(',').any(|id| id == self.id())
+        let own = self.id();
+        marker.split(',').any(|id| id == own)
     }
 
     /// Whether the taint goes away by itself, so that it says nothing of where a pod can run
@@ -132,7 +133,7 @@ impl Toleration {
         }
     }
 
-    fn tolerates(&self, taint: &Taint) -> bool {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
         let order = || {
             Some(
                 taint

@@ -2,11 +2,19 @@
 
 use std::fmt::{Display, Write};
 
+const MOST_LISTED: usize = 6;
+
 /// Joins names with commas, and counts those past the sixth.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let shown = join(items.by_ref().take(6), ", ");
-    match items.count() {
+    let shown: Vec<T> = items.by_ref().take(MOST_LISTED).collect();
+    list_of(shown.len() + items.count(), shown)
+}
+
+/// The same for `total` names, of which only the first few are ever made.
+pub fn list_of<T: Display>(total: usize, items: impl IntoIterator<Item = T>) -> String {
+    let shown = join(items.into_iter().take(MOST_LISTED), ", ");
+    match total.saturating_sub(MOST_LISTED) {
         0 if shown.is_empty() => "none".to_owned(),
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -24,6 +32,12 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> 
 /// `1 node`, `2 nodes`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Without spare capacity, which counts when many thousands are kept.
+pub fn shrunk(mut text: String) -> String {
+    text.shrink_to_fit();
+    text
 }
 
 /// Cuts a text to at most `max` bytes, and shows that it did.

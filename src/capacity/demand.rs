@@ -1,14 +1,13 @@
 //! What a pod, or a pod to come, needs of a host: its placement and each of its volumes.
 
+use std::rc::Rc;
+
 use super::label_space::Fit;
 use super::launch::karpenter_objection;
-use super::{Fleet, Horizon, Host, Misfit, Scaler};
-use super::{NodeGroup, Source};
-use crate::api::{Driver, Str, Zones, drivers, names};
-use crate::api::{Zone, text};
-use crate::snapshot::{
-    BindingMode, Claim, Class, Key, Object, Placement, Shared, Volume, VolumeTopology,
-};
+use super::offers::Offers;
+use super::{Fleet, Horizon, Host, Misfit, NodeGroup, Scaler};
+use crate::api::{Driver, Str, Zone, Zones, drivers, names, text};
+use crate::snapshot::{BindingMode, Claim, Class, Object, Placement, Shared, Volume};
 
 #[derive(Clone)]
 pub enum Need<'a> {
@@ -20,7 +19,7 @@ pub enum Need<'a> {
     Unbound {
         claim: &'a Object<Claim>,
         class: Option<&'a Object<Class>>,
-        offers: Box<[&'a Object<Volume>]>,
+        offers: Rc<Offers<'a>>,
     },
     /// By volume id.
     Inline(&'a Str),
@@ -78,7 +77,7 @@ impl<'a> Need<'a> {
             .is_some_and(|own| own.meta.key == claim.meta.key)
     }
 
-    fn check(&self, host: Host<'a>, horizon: Horizon) -> Result<(), Misfit<'a>> {
+    pub(super) fn check(&self, host: Host<'a>, horizon: Horizon) -> Result<(), Misfit<'a>> {
         match *self {
             _ if horizon == Horizon::Lasting && !self.is_disk() => Ok(()),
             Self::Bound { claim, .. } | Self::Unbound { claim, .. }
@@ -114,7 +113,7 @@ impl<'a> Need<'a> {
 fn check_unbound<'a>(
     claim: &'a Object<Claim>,
     class: Option<&'a Object<Class>>,
-    offers: &[&'a Object<Volume>],
+    offers: &Offers<'a>,
     host: Host<'a>,
     horizon: Horizon,
 ) -> Result<(), Misfit<'a>> {
@@ -130,12 +129,7 @@ fn check_unbound<'a>(
         Some(name) if !matches!(host, Host::Node { node, .. } if node.name() == name) => {
             return Err(Misfit::ClaimTied(key, name));
         }
-        None if offers
-            .iter()
-            .any(|volume| host.has_affinity(&volume.topology)) =>
-        {
-            return Ok(());
-        }
+        None if offers.reach(host) => return Ok(()),
         _ => {}
     }
     let terms = &class.topology.0;
@@ -239,28 +233,6 @@ impl<'a> Demand<'a> {
         self.misfits(fleet, host, horizon).next().is_none()
     }
 
-    /// Whether the group will have a fitting node once the nodes that it has now are gone. A group
-    /// that is known only by its nodes is taken to replace them with their like.
-    pub fn is_served_by(&self, fleet: &'a Fleet, group: &'a NodeGroup) -> bool {
-        let fits = |zone: &'a Zone| self.fits(fleet, Host::Group { group, zone }, Horizon::Lasting);
-        let next_node_fits = group.halted.is_none() && group.zones.iter().any(fits);
-        (next_node_fits && group.can_launch())
-            || ((next_node_fits || group.source == Source::Nodes) && self.has_node_in(fleet, group))
-    }
-
-    pub fn has_node_in(&self, fleet: &'a Fleet, group: &NodeGroup) -> bool {
-        let mut disks = self.needs.iter().filter_map(Need::bound_disk);
-        let zones = disks.find_map(|volume| volume.topology.zones());
-        let is_elsewhere = |zone: &Zone| zones.as_ref().is_some_and(|zones| !zones.contains(zone));
-        let nodes = group
-            .nodes
-            .iter()
-            .map(|&index| fleet.node(index, Horizon::Lasting));
-        nodes
-            .filter(|node| !node.zone().is_some_and(is_elsewhere))
-            .any(|node| self.fits(fleet, node, Horizon::Lasting))
-    }
-
     /// Why a group does not serve it, in words that follow the group's name and a colon.
     pub fn objection(&self, fleet: &'a Fleet, group: &'a NodeGroup) -> String {
         let zones = self.zones();
@@ -283,41 +255,4 @@ impl<'a> Demand<'a> {
             (None, None) => format!("has only {}", text::list(&group.zones)),
         }
     }
-
-    pub fn key(&self) -> DemandKey<'a> {
-        let of_disk = |need: &Need<'a>| {
-            let key = match *need {
-                Need::Bound { volume, .. } => NeedKey::Bound(&volume.topology),
-                Need::Unbound {
-                    class: Some(class),
-                    ref offers,
-                    ..
-                } if offers.is_empty() => NeedKey::New(class.name()),
-                Need::Unbound { claim, .. } => NeedKey::Offered(&claim.meta.key),
-                Need::Inline(_) | Need::Lost(_) | Need::Missing(_) => NeedKey::Anywhere,
-            };
-            Some((need.driver()?, key))
-        };
-        DemandKey {
-            placement: self.placement,
-            disks: self.needs.iter().filter_map(of_disk).collect(),
-        }
-    }
-}
-
-/// Equal for two demands that have the same lasting fit everywhere.
-#[derive(PartialEq, Eq, Hash)]
-pub struct DemandKey<'a> {
-    placement: &'a Shared<Placement>,
-    disks: Vec<(&'static Driver, NeedKey<'a>)>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum NeedKey<'a> {
-    Bound(&'a Shared<VolumeTopology>),
-    /// A volume that the class of this name is still to make.
-    New(&'a Str),
-    /// This claim could bind existing volumes, so it shares its fit with no other.
-    Offered(&'a Key),
-    Anywhere,
 }

@@ -3,12 +3,12 @@
 use super::label_space::Fit;
 use super::passing_taints::PassingTaints;
 use super::{Misfit, NodeGroup};
-use crate::api::{Driver, Effect, Requirement, Str, Taint, Zone, names};
+use crate::api::{Driver, Effect, Operator, Requirement, Str, Taint, Zone, names};
 use crate::snapshot::{
     CsiNode, Node, NodeIndex, NodeSelectorTerm, Object, Placement, VolumeTopology,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Horizon {
     /// What kube-scheduler would decide this second.
     Now,
@@ -32,7 +32,7 @@ pub enum Host<'a> {
     },
 }
 
-static CORDON: Taint = Taint {
+pub(super) static CORDON: Taint = Taint {
     key: Str::new_static(names::UNSCHEDULABLE_TAINT),
     value: Str::new_static(""),
     effect: Effect::NoSchedule,
@@ -65,6 +65,15 @@ impl<'a> Host<'a> {
         wanted
             .iter()
             .all(|requirement| self.meets(requirement) != Fit::No)
+    }
+
+    pub(super) fn may_have_label(self, key: &Str) -> bool {
+        let exists = Requirement {
+            key: key.clone(),
+            operator: Operator::Exists,
+            values: Vec::new(),
+        };
+        self.meets(&exists) != Fit::No
     }
 
     fn name(self) -> Option<&'a str> {
@@ -172,12 +181,7 @@ impl<'a> Host<'a> {
                 .or_else(|| node.labels.get(names::canonical_label(&wanted.key)));
             wanted.accepts(value.map(Str::as_str))
         };
-        let keys = [
-            names::ZONE,
-            names::BETA_ZONE,
-            names::REGION,
-            names::BETA_REGION,
-        ];
+        let keys = names::VOLUME_LABELS;
         topology.labels.iter().all(matches) || keys.iter().all(|key| node.labels.get(key).is_none())
     }
 }

@@ -8,12 +8,13 @@ use super::installation::Installation;
 use super::passing_taints::PassingTaints;
 use super::pool_nodes::PoolNodes;
 use super::{Horizon, Host, NodeGroup};
-use crate::api::{Driver, PolicySpec, Version, Zones};
+use crate::api::{Driver, PolicySpec, Version, Zones, text};
 use crate::snapshot::{
-    ByNode, Class, CsiNode, Half, Infrastructure, Meta, NodeIndex, Object, State,
+    ByNode, Class, CsiNode, Half, Infrastructure, Meta, NodeIndex, NodeSet, Object, State,
 };
 
 pub struct Fleet {
+    /// Its nodes are in the order of their names.
     pub snapshot: Infrastructure,
     /// The stored policy's spec, or the defaults.
     pub policy: PolicySpec,
@@ -33,7 +34,8 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(snapshot: Infrastructure) -> Self {
+    pub fn new(mut snapshot: Infrastructure) -> Self {
+        snapshot.nodes.sort_by_key();
         let policy = snapshot
             .policy()
             .map(|policy| policy.spec.clone())
@@ -117,7 +119,18 @@ impl Fleet {
 
     /// The group that the node is in.
     pub fn group_of(&self, index: NodeIndex) -> Option<&NodeGroup> {
-        self.groups.get(self.group_of_node[index]?)
+        self.groups.get(self.place_of_group(index)?)
+    }
+
+    /// The same as a place in `groups`.
+    pub(super) fn place_of_group(&self, index: NodeIndex) -> Option<usize> {
+        self.group_of_node[index]
+    }
+
+    /// Their names, as a list in a message.
+    pub fn list(&self, nodes: &NodeSet) -> String {
+        let names = nodes.iter().map(|index| self.snapshot.nodes[index].name());
+        text::list_of(nodes.len(), names)
     }
 
     pub fn is_registered(&self, index: NodeIndex, driver: &Driver) -> bool {

@@ -27,7 +27,7 @@ impl From<bool> for Fit {
 }
 
 /// Each key's value is held by requirements. A plain label is a requirement with one value.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct LabelSpace(BTreeMap<Str, Vec<Requirement>>);
 
 impl LabelSpace {
@@ -62,6 +62,11 @@ impl LabelSpace {
         )
     }
 
+    pub fn only(mut self, keys: &[&str]) -> Self {
+        self.0.retain(|key, _| keys.contains(&key.as_str()));
+        self
+    }
+
     pub fn constrains(&self, key: &str) -> bool {
         self.0.contains_key(names::canonical_label(key))
     }
@@ -82,12 +87,14 @@ impl LabelSpace {
         let listed = all
             .iter()
             .find(|r| matches!(r.operator, Operator::In | Operator::DoesNotExist))?;
-        Some(
-            listed
-                .values
-                .iter()
-                .filter(move |value| self.allows(key, value)),
-        )
+        Some(listed.values.iter().filter(move |value| {
+            // A long list need not be searched for its own values.
+            let is_own = |requirement: &Requirement| {
+                std::ptr::eq(requirement, listed) && listed.operator == Operator::In
+            };
+            all.iter()
+                .all(|requirement| is_own(requirement) || requirement.accepts(Some(value)))
+        }))
     }
 
     /// Whether some value of the key, or its absence, meets all that is required of it.

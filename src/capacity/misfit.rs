@@ -38,6 +38,16 @@ pub enum Misfit<'a> {
     SpreadSkew(&'a Str),
 }
 
+impl Misfit<'_> {
+    /// Whether the host is simply not where one of the pod's volumes is or may be made.
+    pub fn is_of_place(&self) -> bool {
+        matches!(
+            self,
+            Self::Volume(_) | Self::ClassTopology(_) | Self::ClaimTied(..)
+        )
+    }
+}
+
 impl fmt::Display for Misfit<'_> {
     #[expect(clippy::too_many_lines, reason = "one arm for each variant")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,83 +4,46 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::company::Companies;
 use super::label_space::Fit;
-use super::launch::InstanceType;
+use super::launch::Launches;
+use super::offers::{Offers, Stock};
+use super::pod_index::PodIndex;
+use super::room::Room;
 use super::slots::Slots;
-use super::{
-    Demand, DemandKey, Fleet, Horizon, Host, LastPods, Misfit, Need, NodeGroup, Usage, usage,
-};
-use crate::api::{ObjectRef, Str, Zone, Zones, names};
+use super::spread::Spreads;
+use super::{Demand, DemandKey, Fleet, Horizon, LastPods, Memo, Need, Reach, Sieve, Usage, usage};
+use crate::api::{ObjectRef, Str};
 use crate::snapshot::{
-    Attachment, ByNode, Claim, ClaimEvent, Class, Kind, Mount, NodeIndex, Object, Placement, Pod,
-    Resources, Shared, StatefulSet, Volume, Workloads,
+    Attachment, Claim, ClaimEvent, Class, HostPort, Key, Kind, Mount, NodeIndex, NodeSet, Object,
+    Placement, Pod, Shared, StatefulSet, Workloads,
 };
 
 /// Indexes are built on first use, so a model that judges one class costs nothing to make.
 pub struct Model<'a> {
     pub fleet: &'a Fleet,
     pub workloads: &'a Workloads,
-    free_volumes: OnceCell<Vec<&'a Object<Volume>>>,
-    slots: OnceCell<Slots<'a>>,
-    usages: OnceCell<Vec<Usage<'a>>>,
-    pods_by_namespace: OnceCell<HashMap<&'a Str, Vec<&'a Object<Pod>>>>,
-    load: OnceCell<ByNode<Load<'a>>>,
-    attachments: OnceCell<HashMap<&'a Str, Vec<&'a Object<Attachment>>>>,
-    groups_in_use: OnceCell<HashMap<ObjectRef, BTreeSet<&'a Str>>>,
-    avoiding_pods: OnceCell<Vec<&'a Object<Pod>>>,
+    pub sieve: Rc<Sieve<'a>>,
     pub(super) last_pods: Option<&'a LastPods>,
-    reaches: RefCell<HashMap<DemandKey<'a>, Rc<Reach<'a>>>>,
-}
-
-/// What the pods on a node request.
-#[derive(Default)]
-pub(super) struct Load<'a> {
-    pub with_ports: Vec<&'a Object<Pod>>,
-    pods: u64,
-    all: Resources,
-    /// The part that the group's next node will carry too.
-    pub per_node: Resources,
-}
-
-/// Where a demand fits for good. Thousands of pods share a few of these.
-pub struct Reach<'a> {
-    fleet: &'a Fleet,
-    demand: Demand<'a>,
-    /// The groups that can launch a fitting node, each with the zones where.
-    pub groups: Vec<(&'a NodeGroup, Vec<&'a Zone>)>,
-    occupied: OnceCell<Vec<&'a NodeGroup>>,
-}
-
-impl<'a> Reach<'a> {
-    /// The groups that have a fitting node now.
-    pub fn occupied(&self) -> &[&'a NodeGroup] {
-        self.occupied.get_or_init(|| {
-            self.fleet
-                .groups
-                .iter()
-                .filter(|group| self.demand.has_node_in(self.fleet, group))
-                .collect()
-        })
-    }
-
-    /// Where a fitting node exists or can be launched.
-    pub fn zones(&self) -> Zones {
-        let launchable = self
-            .groups
-            .iter()
-            .flat_map(|(_, zones)| zones.iter().copied());
-        let fixed = self.occupied().iter().filter(|group| !group.can_launch());
-        launchable
-            .chain(fixed.flat_map(|group| &group.zones))
-            .cloned()
-            .collect()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.groups.is_empty() && self.occupied().is_empty()
-    }
+    usages: OnceCell<Vec<Usage<'a>>>,
+    stock: OnceCell<Stock<'a>>,
+    slots: OnceCell<Slots<'a>>,
+    attachments: OnceCell<HashMap<&'a Str, Vec<&'a Object<Attachment>>>>,
+    /// By their claim.
+    failures: OnceCell<HashMap<Key, Vec<&'a Object<ClaimEvent>>>>,
+    groups_in_use: OnceCell<HashMap<ObjectRef, BTreeSet<usize>>>,
+    classes_in_use: OnceCell<HashSet<&'a Str>>,
+    classes_served_by_hand: OnceCell<HashSet<&'a Str>>,
+    reaches: RefCell<HashMap<DemandKey, Rc<Reach<'a>>>>,
+    // What the modules beside this one keep for the next pod.
+    pub(super) pod_index: PodIndex<'a>,
+    pub(super) room: Room<'a>,
+    pub(super) companies: Companies<'a>,
+    pub(super) free_ports: Memo<&'a [HostPort], NodeSet>,
+    pub(super) spreads: Spreads<'a>,
+    pub(super) launches: Launches<'a>,
 }
 
 impl<'a> Model<'a> {
@@ -88,16 +51,23 @@ impl<'a> Model<'a> {
         Self {
             fleet,
             workloads,
-            free_volumes: OnceCell::new(),
-            slots: OnceCell::new(),
-            usages: OnceCell::new(),
-            pods_by_namespace: OnceCell::new(),
-            load: OnceCell::new(),
-            attachments: OnceCell::new(),
-            groups_in_use: OnceCell::new(),
-            avoiding_pods: OnceCell::new(),
+            sieve: Rc::new(Sieve::new(fleet)),
             last_pods: None,
+            usages: OnceCell::new(),
+            stock: OnceCell::new(),
+            slots: OnceCell::new(),
+            attachments: OnceCell::new(),
+            failures: OnceCell::new(),
+            groups_in_use: OnceCell::new(),
+            classes_in_use: OnceCell::new(),
+            classes_served_by_hand: OnceCell::new(),
             reaches: RefCell::default(),
+            pod_index: PodIndex::new(&workloads.pods),
+            room: Room::default(),
+            companies: Companies::default(),
+            free_ports: Memo::default(),
+            spreads: Spreads::default(),
+            launches: Launches::default(),
         }
     }
 
@@ -110,13 +80,21 @@ impl<'a> Model<'a> {
 
     /// The provisioner's last word on a claim.
     pub fn last_failure(&self, claim: &Object<Claim>) -> Option<&'a Object<ClaimEvent>> {
-        let events = self.workloads.claim_events.iter();
+        let index = self.failures.get_or_init(|| {
+            let mut index: HashMap<_, Vec<_>> = HashMap::default();
+            for event in self.workloads.claim_events.iter() {
+                index
+                    .entry(Kind::Claim.key(event.namespace(), &event.claim))
+                    .or_default()
+                    .push(event);
+            }
+            index
+        });
+        let events = index.get(&claim.meta.key)?;
         events
-            .filter(|event| {
-                event.claim == *claim.name()
-                    && event.namespace() == claim.namespace()
-                    && event.is_about(claim)
-            })
+            .iter()
+            .copied()
+            .filter(|event| event.is_about(claim))
             .max_by_key(|event| (event.last_seen, event.name()))
     }
 
@@ -137,28 +115,21 @@ impl<'a> Model<'a> {
         index.get(volume).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a pod of the workload runs on a node of the group.
-    pub fn uses_group(&self, workload: &ObjectRef, group: &NodeGroup) -> bool {
+    /// The places in the fleet of the groups on whose nodes the workload has pods.
+    pub fn groups_in_use(&self, workload: &ObjectRef) -> impl Iterator<Item = usize> {
         let index = self.groups_in_use.get_or_init(|| {
             let mut index: HashMap<_, BTreeSet<_>> = HashMap::default();
             for usage in self.usages() {
-                let group = usage.node.and_then(|index| self.fleet.group_of(index));
-                if let Some((workload, group)) = usage.workload().zip(group) {
-                    index.entry(workload).or_default().insert(&group.name);
+                let place = usage
+                    .node
+                    .and_then(|index| self.fleet.place_of_group(index));
+                if let Some((workload, place)) = usage.workload().zip(place) {
+                    index.entry(workload).or_default().insert(place);
                 }
             }
             index
         });
-        index
-            .get(workload)
-            .is_some_and(|groups| groups.contains(&group.name))
-    }
-
-    /// The pods that have required anti-affinity.
-    pub(super) fn avoiding_pods(&self) -> &[&'a Object<Pod>] {
-        let pods = self.workloads.pods.iter();
-        self.avoiding_pods
-            .get_or_init(|| pods.filter(|pod| !pod.avoided_pods().is_empty()).collect())
+        index.get(workload).into_iter().flatten().copied()
     }
 
     /// Every pod with a volume, and for each claim that no pod uses, the workload that would.
@@ -189,14 +160,27 @@ impl<'a> Model<'a> {
             stateful_sets,
             ..
         } = self.workloads;
-        let name = Some(class.name());
-        let is_named = claims.iter().any(|claim| claim.class.as_deref() == name)
-            || volumes.iter().any(|volume| Some(&*volume.class) == name)
-            || stateful_sets
-                .iter()
-                .flat_map(|set| &set.claim_templates)
-                .any(|claim| claim.request.class.as_ref() == name);
+        let in_use = self.classes_in_use.get_or_init(|| {
+            let templates = stateful_sets.iter().flat_map(|set| &set.claim_templates);
+            let of_claims = claims.iter().filter_map(|claim| claim.class.as_deref());
+            of_claims
+                .chain(volumes.iter().map(|volume| &*volume.class))
+                .chain(templates.filter_map(|claim| claim.request.class.as_ref()))
+                .collect()
+        });
+        let is_named = in_use.contains(class.name());
         (is_named || (claims.is_whole() && volumes.is_whole())).then_some(is_named)
+    }
+
+    /// Whether the class has volumes that were made by hand, and so needs neither to exist nor to
+    /// have a provisioner.
+    pub fn is_served_by_hand(&self, class: &Str) -> bool {
+        let classes = self.classes_served_by_hand.get_or_init(|| {
+            let volumes = self.workloads.volumes.iter();
+            let by_hand = volumes.filter(|volume| volume.offer.is_some() || volume.disk.is_none());
+            by_hand.map(|volume| &*volume.class).collect()
+        });
+        classes.contains(class)
     }
 
     /// Whether the usage is a pod on a node that exists, or may for all that we can see.
@@ -211,23 +195,21 @@ impl<'a> Model<'a> {
             let volume = self.workloads.volumes.named(&claim.volume);
             return volume.map_or(Need::Lost(claim), |volume| Need::Bound { claim, volume });
         }
-        let free = self.free_volumes.get_or_init(|| {
-            self.workloads
-                .volumes
-                .iter()
-                .filter(|v| v.offer.is_some())
-                .collect()
-        });
-        let offers = free
-            .iter()
-            .copied()
-            .filter(|volume| volume.suits(&claim.meta.key, claim))
-            .collect();
         Need::Unbound {
             claim,
             class: self.class_of(claim),
-            offers,
+            offers: self.stock().offers_for(claim).into(),
         }
+    }
+
+    fn stock(&self) -> &Stock<'a> {
+        self.stock
+            .get_or_init(|| Stock::new(&self.workloads.volumes))
+    }
+
+    /// The nodes that will be able to use one of the offers.
+    pub fn nodes_with_offer(&self, offers: &Offers<'a>) -> NodeSet {
+        self.stock().nodes_for(offers, &self.sieve)
     }
 
     pub fn demand(
@@ -251,31 +233,12 @@ impl<'a> Model<'a> {
     }
 
     pub fn reach(&self, demand: &Demand<'a>) -> Rc<Reach<'a>> {
-        let fleet = self.fleet;
-        let zones = |group: &'a NodeGroup| {
-            let fits =
-                |zone: &&'a Zone| demand.fits(fleet, Host::Group { group, zone }, Horizon::Lasting);
-            Some((group, group.zones.iter().filter(fits).collect::<Vec<_>>()))
-                .filter(|(_, zones)| !zones.is_empty())
-        };
-        let work_out = || {
-            let groups = fleet
-                .groups
-                .iter()
-                .filter(|group| group.can_launch())
-                .filter_map(zones)
-                .collect();
-            Rc::new(Reach {
-                fleet,
-                demand: demand.clone(),
-                groups,
-                occupied: OnceCell::new(),
-            })
-        };
+        let key = self.sieve.likeness.of_demand(demand, Horizon::Lasting);
+        let new = || Rc::new(Reach::new(&self.sieve, demand.clone()));
         self.reaches
             .borrow_mut()
-            .entry(demand.key())
-            .or_insert_with(work_out)
+            .entry(key)
+            .or_insert_with(new)
             .clone()
     }
 
@@ -298,100 +261,5 @@ impl<'a> Model<'a> {
 
     pub fn node_of(&self, pod: &Pod) -> Option<NodeIndex> {
         self.fleet.snapshot.nodes.index_of(pod.node.as_ref()?)
-    }
-
-    pub fn pods_in(&self, namespace: &Str) -> &[&'a Object<Pod>] {
-        let index = self.pods_by_namespace.get_or_init(|| {
-            let mut index: HashMap<_, Vec<_>> = HashMap::default();
-            for pod in self.workloads.pods.iter() {
-                index.entry(pod.namespace()).or_default().push(pod);
-            }
-            index
-        });
-        index.get(namespace).map_or(&[], Vec::as_slice)
-    }
-
-    pub(super) fn load(&self, index: NodeIndex) -> &Load<'a> {
-        let loads = self.load.get_or_init(|| {
-            let mut loads = self.fleet.snapshot.nodes.map(|_| Load::default());
-            for pod in self.workloads.pods.iter() {
-                let Some(load) = self.node_of(pod).map(|index| &mut loads[index]) else {
-                    continue;
-                };
-                load.pods += 1;
-                load.with_ports
-                    .extend(Some(pod).filter(|pod| !pod.host_ports().is_empty()));
-                load.all = load.all.plus(&pod.requests);
-                if pod.is_per_node {
-                    load.per_node = load.per_node.plus(&pod.requests);
-                }
-            }
-            loads
-        });
-        &loads[index]
-    }
-
-    /// The most that the DaemonSets' pods request on any node of the group.
-    pub(super) fn heaviest_per_node_load(&self, group: &NodeGroup) -> Resources {
-        let loads = group.nodes.iter().map(|&index| &self.load(index).per_node);
-        loads.fold(Resources::default(), |most, load| {
-            most.combine(load, u64::max)
-        })
-    }
-
-    /// What a node lacks for a pod that is not on it: a resource, or room for another pod.
-    pub fn shortage(&self, pod: &'a Pod, index: NodeIndex) -> Option<Misfit<'a>> {
-        let node = &self.fleet.snapshot.nodes[index];
-        let Some(offer) = &node.allocatable else {
-            return InstanceType::shortage(node, &pod.requests).map(Misfit::Short);
-        };
-        let load = self.load(index);
-        if (1..=load.pods).contains(&offer.get(names::PODS)) {
-            return Some(Misfit::NoRoom);
-        }
-        let is_short = |&(resource, wanted): &(&str, u64)| {
-            wanted > offer.get(resource).saturating_sub(load.all.get(resource))
-        };
-        pod.requests
-            .iter()
-            .find(is_short)
-            .map(|(resource, _)| Misfit::Short(resource))
-    }
-
-    /// The scheduler's VolumeRestrictions: a ReadWriteOncePod claim anywhere, an inline volume on
-    /// one node.
-    pub fn conflict(
-        &self,
-        pod: &Object<Pod>,
-        demand: &Demand<'a>,
-        index: Option<NodeIndex>,
-    ) -> Option<Misfit<'a>> {
-        let others = || {
-            self.usages()
-                .iter()
-                .filter_map(|usage| usage.pod)
-                .filter(|other| other.meta.key != pod.meta.key)
-        };
-        let taken = |need: &Need<'a>| match *need {
-            Need::Inline(id) => others()
-                .any(|other| {
-                    other.mounts.contains(&Mount::Inline(id.clone()))
-                        && index.is_some()
-                        && self.node_of(other) == index
-                })
-                .then_some(id),
-            _ => need
-                .claim()
-                .filter(|claim| claim.modes.is_single_pod())
-                .map(Object::name)
-                .filter(|name| {
-                    others().any(|other| {
-                        other.node.is_some()
-                            && other.namespace() == pod.namespace()
-                            && other.mounts.iter().any(|m| m.claim() == Some(name))
-                    })
-                }),
-        };
-        demand.needs.iter().find_map(taken).map(Misfit::VolumeTaken)
     }
 }

@@ -1,14 +1,16 @@
 //! Attachment slots, counted for each node and driver as the scheduler's NodeVolumeLimits plugin
 //! counts them.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 
-use super::{Demand, Misfit, Model, Need};
+use super::{Demand, Memo, Misfit, Model, Need};
 use crate::api::{Driver, Str};
-use crate::snapshot::{Key, NodeIndex};
+use crate::snapshot::{Key, NodeIndex, NodeSet};
 
 /// What takes a slot. A volume that several pods share takes one.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Slot<'a> {
     /// By its id.
     Disk(&'a Str),
@@ -33,7 +35,13 @@ impl SlotUse<'_> {
     }
 }
 
-pub struct Slots<'a>(HashMap<(NodeIndex, &'static Driver), SlotUse<'a>>);
+pub struct Slots<'a> {
+    uses: HashMap<(NodeIndex, &'static Driver), SlotUse<'a>>,
+    /// Each mounted slot with its node, sorted.
+    mounts: OnceCell<Vec<(Slot<'a>, NodeIndex)>>,
+    /// The nodes that have fewer free slots of a driver than so many.
+    short: Memo<(&'static Driver, usize), NodeSet>,
+}
 
 impl<'a> Slots<'a> {
     pub(super) fn new(model: &Model<'a>) -> Self {
@@ -63,18 +71,22 @@ impl<'a> Slots<'a> {
                 slots.lingering += usize::from(!slots.mounted.contains(&Slot::Disk(&disk.id)));
             }
         }
-        Self(all)
+        Self {
+            uses: all,
+            mounts: OnceCell::new(),
+            short: Memo::default(),
+        }
     }
 
     /// Every node and driver with a pod or an attachment, in no set order.
     pub fn iter(&self) -> impl Iterator<Item = (NodeIndex, &'static Driver, &SlotUse<'a>)> {
-        self.0
+        self.uses
             .iter()
             .map(|(&(index, driver), slots)| (index, driver, slots))
     }
 
     pub fn used(&self, index: NodeIndex, driver: &'static Driver) -> usize {
-        self.0.get(&(index, driver)).map_or(0, SlotUse::used)
+        self.uses.get(&(index, driver)).map_or(0, SlotUse::used)
     }
 
     /// Why the node has no room for the demand's disks. A driver that publishes no limit has room
@@ -89,7 +101,7 @@ impl<'a> Slots<'a> {
         Driver::all().find_map(|driver| {
             let (limit, used) = (model.fleet.limit(index, driver)?, self.used(index, driver));
             let mounted = self
-                .0
+                .uses
                 .get(&(index, driver))
                 .map_or(&[][..], |slots| &slots.mounted);
             let wanted = needed
@@ -102,6 +114,42 @@ impl<'a> Slots<'a> {
                 limit,
             })
         })
+    }
+
+    /// The nodes for which there is such a lack.
+    pub fn lacking_nodes(&self, model: &Model<'a>, demand: &Demand<'a>) -> NodeSet {
+        let (fleet, needed) = (model.fleet, model.slots_of(demand));
+        let mut lacking = fleet.snapshot.nodes.set_of([]);
+        for driver in Driver::all() {
+            let wanted = needed.iter().filter(|(own, _)| *own == driver).count();
+            let is_short = |index: NodeIndex| {
+                let limit = fleet.limit(index, driver);
+                limit.is_some_and(|limit| self.used(index, driver) + wanted > limit)
+            };
+            if wanted > 0 {
+                let work_out = || fleet.snapshot.nodes.all().keeping(is_short);
+                lacking = lacking.or(&self.short.nodes((driver, wanted), work_out));
+            }
+        }
+        // A node that has one of the disks already needs fewer slots.
+        for index in needed.iter().flat_map(|&(_, slot)| self.nodes_with(slot)) {
+            lacking.set(index, self.lack(model, demand, index).is_some());
+        }
+        lacking
+    }
+
+    fn nodes_with(&self, slot: Slot<'a>) -> impl Iterator<Item = NodeIndex> {
+        let mounts = self.mounts.get_or_init(|| {
+            let mut mounts = Vec::new();
+            for (index, _, slots) in self.iter() {
+                mounts.extend(slots.mounted.iter().map(|&slot| (slot, index)));
+            }
+            mounts.sort_unstable();
+            mounts
+        });
+        let from = &mounts[mounts.partition_point(|&(own, _)| own < slot)..];
+        from.iter()
+            .map_while(move |&(own, index)| (own == slot).then_some(index))
     }
 }
 

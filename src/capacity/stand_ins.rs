@@ -102,44 +102,59 @@ fn kinships(claim: &Object<Claim>) -> impl Iterator<Item = (&Str, Kinship<'_>)> 
         .map(|kinship| (claim.namespace(), kinship))
 }
 
-/// The operators' pods, by the kinships of their claims.
-pub(super) struct Siblings<'a>(HashMap<(&'a Str, Kinship<'a>), Vec<&'a Object<Pod>>>);
+/// The operators' pods whose claims are of one kinship.
+struct Family<'a> {
+    /// By name.
+    first: &'a Object<Pod>,
+    is_alone: bool,
+    /// All have the same placement.
+    agree: bool,
+}
+
+pub(super) struct Siblings<'a>(HashMap<(&'a Str, Kinship<'a>), Family<'a>>);
 
 impl<'a> Siblings<'a> {
     pub fn new(usages: &[Usage<'a>]) -> Self {
-        let mut pods: HashMap<_, Vec<_>> = HashMap::default();
+        let mut families: HashMap<_, Family<'a>> = HashMap::default();
         for usage in usages {
             let Some(pod) = usage.pod.filter(|pod| pod.is_an_operators()) else {
                 continue;
             };
-            for kinship in usage
-                .demand
-                .needs
-                .iter()
-                .filter_map(Need::claim)
-                .flat_map(kinships)
-            {
-                pods.entry(kinship).or_default().push(pod);
+            let claims = usage.demand.needs.iter().filter_map(Need::claim);
+            for kinship in claims.flat_map(kinships) {
+                let family = families.entry(kinship).or_insert(Family {
+                    first: pod,
+                    is_alone: true,
+                    agree: true,
+                });
+                family.is_alone &= pod.name() == family.first.name();
+                family.agree &= pod.placement == family.first.placement;
+                family.first = std::cmp::min_by_key(family.first, pod, |pod| pod.name());
             }
         }
-        Self(pods)
+        Self(families)
     }
 
     /// Some operators give each member a zone or a node of its own. So siblings speak for a claim
     /// only if they agree, and one pod alone only if it names neither.
     pub fn of(&self, claim: &'a Object<Claim>) -> Option<StandIn<'a>> {
-        let ((_, kinship), pods) =
-            kinships(claim).find_map(|kinship| self.0.get_key_value(&kinship))?;
-        let first = *pods.iter().min_by_key(|pod| pod.name())?;
+        let (
+            (_, kinship),
+            &Family {
+                first,
+                is_alone,
+                agree,
+            },
+        ) = kinships(claim).find_map(|kinship| self.0.get_key_value(&kinship))?;
         let numbered =
             split_at_number(claim.name()).filter(|_| matches!(kinship, Kinship::Name(..)));
-        let is_alone = pods.iter().all(|pod| pod.name() == first.name());
+
         let names_a_place = first.placement.requirements().any(|wanted| {
             [names::ZONE, names::ZONE_ID, names::HOSTNAME]
                 .contains(&names::canonical_label(&wanted.key))
                 && wanted.values.len() == 1
         });
-        let agree = pods.iter().all(|pod| pod.placement == first.placement);
+
         (agree && !(is_alone && names_a_place)).then(|| StandIn {
             placement: &first.placement,
             workload: first.workload(),

@@ -20,6 +20,10 @@ const SYNC_PATIENCE: Duration = Duration::from_secs(20);
 /// The status changes no more often than this.
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 
+/// After a slow evaluation, the next comes no later than this, or than it took itself. A slow one
+/// means an outage, when the status matters most.
+const MOST_PAUSE: Duration = Duration::from_secs(3);
+
 /// The latest evaluation. `None` before the first, and while there is no policy.
 pub type Latest = Option<Arc<Report>>;
 
@@ -65,8 +69,8 @@ pub async fn run(
         latest.send_replace(fleet.snapshot.policy().map(|_| Arc::new(report)));
         drop(fleet);
 
-        // Under churn, evaluation takes at most a tenth of a core.
-        tokio::time::sleep((took * 9).max(LEAST_PAUSE)).await;
+        // Under churn, evaluation usually takes a tenth of a core, and never more than half.
+        tokio::time::sleep((took * 9).clamp(LEAST_PAUSE, MOST_PAUSE).max(took)).await;
         // Things also grow old while nothing changes.
         let idle = (took * 100).clamp(LEAST_PAUSE, Duration::from_secs(30));
         tokio::select! {

@@ -1,12 +1,10 @@
 //! Whether a pod that runs could start again if its node went.
 
-use std::collections::BTreeSet;
-
 use super::Answer;
 use crate::api::{Str, text};
-use crate::capacity::{Horizon, Launch, NodeGroup, PodFit, Refusal, Source};
+use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
 use crate::rules::{self, Context, Finding, Subject, Verdict};
-use crate::snapshot::{Half, NodeIndex};
+use crate::snapshot::Half;
 
 pub fn comeback<'a>(
     cx: &Context<'a>,
@@ -15,19 +13,9 @@ pub fn comeback<'a>(
     own: &[&Finding],
     around: &[&Finding],
 ) -> Answer {
-    let (nodes, node) = (&cx.fleet.snapshot.nodes, cx.model.node_of(fit.pod));
+    let node = cx.model.node_of(fit.pod);
     // The scheduler alone would also take a node that cannot mount the volume.
-    let has_room = |index: &NodeIndex| {
-        let host = cx.fleet.node(*index, Horizon::Lasting);
-        Some(*index) != node
-            && fit.node_misfits(*index).is_empty()
-            && fit.demand.fits(cx.fleet, host, Horizon::Lasting)
-    };
-    let others: BTreeSet<&Str> = nodes
-        .indexes()
-        .filter(has_room)
-        .map(|index| nodes[index].name())
-        .collect();
+    let others = fit.open_nodes().and(&fit.lasting_nodes());
     let risk = own
         .iter()
         .find(|finding| finding.rule == rules::VOLUME_AT_RISK || finding.blocks_a_pod());
@@ -52,7 +40,7 @@ pub fn comeback<'a>(
     } else if !others.is_empty() {
         (
             Verdict::Yes,
-            format!("It also fits {}.", text::list(others)),
+            format!("It also fits {}.", cx.fleet.list(&others)),
         )
     } else if let Some(fault) = on_group {
         (Verdict::Unknown, fault.message.clone())
@@ -97,10 +85,7 @@ fn by_a_new_node<'a>(
             format!("{} can launch another node for it.", text::list(groups)),
         );
     }
-    let open = launches
-        .iter()
-        .find(|(_, launch)| !matches!(launch, Launch::Misfits(_)));
-    let doubt = match open {
+    let doubt = match launches.first() {
         Some((group, launch)) => Some(format!("A node of {} would fit {launch}.", group.name)),
         None if home.is_none_or(|home| home.source == Source::Nodes || !home.can_launch()) => {
             Some("Whether its own would be replaced in the same zone is not known.".to_owned())

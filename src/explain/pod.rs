@@ -1,6 +1,6 @@
 //! Why one pod does or does not fit each node and group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -60,18 +60,17 @@ pub struct GroupLaunch {
 }
 
 impl GroupLaunch {
-    fn of((group, launch): &(&NodeGroup, Launch<'_>)) -> Option<Self> {
+    fn of((group, launch): &(&NodeGroup, Launch<'_>)) -> Self {
         let (launches, zones) = match launch {
             Launch::Yes(zones) => (Verdict::Yes, zones),
             Launch::Unknown(zones, _) => (Verdict::Unknown, zones),
             Launch::Refused(zones, _) => (Verdict::No, zones),
-            Launch::Misfits(_) => return None,
         };
-        Some(Self {
+        Self {
             group: group.name.clone(),
             launches,
             zones: zones.iter().copied().cloned().collect(),
-        })
+        }
     }
 }
 
@@ -104,35 +103,48 @@ impl Explanation {
     }
 
     pub(super) fn add_violations<'f>(&mut self, more: impl IntoIterator<Item = &'f Finding>) {
+        let earlier = std::mem::take(&mut self.violations);
+        let mut all: Vec<&Finding> = earlier.iter().collect();
         for finding in more {
-            if !self
-                .violations
-                .iter()
-                .any(|own| own.rule == finding.rule && own.object == finding.object)
-            {
-                self.violations.push(finding.clone());
-            }
+            all.push(finding);
         }
-        self.violations.sort_by_key(|finding| finding.severity);
-        self.violations.truncate(MOST_VIOLATIONS);
+        all.sort_by_key(|finding| finding.severity);
+        let mut seen = BTreeSet::new();
+        let distinct = all
+            .into_iter()
+            .filter(|finding| seen.insert((finding.rule, &finding.object)));
+        self.violations = distinct.take(MOST_VIOLATIONS).cloned().collect();
+    }
+
+    /// Adds the verdict on every node and group, which is shown for one pod only.
+    pub(super) fn add_hosts<'a>(&mut self, cx: &Context<'a>, pod: &'a Object<Pod>) {
+        let fit = PodFit::new(&cx.model, pod);
+        let launches = fit.launches();
+        self.nodes = judge_nodes(cx, &fit);
+        self.node_groups = fold(cx.fleet.groups.iter().filter_map(|group| {
+            let name = group.name.clone();
+            match launches.iter().find(|(own, _)| std::ptr::eq(*own, group)) {
+                Some((_, launch)) => Some((name, true, vec![launch.to_string()])),
+                None => Some((name, false, fit.why_no_launch(group)?)),
+            }
+        }));
+        self.fitting_nodes = fitting(&self.nodes);
+        self.fitting_node_groups = fitting(&self.node_groups);
+        self.launches = launches.iter().map(GroupLaunch::of).collect();
     }
 }
 
+/// Without its hosts.
 pub(super) fn explain_pod<'a>(
     cx: &Context<'a>,
     bearing: &Bearing<'_>,
     pod: &'a Object<Pod>,
 ) -> Explanation {
     let fit = PodFit::new(&cx.model, pod);
-    let nodes = judge_nodes(cx, &fit);
     let launches = fit.launches();
-    let node_groups = fold(launches.iter().map(|(group, launch)| match launch {
-        Launch::Misfits(reasons) => (group.name.clone(), false, reasons.clone()),
-        _ => (group.name.clone(), true, vec![launch.to_string()]),
-    }));
     let (own, around) = (
         bearing.own(&cx.model, pod, &fit.demand),
-        bearing.around(&fit),
+        bearing.around(&fit).collect::<Vec<_>>(),
     );
     let has_started = pod.node.is_some() && pod.mounting_since.is_none();
     let outlook = match (has_started, pod.is_pending) {
@@ -156,11 +168,11 @@ pub(super) fn explain_pod<'a>(
         pod: Some(reference),
         node: pod.node.as_deref().cloned(),
         volumes: fit.demand.needs.iter().map(VolumeFacts::of).collect(),
-        fitting_nodes: fitting(&nodes),
-        fitting_node_groups: fitting(&node_groups),
-        nodes,
-        node_groups,
-        launches: launches.iter().filter_map(GroupLaunch::of).collect(),
+        fitting_nodes: Vec::new(),
+        fitting_node_groups: Vec::new(),
+        nodes: Vec::new(),
+        node_groups: Vec::new(),
+        launches: Vec::new(),
         scheduler_message: pod
             .unscheduled
             .as_ref()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::pod::{Answer, Explanation, Replica, Waiting, explain_pod};
-use crate::api::{Severity, Str, Timestamp};
+use crate::api::{Severity, Timestamp};
 use crate::capacity::{Fleet, Model, Need, Usage};
 use crate::rules::{self, Bearing, Context, Verdict};
 use crate::snapshot::{
@@ -112,16 +112,16 @@ pub fn explain(
         ..Context::new(fleet, workloads, now)
     };
     let findings = rules::evaluate(&cx).findings;
-    let bearing = Bearing::new(&findings);
+    let bearing = Bearing::new(fleet, &findings);
     let object = meta.reference(kind.name());
     let own = bearing.on(&object);
 
     let real = pods
         .iter()
-        .map(|pod| (pod.name(), explain_pod(&cx, &bearing, pod)));
+        .map(|&pod| (pod, explain_pod(&cx, &bearing, pod)));
     let absent = imagined.iter().map(|pod| {
         (
-            pod.name(),
+            pod,
             without_pod(
                 explain_pod(&cx, &bearing, pod),
                 &own,
@@ -129,17 +129,18 @@ pub fn explain(
             ),
         )
     });
-    let mut all: Vec<(&Str, Explanation)> = real.chain(absent).collect();
-    all.sort_by_key(|(name, _)| *name);
+    let mut all: Vec<(&Object<Pod>, Explanation)> = real.chain(absent).collect();
+    all.sort_by_key(|(pod, _)| pod.name());
     let replicas: Vec<Replica> = all
         .iter()
-        .map(|(name, each)| Replica {
-            name: (*name).clone(),
+        .map(|(pod, each)| Replica {
+            name: pod.name().clone(),
             answer: each.answer(),
         })
         .collect();
     all.sort_by_key(|(_, each)| (rank(each.answer().verdict), each.comes_back.is_some()));
-    let (_, mut explanation) = all.remove(0);
+    let (pod, mut explanation) = all.remove(0);
+    explanation.add_hosts(&cx, pod);
     explanation.add_violations(
         own.into_iter()
             .chain(all.iter().flat_map(|(_, other)| &other.violations)),

@@ -64,6 +64,10 @@ impl Element {
         }
     }
 
+    pub(super) fn has_metadata(&self) -> bool {
+        matches!(&self.shape, Shape::Map { entries, .. } if entries.iter().any(|entry| entry.name == "metadata"))
+    }
+
     pub fn has_alias(&self) -> bool {
         match &self.shape {
             Shape::Scalar(..) => false,

@@ -6,8 +6,9 @@ use std::fmt;
 use std::io::Read;
 
 use serde::de::{self, DeserializeOwned, Deserializer as _, IgnoredAny};
+use serde_json::value::RawValue;
 
-use super::{Fault, MAX_DEPTH, MAX_OBJECT_BYTES, Manifest, Sink, item_kind, yaml};
+use super::{Fault, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_VALUES, Manifest, Sink, item_kind, yaml};
 use crate::api::Str;
 use crate::snapshot::Snapshot;
 
@@ -63,6 +64,18 @@ pub fn extent(json: &[u8]) -> Extent {
         }
     }
     Extent::Incomplete
+}
+
+/// No fewer than the values that it has, with the items of lists within strings. A value takes
+/// far more memory and time than its bytes suggest.
+pub fn count_values(json: &[u8]) -> usize {
+    memchr::memchr3_iter(b',', b'[', b'{', json).count()
+}
+
+/// The count takes in text, so it is held only against what is too large for the API server.
+fn has_too_many_values(json: &[u8]) -> bool {
+    const LARGEST_STORED: usize = 3 << 20;
+    json.len() > LARGEST_STORED && count_values(json) > MAX_VALUES
 }
 
 /// Reads one top-level field of an object, and stops there.
@@ -142,7 +155,7 @@ impl Stream<'_> {
         let line = self.line;
         self.held = Some(self.at);
         let (mut api_version, mut kind) = (Str::default(), Str::default());
-        let (mut untyped, mut metadata) = (Vec::new(), serde_json::Value::Null);
+        let (mut untyped, mut metadata) = (Vec::new(), None::<Box<RawValue>>);
         self.each(b'}', |stream| {
             let key: Str = stream.parse()?;
             stream.expect(b':')?;
@@ -161,7 +174,7 @@ impl Stream<'_> {
                 }
                 "apiVersion" => api_version = stream.string_or_empty()?,
                 "kind" => kind = stream.string_or_empty()?,
-                "metadata" => metadata = stream.parse()?,
+                "metadata" => metadata = Some(stream.parse()?),
                 _ => _ = stream.parse::<IgnoredAny>()?,
             }
             Ok(())
@@ -184,14 +197,15 @@ impl Stream<'_> {
         }
         // JSON that is cut short does not parse, so this list is whole even if it names no kind.
         let kind = if kind.is_empty() { "List" } else { &kind };
-        let without_items = serde_json::json!({"metadata": metadata}).to_string();
+        let metadata = metadata.as_deref().map_or("null", RawValue::get);
+        let without_items = format!("{{\"metadata\":{metadata}}}");
         emit(&api_version, kind, without_items.as_bytes(), line, sink);
         Ok(())
     }
 
     fn string_or_empty(&mut self) -> Result<Str, Fault> {
-        let value: serde_json::Value = self.parse()?;
-        Ok(value.as_str().unwrap_or_default().into())
+        let value: Box<RawValue> = self.parse()?;
+        Ok(serde_json::from_str(value.get()).unwrap_or_default())
     }
 
     /// Passes an item on, or returns it if neither it nor its list has named a kind yet.
@@ -326,10 +340,15 @@ fn syntax(first_line: usize, error: &serde_json::Error) -> Fault {
 }
 
 fn emit(api_version: &str, kind: &str, json: &[u8], line: usize, sink: &mut Sink<'_>) {
+    let is_known = Snapshot::kinds().any(|known| known.is(api_version, kind));
+    if has_too_many_values(json) {
+        return sink(Err(super::too_many(
+            line,
+            is_known || item_kind(kind).is_some(),
+        )));
+    }
     // The kinds that a snapshot keeps have their syntax checked as they are read.
-    if !Snapshot::kinds().any(|known| known.is(api_version, kind))
-        && let Err(error) = serde_json::from_slice::<IgnoredAny>(json)
-    {
+    if !is_known && let Err(error) = serde_json::from_slice::<IgnoredAny>(json) {
         return sink(Err(syntax(line, &error)));
     }
     let locate = |path: &[String]| match serde_json::from_slice::<IgnoredAny>(json) {

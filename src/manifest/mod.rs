@@ -21,18 +21,20 @@ use std::path::Path;
 
 pub use check::check;
 pub use encoding::Encoding;
-pub use json::{Extent, extent, field, starts_like_json};
+pub use json::{Extent, count_values, extent, field, starts_like_json};
 
 /// The limits. A dump of a cluster at Kubernetes' own limits is about 2 GiB, and etcd stores no
 /// object over 1.5 MiB.
 pub const MAX_FILE_BYTES: u64 = 8 << 30;
 pub const MAX_OBJECT_BYTES: usize = 64 << 20;
+pub const MAX_VALUES: usize = 250_000;
 pub const MAX_DEPTH: usize = 100;
 pub const MAX_ALIAS_BYTES: usize = 32 << 20;
 
 const UNRENDERED: &str = "this is an unrendered template; render it first, as with `helm \
                           template`, or leave it out with --exclude";
 const FOREIGN_TEMPLATE: &str = "this template is of a kind that is not judged.";
+const FOREIGN_BULK: &str = "this is too large to read, and of no kind that is judged.";
 const UNFILLED: &str = "this is not YAML until its variables are filled in.";
 
 /// What is wrong at a line of the file being read.
@@ -52,7 +54,7 @@ impl Fault {
 
     /// Whether the document cannot be read and yet is as its author means it.
     pub fn is_excused(&self) -> bool {
-        [FOREIGN_TEMPLATE, UNFILLED].contains(&self.message.as_str())
+        [FOREIGN_TEMPLATE, FOREIGN_BULK, UNFILLED].contains(&self.message.as_str())
     }
 
     pub fn within(&self, file: &Path) -> String {
@@ -124,6 +126,18 @@ fn too_long(line: usize) -> Fault {
             MAX_OBJECT_BYTES >> 20
         ),
     )
+}
+
+/// A repository may hold a large file of data, which is no fault.
+fn too_many(line: usize, may_be_judged: bool) -> Fault {
+    if may_be_judged {
+        Fault::new(
+            line,
+            format!("an object has more than the limit of {MAX_VALUES} values"),
+        )
+    } else {
+        Fault::new(line, FOREIGN_BULK)
+    }
 }
 
 pub fn too_large() -> Fault {

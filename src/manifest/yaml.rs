@@ -70,7 +70,8 @@ pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
         let mut pass_on = |item: Element| {
             let value = item.value();
             if !value["kind"].is_string() {
-                return Some(item);
+                // A scalar is no object, whatever kind its list turns out to have.
+                return Some(item).filter(|_| value.is_object() || value.is_array());
             }
             emit(
                 &value,

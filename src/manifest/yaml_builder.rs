@@ -9,7 +9,10 @@ use serde_json::Value;
 
 use super::element::{Element, Entry, Shape};
 use super::scalar::resolve;
-use super::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, UNRENDERED, too_deep, too_long};
+use super::{
+    Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_VALUES, UNRENDERED, too_deep,
+    too_long, too_many,
+};
 use crate::snapshot::Snapshot;
 
 /// An anchored value, with what an alias of it adds to a document.
@@ -49,10 +52,12 @@ pub struct Builder<'a> {
     anchors: HashMap<usize, Anchored>,
     /// The bytes that aliases have added in this file.
     expanded: &'a mut usize,
-    /// Takes each element of a top-level `items`, and gives back those to keep.
+    /// Takes each element of a top-level list or `items`, and gives back those to keep.
     pass_on: Option<PassOn<'a>>,
     /// Where the object being built starts.
     object_start: usize,
+    /// How many elements it has so far.
+    values: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -76,6 +81,7 @@ impl<'a> Builder<'a> {
             expanded,
             pass_on,
             object_start: 0,
+            values: 0,
         }
     }
 
@@ -83,7 +89,7 @@ impl<'a> Builder<'a> {
         loop {
             match self.next()? {
                 (Event::StreamEnd, _) => return Ok(()),
-                (event, span) if event.is_node() => each(self.element(event, span, 0, false)?),
+                (event, span) if event.is_node() => each(self.element(event, span, 0, true)?),
                 _ => {}
             }
         }
@@ -171,12 +177,7 @@ impl<'a> Builder<'a> {
         let line = self.line(span.start.line());
         let mut range = span.start.byte_offset().unwrap_or_default()
             ..span.end.byte_offset().unwrap_or_default();
-        if depth > MAX_DEPTH {
-            return Err(too_deep(line));
-        }
-        if range.end.saturating_sub(self.object_start) > MAX_OBJECT_BYTES {
-            return Err(too_long(line));
-        }
+        self.count(line, depth, range.end)?;
         let anchor = event.anchor_id();
         let shape = match event {
             Event::Scalar(text, style, _, tag) => {
@@ -227,6 +228,25 @@ impl<'a> Builder<'a> {
         Ok(element)
     }
 
+    /// Counts an element that ends at this byte against the limits.
+    fn count(&mut self, line: usize, depth: usize, end: usize) -> Result<(), Fault> {
+        self.values += 1;
+        if depth > MAX_DEPTH {
+            Err(too_deep(line))
+        } else if end.saturating_sub(self.object_start) > MAX_OBJECT_BYTES {
+            Err(too_long(line))
+        } else if self.values > MAX_VALUES {
+            Err(too_many(line, self.may_name_a_judged_kind()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn may_name_a_judged_kind(&self) -> bool {
+        let mut lines = self.text.lines().filter(|line| line.contains("kind"));
+        lines.any(|line| Snapshot::kinds().any(|known| line.contains(known.name())))
+    }
+
     fn alias(&mut self, id: usize, line: usize, depth: usize) -> Result<Shape, Fault> {
         let anchored = self
             .anchors
@@ -274,12 +294,18 @@ impl<'a> Builder<'a> {
             if is_items {
                 self.object_start = span.start.byte_offset().unwrap_or_default();
             }
+            let values = self.values;
             let item = self.element(event, span, depth + 1, false)?;
             range.end = item.span.end;
-            items.extend(match &mut self.pass_on {
+            let kept = match &mut self.pass_on {
                 Some(pass_on) if is_items => pass_on(item),
                 _ => Some(item),
-            });
+            };
+            // Each object of a list has the limit to itself.
+            if is_items && kept.as_ref().is_none_or(Element::has_metadata) {
+                self.values = values;
+            }
+            items.extend(kept);
         }
     }
 

@@ -4,26 +4,41 @@ use foldhash::HashMap;
 
 use super::{Finding, Subject};
 use crate::api::{ObjectRef, Severity, Str};
-use crate::capacity::{Demand, Horizon, Model, Need, PodFit};
-use crate::snapshot::{Kind, NodeIndex, Object, Pod};
+use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup, PodFit};
+use crate::snapshot::{Kind, NodeSet, Object, Pod};
 
-/// The findings that are more than Info, by their objects.
-pub struct Bearing<'f>(HashMap<&'f ObjectRef, Vec<&'f Finding>>);
+/// The findings that are more than Info.
+pub struct Bearing<'f> {
+    by_object: HashMap<&'f ObjectRef, Vec<&'f Finding>>,
+    nodes_with_errors: NodeSet,
+    has_group_findings: bool,
+}
 
 impl<'f> Bearing<'f> {
-    pub fn new(findings: &'f [Finding]) -> Self {
+    pub fn new(fleet: &Fleet, findings: &'f [Finding]) -> Self {
+        let counted = || {
+            findings
+                .iter()
+                .filter(|finding| finding.severity != Severity::Info)
+        };
         let mut by_object: HashMap<_, Vec<_>> = HashMap::default();
-        for finding in findings
-            .iter()
-            .filter(|finding| finding.severity != Severity::Info)
-        {
+        for finding in counted() {
             by_object.entry(&finding.object).or_default().push(finding);
         }
-        Self(by_object)
+        let nodes = &fleet.snapshot.nodes;
+        let on_nodes = counted().filter(|finding| {
+            finding.subject == Subject::Object(Kind::Node) && finding.severity == Severity::Error
+        });
+        Self {
+            by_object,
+            nodes_with_errors: nodes
+                .set_of(on_nodes.filter_map(|error| nodes.index_of(&error.object.name))),
+            has_group_findings: counted().any(|finding| finding.subject == Subject::NodeGroup),
+        }
     }
 
     pub fn on(&self, object: &ObjectRef) -> Vec<&'f Finding> {
-        self.0.get(object).cloned().unwrap_or_default()
+        self.by_object.get(object).cloned().unwrap_or_default()
     }
 
     /// On the pod, its claims, their volumes and those volumes' attachments.
@@ -53,52 +68,53 @@ impl<'f> Bearing<'f> {
 
     /// The errors on the classes of its new claims and on the nodes that it is on or waits for, and
     /// all that is found of the groups that it depends on.
-    pub fn around(&self, fit: &PodFit<'_, '_>) -> Vec<&'f Finding> {
-        let (fleet, model) = (fit.model.fleet, fit.model);
-        let nodes = &fleet.snapshot.nodes;
-        let has_room = fit.pod.node.is_some()
-            || nodes
-                .indexes()
-                .any(|index| fit.node_misfits(index).is_empty());
-        let is_relevant = |index: &NodeIndex| {
-            model.node_of(fit.pod) == Some(*index)
-                || (!has_room
-                    && fit.demand.fits(
-                        fleet,
-                        fleet.node(*index, Horizon::Lasting),
-                        Horizon::Lasting,
-                    ))
+    pub fn around(&self, fit: &PodFit<'_, '_>) -> impl Iterator<Item = &'f Finding> {
+        let nodes = &fit.model.fleet.snapshot.nodes;
+        let relevant = if has_room(fit) {
+            nodes.set_of(fit.model.node_of(fit.pod))
+        } else {
+            fit.lasting_nodes()
         };
-        let mut objects: Vec<ObjectRef> = nodes
-            .indexes()
-            .filter(is_relevant)
-            .map(|index| nodes[index].meta.reference(Kind::Node.name()))
-            .collect();
-        objects.sort();
-        for need in &fit.demand.needs {
-            if let Need::Unbound {
-                class: Some(class), ..
-            } = need
-            {
-                objects.push(class.meta.reference(Kind::Class.name()));
+        let of_nodes = relevant
+            .and(&self.nodes_with_errors)
+            .into_members()
+            .map(|index| nodes[index].meta.reference(Kind::Node.name()));
+        let of_classes = fit.demand.needs.iter().filter_map(|need| match need {
+            Need::Unbound { class, .. } => {
+                class.map(|class| class.meta.reference(Kind::Class.name()))
             }
-        }
-        let mut found: Vec<&Finding> = objects
-            .iter()
-            .flat_map(|object| self.on(object))
+            _ => None,
+        });
+        of_nodes
+            .chain(of_classes)
+            .flat_map(|object| self.on(&object))
             .filter(|finding| finding.severity == Severity::Error)
-            .collect();
-        if !has_room || !fit.pod.is_pending {
-            for (group, _) in &model.reach(&fit.demand).groups {
-                found.extend(self.on(&ObjectRef {
-                    kind: Subject::NodeGroup.name().into(),
-                    namespace: Str::default(),
-                    name: group.name.clone(),
-                }));
-            }
-        }
-        found
+            .chain(self.on_groups(fit))
     }
+
+    /// The part of those that is on groups.
+    pub fn on_groups(&self, fit: &PodFit<'_, '_>) -> Vec<&'f Finding> {
+        if !self.has_group_findings || (fit.pod.is_pending && has_room(fit)) {
+            return Vec::new();
+        }
+        let on_group = |(group, _): &(&NodeGroup, _)| {
+            self.on(&ObjectRef {
+                kind: Subject::NodeGroup.name().into(),
+                namespace: Str::default(),
+                name: group.name.clone(),
+            })
+        };
+        fit.model
+            .reach(&fit.demand)
+            .groups()
+            .iter()
+            .flat_map(on_group)
+            .collect()
+    }
+}
+
+fn has_room(fit: &PodFit<'_, '_>) -> bool {
+    fit.pod.node.is_some() || !fit.open_nodes().is_empty()
 }
 
 impl Finding {

@@ -149,13 +149,11 @@ fn check_template<'a>(
     findings: &mut Findings,
 ) {
     let request = &template.request;
-    // Volumes that were made by hand need neither a class nor a provisioner.
     let is_served_by_hand = || {
-        cx.workloads
-            .volumes
-            .iter()
-            .filter(|volume| volume.offer.is_some() || volume.disk.is_none())
-            .any(|volume| Some(&*volume.class) == request.class.as_ref())
+        request
+            .class
+            .as_ref()
+            .is_some_and(|class| cx.model.is_served_by_hand(class))
     };
     if !cx.is_due(workload) {
         return;

@@ -1,10 +1,12 @@
 //! What a rule can see, and how sure it can be of it.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::{more_capacity, obstacles};
 use crate::api::{Driver, Str, Timestamp, WebhookState};
 use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup};
-use crate::snapshot::{Half, Key, Kind, Meta, State, Workloads};
+use crate::snapshot::{Half, Key, Kind, Meta, NodeSet, State, Workloads};
 
 /// For each node that an attachment or a claim names and the cluster lacks: when it was first seen
 /// gone.
@@ -19,6 +21,15 @@ pub struct Context<'a> {
     pub webhook: WebhookState,
     /// The pods and claims that someone is asking about now. They get no grace.
     pub asked_about: BTreeSet<Key>,
+    pub kept: Kept<'a>,
+}
+
+/// What the rules keep for the next alike pod.
+#[derive(Default)]
+pub struct Kept<'a> {
+    young_nodes: OnceCell<NodeSet>,
+    pub(super) advice: more_capacity::Kept<'a>,
+    pub(super) nearness: obstacles::Kept,
 }
 
 impl<'a> Context<'a> {
@@ -32,6 +43,7 @@ impl<'a> Context<'a> {
             gone_since: &NEVER_SEEN,
             webhook: WebhookState::Unknown,
             asked_about: BTreeSet::new(),
+            kept: Kept::default(),
         }
     }
 
@@ -41,6 +53,16 @@ impl<'a> Context<'a> {
 
     pub fn is_old(&self, meta: &Meta) -> bool {
         self.has_outlasted_grace(meta.created())
+    }
+
+    pub(super) fn young_nodes(&self) -> &NodeSet {
+        let nodes = &self.fleet.snapshot.nodes;
+        let work_out = || {
+            nodes
+                .all()
+                .keeping(|index| !self.is_old(&nodes[index].meta))
+        };
+        self.kept.young_nodes.get_or_init(work_out)
     }
 
     /// Whether it is time to report an object.

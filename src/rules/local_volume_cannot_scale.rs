@@ -1,7 +1,7 @@
 use super::{Affected, Check, Context, Findings, Rule, Subject, remedy_for_pod};
 use crate::api::{Remedy, Severity, names};
 use crate::capacity::{Horizon, Launch, Need, PodFit, Usage};
-use crate::snapshot::{Claim, Class, Kind, NodeIndex, Object};
+use crate::snapshot::{Claim, Class, Kind, Object};
 
 pub const RULE: Rule = Rule {
     name: "LocalVolumeCannotScale",
@@ -25,7 +25,6 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    let nodes = &cx.fleet.snapshot.nodes;
     for usage in cx.model.waiting_usages() {
         for need in &usage.demand.needs {
             let Need::Unbound {
@@ -39,17 +38,14 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             if class.provisioner != names::NO_PROVISIONER {
                 continue;
             }
-            let anywhere = usage.demand.only(|_| false);
-            let has_offer = |index: NodeIndex| {
-                let node = cx.fleet.node(index, Horizon::Lasting);
-                offers
-                    .iter()
-                    .any(|volume| node.has_affinity(&volume.topology))
-                    && anywhere.fits(cx.fleet, node, Horizon::Lasting)
+            let has_offer = || {
+                let anywhere = cx
+                    .model
+                    .sieve
+                    .fitting(&usage.demand.only(|_| false), Horizon::Lasting);
+                anywhere.overlaps(&cx.model.nodes_with_offer(offers))
             };
-            if !offers.is_empty()
-                && (nodes.indexes().any(has_offer) || findings.skip_if(cx.doubt(Kind::Node)))
-            {
+            if !offers.is_empty() && (has_offer() || findings.skip_if(cx.doubt(Kind::Node))) {
                 continue;
             }
             report(cx, usage, claim, class, findings);
@@ -74,10 +70,7 @@ fn report<'a>(
         return;
     }
     let name = class.name();
-    let pool = launches
-        .iter()
-        .find(|(_, launch)| !matches!(launch, Launch::Misfits(_)));
-    let (outlook, remedy) = match pool {
+    let (outlook, remedy) = match launches.first() {
         Some((pool, launch)) => (
             format!("Pool {} could launch a node {launch}.", pool.name),
             Remedy::new(format!(

@@ -1,33 +1,75 @@
 //! How to get a node for a workload in the zone of its volume.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use super::{Context, remedy};
 use crate::api::{ObjectRef, Taint, Zone, Zones, names, text};
-use crate::capacity::{Demand, Horizon, Host, Misfit, Need, NodeGroup};
+use crate::capacity::{Demand, DemandKey, Horizon, Host, Memo, Misfit, Need, NodeGroup, Tolerance};
+
+/// A demand, and the places in the fleet of the groups that its workload runs on.
+type Seeker = (DemandKey, Vec<usize>);
+
+/// What is kept for the next alike workload.
+#[derive(Default)]
+pub struct Kept<'a> {
+    tolerated_by_name: Memo<Tolerance, Rc<[usize]>>,
+    usual_groups: Memo<Seeker, Option<&'a NodeGroup>>,
+    words: Memo<(Seeker, Zones), String>,
+}
+
+fn groups_in_use(cx: &Context<'_>, workload: Option<&ObjectRef>) -> Vec<usize> {
+    let used = workload
+        .into_iter()
+        .flat_map(|workload| cx.model.groups_in_use(workload));
+    used.collect()
+}
+
+fn seeker<'a>(cx: &Context<'a>, demand: &Demand<'a>, workload: Option<&ObjectRef>) -> Seeker {
+    let key = cx.model.sieve.likeness.of_demand(demand, Horizon::Lasting);
+    (key, groups_in_use(cx, workload))
+}
 
 /// The groups that a workload runs on come first, then those whose taints it tolerates by name,
-/// since they were made for it.
+/// since they were made for it. Each comes with its place in the fleet.
 pub fn by_relevance<'a>(
     cx: &Context<'a>,
     demand: &Demand<'a>,
     workload: Option<&ObjectRef>,
-) -> Vec<&'a NodeGroup> {
-    let tolerations = &demand.placement.tolerations;
+) -> impl Iterator<Item = (usize, &'a NodeGroup)> + use<'a> {
+    let groups = &cx.fleet.groups;
     let is_named = |taint: &Taint| {
-        !taint.repels(tolerations) && tolerations.iter().any(|own| own.key == taint.key)
+        let mut tolerations = demand.placement.tolerations.iter();
+        tolerations.any(|own| own.key == taint.key && own.tolerates(taint))
     };
-    let mut groups: Vec<&NodeGroup> = cx
-        .fleet
-        .groups
-        .iter()
-        .filter(|group| !group.is_foreign)
-        .collect();
-    groups.sort_by_cached_key(|group| {
-        let is_used = workload.is_some_and(|workload| cx.model.uses_group(workload, group));
-        Reverse((is_used, group.taints.iter().any(is_named)))
+    let tolerance = cx
+        .model
+        .sieve
+        .likeness
+        .of_placement(demand.placement)
+        .tolerance;
+    let named = cx.kept.advice.tolerated_by_name.get(tolerance, || {
+        (0..groups.len())
+            .filter(|&place| groups[place].taints.iter().any(is_named))
+            .collect()
     });
-    groups
+    let used = groups_in_use(cx, workload);
+    let relevance = |place: usize, named: &[usize], used: &[usize]| {
+        Reverse((
+            used.binary_search(&place).is_ok(),
+            named.binary_search(&place).is_ok(),
+        ))
+    };
+    let mut first = [&used[..], &named].concat();
+    first.sort_by_key(|&place| (relevance(place, &named, &used), place));
+    first.dedup();
+    let rest =
+        (0..groups.len()).filter(move |&place| relevance(place, &named, &used).0 == (false, false));
+    first
+        .into_iter()
+        .chain(rest)
+        .map(|place| (place, &groups[place]))
+        .filter(|(_, group)| !group.is_foreign)
 }
 
 /// What rules a group out in one zone, apart from where the workload's volumes are.
@@ -47,25 +89,34 @@ pub fn usual_group<'a>(
     demand: &Demand<'a>,
     workload: Option<&ObjectRef>,
 ) -> Option<&'a NodeGroup> {
-    let fits = |group: &&'a NodeGroup| {
+    let seeker = seeker(cx, demand, workload);
+    let serves = |&(place, group): &(usize, &'a NodeGroup)| {
+        let fits = |zone: &'a Zone| objection(cx, demand, group, zone).is_none();
         group.halted.is_none()
-            && group
-                .zones
-                .iter()
-                .any(|zone| objection(cx, demand, group, zone).is_none())
+            && (group.can_launch() || seeker.1.contains(&place))
+            && group.zones.iter().any(fits)
     };
-    let mut fitting: Vec<&NodeGroup> = by_relevance(cx, demand, workload)
-        .into_iter()
-        .filter(fits)
-        .collect();
-    let is_used =
-        |group: &NodeGroup| workload.is_some_and(|workload| cx.model.uses_group(workload, group));
-    fitting.retain(|group| group.can_launch() || is_used(group));
-    fitting.first().copied()
+    cx.kept.advice.usual_groups.get(seeker.clone(), || {
+        by_relevance(cx, demand, workload)
+            .find(serves)
+            .map(|(_, group)| group)
+    })
 }
 
 /// As a sentence or two. With no `zones`, any will do.
 pub fn add<'a>(
+    cx: &Context<'a>,
+    demand: &Demand<'a>,
+    workload: Option<&ObjectRef>,
+    zones: &Zones,
+) -> String {
+    let question = (seeker(cx, demand, workload), zones.clone());
+    cx.kept.advice.words.get_large(question, String::len, || {
+        word_it(cx, demand, workload, zones)
+    })
+}
+
+fn word_it<'a>(
     cx: &Context<'a>,
     demand: &Demand<'a>,
     workload: Option<&ObjectRef>,
@@ -132,12 +183,11 @@ fn mend_a_group_there<'a>(
     workload: Option<&ObjectRef>,
     zones: &Zones,
 ) -> Option<String> {
-    let with_objection = |group: &'a NodeGroup| {
+    let with_objection = |(_, group): (usize, &'a NodeGroup)| {
         let zone = group.zones.iter().find(|zone| zones.contains(zone))?;
         Some((group, objection(cx, demand, group, zone)))
     };
     let there: Vec<_> = by_relevance(cx, demand, workload)
-        .into_iter()
         .filter_map(with_objection)
         .collect();
     // No new group can meet a requirement that names another zone, or a node.

@@ -85,9 +85,9 @@ fn dependents<'a>(cx: &Context<'a>) -> BTreeMap<(&'a Str, bool), Dependents<'a>>
             continue;
         }
         let reach = cx.model.reach(&usage.demand);
-        if reach.groups.is_empty()
+        if reach.groups().is_empty()
             || !reach
-                .groups
+                .groups()
                 .iter()
                 .all(|(group, zones)| group.may_miss(zones))
             || !reach
@@ -98,7 +98,7 @@ fn dependents<'a>(cx: &Context<'a>) -> BTreeMap<(&'a Str, bool), Dependents<'a>>
             continue;
         }
         let has_node = !reach.occupied().is_empty() || cx.model.is_placed(usage);
-        for &(group, ref zones) in &reach.groups {
+        for &(group, ref zones) in reach.groups() {
             let none_yet = || Dependents {
                 group,
                 volumes: BTreeSet::new(),

@@ -1,11 +1,26 @@
 //! Why no node fits a pod and no group launches one, in words, with the remedy for that cause.
 
+use std::rc::Rc;
+
 use super::{Context, more_capacity, refusals, remedy, remedy_for_pod};
-use crate::api::{Remedy, Str, Zones, names, text};
-use crate::capacity::{Horizon, Host, Launch, Misfit, Need, NodeGroup, PodFit};
-use crate::snapshot::BindingMode;
+use crate::api::{Remedy, Zone, Zones, names, text};
+use crate::capacity::{DemandKey, Host, Launch, Memo, Misfit, Need, NodeGroup, PodFit};
+use crate::snapshot::{BindingMode, NodeIndex, NodeSet};
 
 const MOST_NAMED: usize = 2;
+
+/// How near a group's next node comes to a demand, in the best of its zones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nearness {
+    OutOfReach,
+    /// The volumes can reach it, but it is not the right kind of node.
+    WrongKind,
+    /// Its first misfit, if it has one, may be one that [`mend`] knows.
+    Near,
+}
+
+/// For each group of the fleet.
+pub type Kept = Memo<DemandKey, Rc<[Nearness]>>;
 
 /// Each sentence starts with a space.
 pub fn describe<'a>(
@@ -16,39 +31,36 @@ pub fn describe<'a>(
     if let Some((cause, remedy)) = fit.demand.needs.iter().find_map(of_claim) {
         return (format!(" {cause}"), remedy);
     }
-    let nodes = nearest_nodes(cx, fit);
-    let of_nodes = nodes
-        .iter()
-        .take(MOST_NAMED)
-        .map(|(node, misfit)| format!(" On node {node}: {misfit}."));
-    let describe_refusal = |(group, launch, _): (&NodeGroup, &Launch<'_>, _)| {
-        format!(" A node of {} would fit {launch}.", group.name)
-    };
-    let mut of_groups: Vec<String> = refusals::in_order(launches)
+    let near = nodes_within_reach(cx, fit);
+    let first_misfit = |index: NodeIndex| fit.node_misfits(index).first().copied();
+    let of_nodes = meant_first(fit, near.clone()).filter_map(|index| {
+        let node = cx.fleet.snapshot.nodes[index].name();
+        Some(format!(" On node {node}: {}.", first_misfit(index)?))
+    });
+    let of_refusals = refusals::in_order(launches)
         .into_iter()
-        .map(describe_refusal)
-        .collect();
-    let groups = nearest_groups(cx, fit);
-    of_groups.extend(
-        groups
-            .iter()
-            .map(|(group, misfit)| format!(" On a new node of {group}: {misfit}.")),
-    );
-    of_groups.truncate(MOST_NAMED + 1);
+        .map(|(group, launch, _)| format!(" A node of {} would fit {launch}.", group.name));
+    let of_groups = nearest_groups(cx, fit, Nearness::WrongKind)
+        .map(|(group, misfit)| format!(" On a new node of {}: {misfit}.", group.name));
+    let causes = of_nodes
+        .take(MOST_NAMED)
+        .chain(of_refusals.chain(of_groups).take(MOST_NAMED + 1));
 
-    let zones = fit.demand.zones().unwrap_or_default();
     let remedy = remedy_for_pod(fit, launches).unwrap_or_else(|| {
-        let of_misfit = nodes
-            .iter()
-            .chain(&groups)
-            .find_map(|(_, misfit)| mend(misfit, &zones));
-        let workload = fit.pod.workload();
+        let zones = fit.demand.zones().unwrap_or_default();
+        let crowded = near.and(fit.suitable_nodes()).without(fit.roomy_nodes());
+        let of_groups = nearest_groups(cx, fit, Nearness::Near).map(|(_, misfit)| misfit);
+        let mut misfits = meant_first(fit, crowded)
+            .filter_map(first_misfit)
+            .chain(of_groups);
+        let add = || more_capacity::add(cx, &fit.demand, Some(&fit.pod.workload()), &zones);
         Remedy::new(
-            of_misfit
-                .unwrap_or_else(|| more_capacity::add(cx, &fit.demand, Some(&workload), &zones)),
+            misfits
+                .find_map(|misfit| mend(&misfit, &zones))
+                .unwrap_or_else(add),
         )
     });
-    (of_nodes.chain(of_groups).collect(), remedy)
+    (causes.collect(), remedy)
 }
 
 /// A claim that keeps the pod from every node.
@@ -105,55 +117,69 @@ fn of_claim(need: &Need<'_>) -> Option<(String, Remedy)> {
     Some((cause, Remedy::new(remedy)))
 }
 
-fn is_of_volume(misfit: &Misfit<'_>) -> bool {
-    matches!(
-        misfit,
-        Misfit::Volume(_) | Misfit::ClassTopology(_) | Misfit::ClaimTied(..)
-    )
+/// The nodes that the pod's volumes can reach.
+fn nodes_within_reach<'a>(cx: &Context<'a>, fit: &PodFit<'a, '_>) -> NodeSet {
+    let needs = fit.demand.needs.iter();
+    needs.fold(cx.fleet.snapshot.nodes.all(), |nodes, need| {
+        nodes.and(&cx.model.sieve.within_reach(need))
+    })
 }
 
-/// The nodes that the pod's volumes can reach, each with its first misfit. Those that only other
-/// pods keep it from come first.
-fn nearest_nodes<'a>(cx: &Context<'a>, fit: &PodFit<'a, '_>) -> Vec<(&'a Str, Misfit<'a>)> {
-    let fleet = cx.fleet;
-    let mut nearest = Vec::new();
-    for (index, node) in fleet.snapshot.nodes.indexed() {
-        let misfits = fit.node_misfits(index);
-        if let Some(first) = misfits
-            .first()
-            .filter(|_| !misfits.iter().any(is_of_volume))
-        {
-            let is_meant =
-                fit.demand
-                    .fits(fleet, fleet.node(index, Horizon::Lasting), Horizon::Lasting);
-            nearest.push((!is_meant, node.name(), *first));
-        }
-    }
-    nearest.sort_by_key(|(is_unmeant, name, _)| (*is_unmeant, *name));
-    nearest
-        .into_iter()
-        .map(|(_, name, misfit)| (name, misfit))
-        .collect()
+/// Those that only other pods or a passing state keep it from come first.
+fn meant_first(fit: &PodFit<'_, '_>, nodes: NodeSet) -> impl Iterator<Item = NodeIndex> {
+    let meant = fit.lasting_nodes().and(&nodes);
+    let others = nodes.without(&meant);
+    meant.into_members().chain(others.into_members())
 }
 
-/// The groups whose next node the pod's volumes could reach and the pod would not fit.
-fn nearest_groups<'a>(cx: &Context<'a>, fit: &PodFit<'a, '_>) -> Vec<(&'a Str, Misfit<'a>)> {
-    let first_misfit = |group: &'a NodeGroup| {
+/// The groups that come at least so near and whose next node the pod would not fit, each with its
+/// first misfit.
+fn nearest_groups<'a>(
+    cx: &Context<'a>,
+    fit: &PodFit<'a, '_>,
+    least: Nearness,
+) -> impl Iterator<Item = (&'a NodeGroup, Misfit<'a>)> {
+    let first_misfit = |(_, group): (usize, &'a NodeGroup)| {
         let in_zones = group
             .zones
             .iter()
             .map(|zone| fit.group_misfits(Host::Group { group, zone }));
         let fewest = in_zones
-            .filter(|misfits| !misfits.iter().any(is_of_volume))
+            .filter(|misfits| !misfits.iter().any(Misfit::is_of_place))
             .min_by_key(Vec::len)?;
-        Some((&group.name, *fewest.first()?))
+        Some((group, *fewest.first()?))
     };
-    let groups = more_capacity::by_relevance(cx, &fit.demand, Some(&fit.pod.workload()));
-    groups
-        .into_iter()
-        .filter(|group| group.can_launch())
+    let work_out = || {
+        cx.fleet
+            .groups
+            .iter()
+            .map(|group| nearness(fit, group))
+            .collect()
+    };
+    let nearness = cx
+        .kept
+        .nearness
+        .get_large(fit.key, |all| all.len(), work_out);
+    more_capacity::by_relevance(cx, &fit.demand, Some(&fit.pod.workload()))
+        .filter(move |&(place, group)| nearness[place] >= least && group.can_launch())
         .filter_map(first_misfit)
-        .collect()
+}
+
+fn nearness<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup) -> Nearness {
+    let in_zone = |zone: &'a Zone| {
+        let misfits = fit.own_misfits(Host::Group { group, zone });
+        match misfits.first() {
+            _ if misfits.iter().any(Misfit::is_of_place) => Nearness::OutOfReach,
+            Some(first) if mend(first, &Zones::new()).is_none() => Nearness::WrongKind,
+            _ => Nearness::Near,
+        }
+    };
+    group
+        .zones
+        .iter()
+        .map(in_zone)
+        .max()
+        .unwrap_or(Nearness::OutOfReach)
 }
 
 /// What to do about a misfit that is not mended by a group of the right kind.

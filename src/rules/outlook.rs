@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::{Context, obstacles, remedy};
 use crate::api::{Remedy, Str, names, text};
-use crate::capacity::{Horizon, Launch, Misfit, Need, NodeGroup, PodFit};
-use crate::snapshot::{BindingMode, Half, NodeIndex, Unscheduled};
+use crate::capacity::{Launch, Misfit, Need, NodeGroup, PodFit};
+use crate::snapshot::{BindingMode, Half, NodeIndex, NodeSet, Unscheduled};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Verdict {
@@ -105,16 +105,10 @@ fn for_a_node<'a>(
     launches: &[(&'a NodeGroup, Launch<'a>)],
 ) -> Outlook {
     let nodes = &cx.fleet.snapshot.nodes;
-    let fitting: Vec<NodeIndex> = nodes
-        .indexes()
-        .filter(|&index| fit.node_misfits(index).is_empty())
-        .collect();
-    let is_young = |index: &NodeIndex| !cx.is_old(&nodes[*index].meta);
+    let fitting = fit.open_nodes();
     let booting = || {
-        nodes
-            .indexes()
-            .filter(is_young)
-            .filter(|&index| fit.fits_once_booted(index))
+        fit.fitting_once_booted(cx.young_nodes().clone())
+            .into_members()
     };
     let is_tainted = |index: NodeIndex| {
         nodes[index]
@@ -160,33 +154,29 @@ fn with_fitting_nodes<'a>(
     cx: &Context<'a>,
     fit: &PodFit<'a, '_>,
     unscheduled: &Unscheduled,
-    fitting: &[NodeIndex],
+    fitting: &NodeSet,
 ) -> Outlook {
     let nodes = &cx.fleet.snapshot.nodes;
-    let mut names: Vec<&Str> = fitting.iter().map(|&index| nodes[index].name()).collect();
-    names.sort();
-    let fits = format!("It fits {}", text::list(names));
-    let lacks_driver = |&index: &NodeIndex| {
-        let mut drivers = fit.demand.needs.iter().filter_map(Need::driver);
-        let driver = drivers.find(|driver| {
-            !cx.fleet
-                .runs_driver(cx.fleet.node(index, Horizon::Lasting), driver)
-        })?;
+    let fits = format!("It fits {}", cx.fleet.list(fitting));
+    let drivers = fit.demand.needs.iter().filter_map(Need::driver);
+    let without_driver = drivers.filter_map(|driver| {
+        let index = fitting
+            .clone()
+            .without(&cx.model.sieve.running(driver))
+            .first()?;
         Some((nodes[index].name(), driver))
-    };
+    });
     let says = unscheduled
         .message
         .as_deref()
         .map(|message| format!(" The scheduler says {}.", text::quote(message)))
         .unwrap_or_default();
-    let came_later = |&index: &NodeIndex| {
-        !cx.is_old(&nodes[index].meta) && nodes[index].meta.created() > fit.pod.meta.created()
-    };
-    if let Some((node, driver)) = fitting.iter().filter_map(lacks_driver).min() {
+    let came_later = |index: NodeIndex| nodes[index].meta.created() > fit.pod.meta.created();
+    if let Some((node, driver)) = without_driver.min_by_key(|(node, _)| *node) {
         Outlook::unknown(format!(
             "{fits}, but the scheduler may choose {node}, which does not run the driver {driver}."
         ))
-    } else if fitting.iter().any(came_later) {
+    } else if fitting.clone().and(cx.young_nodes()).iter().any(came_later) {
         Outlook::of_new_node(format!("{fits}, so the scheduler should place it."))
     } else if unscheduled.was_refused || cx.is_old(&fit.pod.meta) {
         Outlook::unknown(format!(
@@ -271,21 +261,16 @@ fn passing_cause<'a>(
         _ => None,
     };
     let leaving = |index: NodeIndex| match fit.node_misfits(index)[..] {
-        [Misfit::AntiAffinity(_, other) | Misfit::PortTaken(_, other)]
-            if other.meta.deleting && is_young =>
-        {
+        [Misfit::AntiAffinity(_, other) | Misfit::PortTaken(_, other)] if other.meta.deleting => {
             Some(&other.meta.key)
         }
         _ => None,
     };
     fit.demand.needs.iter().find_map(of_claim).or_else(|| {
-        let other = cx
-            .fleet
-            .snapshot
-            .nodes
-            .indexes()
-            .filter_map(leaving)
-            .min()?;
+        if !is_young || !fit.neighbourhood().may_wait_for_a_pod() {
+            return None;
+        }
+        let other = fit.suitable_nodes().iter().filter_map(leaving).min()?;
         Some(format!(
             "Only pod {other} is in its way, and that is terminating."
         ))
@@ -313,7 +298,7 @@ pub fn unjudged(
     if unscheduled.has_resource_claims {
         return Some("it has resource claims, which are not judged here".to_owned());
     }
-    if fit.neighbourhood.is_in_doubt {
+    if fit.neighbourhood().is_in_doubt {
         return Some(
             "affinity between pods selects namespaces by their labels, which is not judged here"
                 .to_owned(),

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use super::{Affected, Check, Context, Findings, Rule, SLOTS, Subject, remedy};
 use crate::api::{Remedy, Severity, ShellCommand, Str, names, text};
 use crate::capacity::{Demand, Horizon, Misfit, Need, Source, Usage};
-use crate::snapshot::Kind;
+use crate::snapshot::{Kind, NodeIndex};
 
 pub const RULE: Rule = Rule {
     name: "PodBlockedByAttachLimit",
@@ -54,43 +54,46 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
 
 /// Lists the nodes that fit, if there are some and none has a slot to spare.
 fn full_nodes<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<String> {
-    let mut full: Vec<(&Str, usize, usize)> = Vec::new();
-    for (index, node) in cx.fleet.snapshot.nodes.indexed() {
-        if demand.fits(cx.fleet, cx.fleet.node(index, Horizon::Now), Horizon::Now) {
-            let Misfit::AttachLimit { used, limit, .. } =
-                cx.model.slots().lack(&cx.model, demand, index)?
-            else {
-                return None;
-            };
-            full.push((node.name(), used, limit));
-        }
+    let (model, slots) = (&cx.model, cx.model.slots());
+    let fitting = model.sieve.fitting(demand, Horizon::Now);
+    if fitting.is_empty() || slots.lacking_nodes(model, demand).and(&fitting) != fitting {
+        return None;
     }
-    full.sort();
-    let described = full
-        .iter()
-        .map(|(name, used, limit)| format!("{name} ({used} of {limit})"));
-    (!full.is_empty()).then(|| text::list(described))
+    let described = fitting.iter().filter_map(|index| {
+        let Misfit::AttachLimit { used, limit, .. } = slots.lack(model, demand, index)? else {
+            return None;
+        };
+        Some(format!(
+            "{} ({used} of {limit})",
+            cx.fleet.snapshot.nodes[index].name()
+        ))
+    });
+    Some(text::list_of(fitting.len(), described))
 }
 
 /// If no node that fits could take the pod's volumes even when empty, another like it will not
 /// help.
 fn exclude_small_types<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<Remedy> {
+    static INSTANCE_TYPE: Str = Str::new_static(names::INSTANCE_TYPE);
     let slots = cx.model.slots_of(demand);
     let driver = slots.first()?.0;
     let wanted = slots.iter().filter(|(own, _)| *own == driver).count();
-    let mut types = BTreeSet::new();
-    for (index, node) in cx.fleet.snapshot.nodes.indexed() {
-        if demand.fits(cx.fleet, cx.fleet.node(index, Horizon::Now), Horizon::Now) {
-            cx.fleet
-                .limit(index, driver)
-                .filter(|limit| *limit < wanted)?;
-            types.insert(
-                node.labels
-                    .get(names::INSTANCE_TYPE)
-                    .map_or("that of its nodes".to_owned(), |name| text::cite(name)),
-            );
-        }
+    let fitting = cx.model.sieve.fitting(demand, Horizon::Now);
+    let is_small = |index: NodeIndex| {
+        cx.fleet
+            .limit(index, driver)
+            .is_some_and(|limit| limit < wanted)
+    };
+    if !fitting.iter().all(is_small) {
+        return None;
     }
+    let types: BTreeSet<String> = cx
+        .model
+        .sieve
+        .values_of(&INSTANCE_TYPE, &fitting)
+        .into_iter()
+        .map(|name| name.map_or("that of its nodes".to_owned(), text::cite))
+        .collect();
     (!types.is_empty()).then(|| {
         Remedy::new(format!(
             "The pod needs {wanted} slots, and instance type {} has fewer, so another such node \
@@ -105,7 +108,7 @@ fn exclude_small_types<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<Reme
 fn add_node<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Remedy {
     let reach = cx.model.reach(&usage.demand);
     let Some((group, zones)) = reach
-        .groups
+        .groups()
         .iter()
         .min_by_key(|(group, _)| group.cannot_choose_zone())
     else {

@@ -23,7 +23,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
-    let bearing = Bearing::new(earlier);
+    let bearing = Bearing::new(cx.fleet, earlier);
     for usage in cx.model.usages() {
         let Some((pod, is_overdue)) = pending_pod(cx, usage) else {
             continue;
@@ -42,15 +42,12 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
             Vec::new()
         };
         let outlook = outlook(cx, &fit, &launches);
-        let around = bearing.around(&fit);
-        let mut errors = around
-            .iter()
-            .filter(|finding| finding.severity == Severity::Error);
+        let is_error = |finding: &Finding| finding.severity == Severity::Error;
         let (severity, state) = match outlook.helps {
             // An error on a group names the claims that wait for it. One on a node or a class does
             // not.
             Verdict::No
-                if errors.any(|error| error.subject == Subject::NodeGroup)
+                if bearing.on_groups(&fit).into_iter().any(is_error)
                     && has_only_template_faults(&launches) =>
             {
                 continue;
@@ -63,7 +60,9 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
                 ));
                 continue;
             }
-            _ if !is_overdue || outlook.has_new_node || errors.next().is_some() => continue,
+            _ if !is_overdue || outlook.has_new_node || bearing.around(&fit).any(is_error) => {
+                continue;
+            }
             Verdict::Unknown => (
                 Severity::Warning,
                 "has been Pending for long, and whether that will pass is not known",

@@ -2,7 +2,7 @@
 
 use super::remedy;
 use crate::api::{Remedy, ShellCommand, Taint, names, text};
-use crate::capacity::{Launch, Misfit, NodeGroup, PodFit, Refusal, Source};
+use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
 use crate::snapshot::PoolKind;
 
 /// The groups that refuse. One whose nodes are too small was seldom meant for the pod, and comes
@@ -27,12 +27,8 @@ pub fn remedy_for_pod<'a>(
     let of_group = in_order(launches)
         .first()
         .map(|(group, _, refusal)| lift(group, refusal));
-    let nodes = fit.model.fleet.snapshot.nodes.indexed();
-    let cordoned = nodes.filter(|(index, _)| {
-        matches!(fit.node_misfits(*index)[..], [Misfit::Cordoned])
-            && fit.crowding(*index).is_empty()
-    });
-    let uncordon = cordoned.map(|(_, node)| node.name()).min().map(|node| {
+    let uncordon = fit.cordoned_nodes().first().map(|index| {
+        let node = fit.model.fleet.snapshot.nodes[index].name();
         Remedy::new(format!("If the maintenance of node {node} is over"))
             .run(ShellCommand::new("kubectl uncordon").arg(node))
     });

@@ -31,10 +31,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         let Some(pod) = usage.pod.filter(|pod| cx.is_due(&pod.meta)) else {
             continue;
         };
-        if pod
-            .awaiting_node()
-            .is_none_or(|unscheduled| unscheduled.spread.is_empty())
-        {
+        if pod.spread().is_empty() {
             continue;
         }
         let Some((zones, misfits)) = misfits_everywhere(cx, pod, &usage.demand) else {
@@ -91,78 +88,18 @@ fn misfits_everywhere<'a>(
     demand: &Demand<'a>,
 ) -> Option<(Zones, Vec<Misfit<'a>>)> {
     let (reach, spreading) = (cx.model.reach(demand), Spreading::new(&cx.model, pod));
-    let groups = reach
-        .groups
-        .iter()
-        .flat_map(|(group, zones)| zones.iter().map(|zone| Host::Group { group, zone }));
-    let nodes = cx
-        .fleet
-        .snapshot
-        .nodes
-        .indexes()
-        .map(|index| cx.fleet.node(index, Horizon::Lasting));
-    let (mut zones, mut misfits) = (Zones::new(), Vec::new());
-    for host in groups.chain(nodes.filter(|&node| demand.fits(cx.fleet, node, Horizon::Lasting))) {
-        misfits.push(spreading.misfit(host)?);
-        zones.extend(host.zone().cloned());
+    let sieve = &cx.model.sieve;
+    let nodes = sieve.fitting(demand, Horizon::Lasting);
+    let (open, mut misfits) = spreading.sift(sieve, nodes.clone(), Horizon::Lasting);
+    if !open.is_empty() {
+        return None;
     }
-    Some((zones, misfits))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::RULE;
-    use crate::rules::testing::*;
-
-    fn app() -> Value {
-        labels(json!({"app": "db"}))
-    }
-
-    fn spreading(key: &str, when: &str, more: &[Value]) -> Vec<Value> {
-        let constraint = json!({
-            "maxSkew": 1,
-            "topologyKey": key,
-            "whenUnsatisfiable": when,
-            "labelSelector": {"matchLabels": {"app": "db"}},
-        });
-        let constraints = spec(json!({"topologySpreadConstraints": [constraint]}));
-        let pod = pod("p", &["c"]).with(app()).with(constraints);
-        [&[volume("c", A), claim("c"), pod], more].concat()
-    }
-
-    /// Zone a has a pod of the same app, and zone b has an empty node.
-    fn crowded() -> [Value; 2] {
-        [pod("other", &[]).with(app()).with(on("n1")), node("n2", B)]
-    }
-
-    #[test]
-    fn a_key_that_no_node_has_is_an_error() {
-        for key in ["zones", "topology.ebs.csi.aws.com/zones"] {
-            RULE.fires(&spreading(key, "DoNotSchedule", &[]), "p", Error);
+    let mut zones = sieve.zones_of(&nodes);
+    for &(group, ref fitting) in reach.groups() {
+        for &zone in fitting {
+            misfits.push(spreading.misfit(Host::Group { group, zone })?);
+            zones.insert(zone.clone());
         }
     }
-
-    #[test]
-    fn a_volume_in_a_crowded_zone_is_an_error() {
-        RULE.fires(&spreading(ZONE, "DoNotSchedule", &crowded()), "p", Error);
-    }
-
-    #[test]
-    fn a_soft_constraint_blocks_nothing() {
-        RULE.is_quiet(&spreading("zones", "ScheduleAnyway", &[]));
-    }
-
-    #[test]
-    fn a_zone_without_nodes_is_no_domain() {
-        RULE.is_quiet(&spreading(ZONE, "DoNotSchedule", &crowded()[..1]));
-    }
-
-    #[test]
-    fn a_new_node_is_a_new_domain() {
-        RULE.is_quiet(&spreading(
-            "kubernetes.io/hostname",
-            "DoNotSchedule",
-            &crowded(),
-        ));
-    }
+    Some((zones, misfits))
 }

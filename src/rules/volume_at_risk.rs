@@ -82,8 +82,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
 /// Other nodes of a group that could not replace them are on their way out too.
 fn can_be_replaced<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> bool {
     let reach = cx.model.reach(demand);
-    let keeps_its_nodes = |group: &&'a NodeGroup| demand.is_served_by(cx.fleet, group);
-    !reach.groups.is_empty() || reach.occupied().iter().any(keeps_its_nodes)
+    let keeps_its_nodes = |group: &&'a NodeGroup| reach.is_served_by(group);
+    !reach.groups().is_empty() || reach.occupied().iter().any(keeps_its_nodes)
 }
 
 #[cfg(test)]

@@ -149,10 +149,9 @@ fn stranded<'a>(
 ) -> (String, Remedy) {
     let zones = zones(volume);
     let owner = usage.workload();
-    let objections = more_capacity::by_relevance(cx, demand, owner.as_ref())
-        .into_iter()
-        .filter_map(|group| {
-            let zone = group.zones.intersection(&zones).next()?;
+    let objections =
+        more_capacity::by_relevance(cx, demand, owner.as_ref()).filter_map(|(_, group)| {
+            let zone = group.zones.iter().find(|zone| zones.contains(zone))?;
             let misfit = demand
                 .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
                 .next();
@@ -165,9 +164,10 @@ fn stranded<'a>(
             ))
         });
     let mut objections: Vec<String> = objections.take(3).collect();
-    let usual = more_capacity::usual_group(cx, demand, owner.as_ref())
-        .filter(|group| group.zones.is_disjoint(&zones));
-    if let Some(group) = usual.filter(|_| !objections.is_empty()) {
+    if !objections.is_empty()
+        && let Some(group) = more_capacity::usual_group(cx, demand, owner.as_ref())
+        && group.zones.is_disjoint(&zones)
+    {
         objections.insert(
             0,
             format!("{}: has only {}", group.name, text::list(&group.zones)),

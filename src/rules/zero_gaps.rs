@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Affected, Context};
 use crate::api::{Severity, Str, Taint};
-use crate::capacity::{Demand, DemandKey, Need, NodeGroup, Scaler, ZeroGap, gap_at_zero};
+use crate::capacity::{Demand, DemandKey, Horizon, Need, NodeGroup, Scaler, ZeroGap, gap_at_zero};
 use crate::snapshot::Kind;
 
 /// What one group's template lacks for all of those workloads.
@@ -43,7 +43,7 @@ pub fn shortfalls<'a>(
     {
         return Vec::new();
     }
-    let mut judged: HashMap<DemandKey<'a>, Vec<(&NodeGroup, ZeroGap)>> = HashMap::default();
+    let mut judged: HashMap<DemandKey, Vec<(&NodeGroup, ZeroGap)>> = HashMap::default();
     let mut found = BTreeMap::new();
     for usage in cx.model.usages() {
         let demand = &usage.demand;
@@ -54,7 +54,7 @@ pub fn shortfalls<'a>(
             continue;
         }
         let gaps = judged
-            .entry(demand.key())
+            .entry(cx.model.sieve.likeness.of_demand(demand, Horizon::Lasting))
             .or_insert_with(|| gaps_in_the_way(cx, demand));
         for (group, gap) in gaps.iter().filter(|(group, gap)| is_wanted(group, gap)) {
             let shortfall = found.entry(&group.name).or_insert_with(|| Shortfall {
@@ -82,7 +82,7 @@ pub fn shortfalls<'a>(
 /// The gap of each group that fits, or none if one of the groups is sure to serve the demand.
 fn gaps_in_the_way<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Vec<(&'a NodeGroup, ZeroGap<'a>)> {
     let mut gaps = Vec::new();
-    for &(group, ref zones) in &cx.model.reach(demand).groups {
+    for &(group, ref zones) in cx.model.reach(demand).groups() {
         let gap = gap_at_zero(cx.fleet, group, zones[0], demand);
         let can_grow = group.scaler != Scaler::None || group.size() > 0;
         if gap == ZeroGap::default() && can_grow && !group.may_miss(zones) {

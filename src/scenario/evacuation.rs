@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::tenants::{Held, Tenant, Tenants};
 use crate::api::{Driver, ObjectRef, ShellCommand, Str, Zone, Zones};
-use crate::capacity::{Fleet, Horizon, Host};
+use crate::capacity::{Fleet, Horizon, Host, Sieve};
 use crate::snapshot::Key;
 
 pub(super) struct Evacuation<'a> {
@@ -37,7 +37,7 @@ impl<'a> Evacuation<'a> {
 
 /// For each volume in a lost zone, a zone that serves its workload. A pod's disks stay together,
 /// and a workload's replicas go where it has the fewest.
-fn destinations<'a>(after: &Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zone> {
+fn destinations<'a>(after: &'a Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zone> {
     let lost = &after.snapshot.planned.lost_zones;
     let is_lost = |held: &Held| !held.site.zones.is_empty() && held.site.zones.is_subset(lost);
     let mut replicas: BTreeMap<(&Option<ObjectRef>, Zone), usize> = BTreeMap::new();
@@ -52,6 +52,7 @@ fn destinations<'a>(after: &Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zon
                 .or_default() += 1;
         }
     }
+    let sieve = Sieve::new(after);
     let (mut served, mut destinations) = (HashMap::default(), HashMap::default());
     for tenant in tenants
         .all
@@ -64,8 +65,8 @@ fn destinations<'a>(after: &Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zon
             .filter_map(|held| Some(held.site.volume.disk.as_ref()?.driver))
             .collect();
         let zones = served
-            .entry((&tenant.placement, drivers))
-            .or_insert_with_key(|(_, drivers)| serving(after, tenant, drivers));
+            .entry((sieve.likeness.of_placement(&tenant.placement), drivers))
+            .or_insert_with_key(|(_, drivers)| serving(&sieve, tenant, drivers));
         let kept: Vec<&Held> = tenant
             .disks
             .iter()
@@ -86,9 +87,9 @@ fn destinations<'a>(after: &Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zon
     destinations
 }
 
-fn serving(fleet: &Fleet, tenant: &Tenant, drivers: &[&'static Driver]) -> Zones {
-    let demand = tenant.demand(&[]);
-    let fits = |host: &Host<'_>| {
+fn serving<'a>(sieve: &Sieve<'a>, tenant: &'a Tenant, drivers: &[&'static Driver]) -> Zones {
+    let (fleet, demand) = (sieve.fleet, tenant.demand(&[]));
+    let fits = |host: &Host<'a>| {
         demand.fits(fleet, *host, Horizon::Lasting)
             && drivers
                 .iter()
@@ -101,15 +102,12 @@ fn serving(fleet: &Fleet, tenant: &Tenant, drivers: &[&'static Driver]) -> Zones
             .iter()
             .map(move |zone| Host::Group { group, zone })
     });
-    let present = fleet
-        .snapshot
-        .nodes
-        .indexes()
-        .map(|index| fleet.node(index, Horizon::Lasting));
-    let zones: Zones = new
-        .chain(present)
-        .filter(fits)
-        .filter_map(|host| host.zone().cloned())
-        .collect();
+    let present = drivers
+        .iter()
+        .fold(sieve.fitting(&demand, Horizon::Lasting), |nodes, driver| {
+            nodes.and(&sieve.running(driver))
+        });
+    let mut zones = sieve.zones_of(&present);
+    zones.extend(new.filter(fits).filter_map(Host::zone).cloned());
     &zones - &fleet.snapshot.planned.lost_zones
 }

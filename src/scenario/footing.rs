@@ -8,8 +8,7 @@ use foldhash::HashMap;
 use super::settle::Cluster;
 use super::tenants::{Held, Site, Tenant};
 use crate::api::{Zone, names};
-use crate::capacity::{Demand, Fleet, Gap, Horizon, Host, NodeGroup};
-use crate::snapshot::{Placement, Shared};
+use crate::capacity::{Demand, Fleet, Gap, Horizon, Host, NodeGroup, PlacementKey, Reach, Sieve};
 
 /// Ordered from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,37 +28,39 @@ pub(super) enum Hope<'a> {
     HiddenGroup,
 }
 
-/// What holds for every tenant with one placement and one set of sites.
+/// What holds for every tenant with a like placement and one set of sites.
 pub(super) struct Footing<'a> {
-    pub demand: Demand<'a>,
+    pub reach: Reach<'a>,
     level: Level,
     pub hope: Option<Hope<'a>>,
     /// All of its zones are lost, so that no group can help.
     pub is_lost: bool,
 }
 
-type Likeness<'a> = (&'a Shared<Placement>, Vec<*const Site>);
+type Likeness = (PlacementKey, Vec<*const Site>);
 
 /// Judges tenants on one cluster, and alike ones once.
 pub(super) struct Judge<'a> {
     cluster: Cluster<'a>,
-    known: HashMap<Likeness<'a>, Rc<Footing<'a>>>,
+    pub sieve: Rc<Sieve<'a>>,
+    known: HashMap<Likeness, Rc<Footing<'a>>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(cluster: Cluster<'a>) -> Self {
         Self {
             cluster,
+            sieve: Rc::new(Sieve::new(cluster.fleet)),
             known: HashMap::default(),
         }
     }
 
     pub fn footing(&mut self, tenant: &'a Tenant, disks: &'a [Held]) -> Rc<Footing<'a>> {
         let sites = disks.iter().map(|held| Arc::as_ptr(&held.site)).collect();
-        let fleet = self.cluster.fleet;
-        let known = self.known.entry((&tenant.placement, sites));
+        let placement = self.sieve.likeness.of_placement(&tenant.placement);
+        let known = self.known.entry((placement, sites));
         known
-            .or_insert_with(|| Rc::new(Footing::new(fleet, tenant, disks)))
+            .or_insert_with(|| Rc::new(Footing::new(&self.sieve, tenant, disks)))
             .clone()
     }
 
@@ -104,12 +105,12 @@ impl<'a> Judge<'a> {
 }
 
 impl<'a> Footing<'a> {
-    fn new(fleet: &'a Fleet, tenant: &'a Tenant, disks: &'a [Held]) -> Self {
-        let demand = tenant.demand(disks);
+    fn new(sieve: &Rc<Sieve<'a>>, tenant: &'a Tenant, disks: &'a [Held]) -> Self {
+        let (fleet, reach) = (sieve.fleet, Reach::new(sieve, tenant.demand(disks)));
         let groups = || fleet.groups.iter();
-        if groups().any(|group| !group.may_lose_zones() && demand.is_served_by(fleet, group)) {
+        if groups().any(|group| !group.may_lose_zones() && reach.is_served_by(group)) {
             return Self {
-                demand,
+                reach,
                 level: Level::Served,
                 hope: None,
                 is_lost: false,
@@ -119,9 +120,9 @@ impl<'a> Footing<'a> {
         let is_lost = disks
             .iter()
             .any(|held| !held.site.zones.is_empty() && held.site.zones.is_subset(lost));
-        let has_node = groups().any(|group| demand.has_node_in(fleet, group));
+        let has_node = !reach.occupied().is_empty();
         let of_zone = groups()
-            .find(|group| may_get_its_zone(fleet, &demand, group))
+            .find(|group| may_get_its_zone(fleet, &reach.demand, group))
             .map(Hope::Zone);
         let hidden = fleet
             .gaps
@@ -136,7 +137,7 @@ impl<'a> Footing<'a> {
             },
             hope: of_zone.or(hidden).filter(|_| !is_lost),
             is_lost,
-            demand,
+            reach,
         }
     }
 }

@@ -12,7 +12,7 @@ use super::settle::Cluster;
 use super::tenants::{Held, Tenant, Tenants};
 use super::wording::{self, Words};
 use crate::api::{ObjectRef, Severity, Str, Zones, text};
-use crate::capacity::Demand;
+use crate::capacity::{Fleet, Reach, Sieve};
 use crate::rules::VOLUME_STRANDED;
 use crate::snapshot::{Key, Shared};
 
@@ -83,6 +83,7 @@ struct Past<'a> {
     /// For each volume that is not served, how it stands and whether that is in doubt.
     unserved: HashMap<&'a Shared<Str>, (Level, bool)>,
     tenants: &'a Tenants,
+    sieve: Rc<Sieve<'a>>,
 }
 
 impl<'a> Past<'a> {
@@ -91,6 +92,7 @@ impl<'a> Past<'a> {
         let mut past = Self {
             unserved: HashMap::default(),
             tenants,
+            sieve: judge.sieve.clone(),
         };
         for tenant in &tenants.all {
             for (held, level, footing) in judge.unserved(tenant) {
@@ -102,10 +104,28 @@ impl<'a> Past<'a> {
         past
     }
 
-    /// What the volume's user asked for, if the volume was there.
-    fn demand_of(&self, wanted: &Held) -> Option<Demand<'a>> {
-        let (tenant, held) = self.tenants.holder_of(wanted)?;
-        Some(tenant.demand(std::slice::from_ref(held)))
+    /// Why the volume is stranded, by what its user asked for before, if the volume was there.
+    fn words(
+        &self,
+        tenant: &Tenant,
+        held: &Held,
+        after: &'a Fleet,
+        footing: &Footing<'a>,
+    ) -> Words {
+        let earlier = self.tenants.holder_of(held).map(|(tenant, held)| {
+            Reach::new(&self.sieve, tenant.demand(std::slice::from_ref(held)))
+        });
+        let is_moved = earlier
+            .as_ref()
+            .is_some_and(|earlier| *earlier.demand.placement != tenant.placement);
+        wording::of(
+            self.sieve.fleet,
+            earlier.as_ref(),
+            is_moved,
+            after,
+            footing,
+            &held.site.zones,
+        )
     }
 
     /// `None` if the change makes it no worse.
@@ -163,18 +183,12 @@ pub fn foretell<'t>(
             else {
                 continue;
             };
+            // Tenants that are alike afterwards may have been served by different groups.
+            let had = past.sieve.likeness.of_placement(&tenant.placement);
             let stranding = alike
-                .entry((certainty, Rc::as_ptr(&footing)))
+                .entry((certainty, Rc::as_ptr(&footing), had))
                 .or_insert_with(|| {
-                    let zones = held.site.zones.clone();
-                    let earlier = past.demand_of(held);
-                    let words = wording::of(
-                        before.fleet,
-                        earlier.as_ref(),
-                        after.fleet,
-                        &footing,
-                        &zones,
-                    );
+                    let words = past.words(tenant, held, after.fleet, &footing);
                     let severity = certainty
                         .severity()
                         .filter(|_| !text::has_variable(&words.cause));
@@ -182,7 +196,7 @@ pub fn foretell<'t>(
                         certainty,
                         severity: severity.map(|own| settings.severity.unwrap_or(own)),
                         words,
-                        zones,
+                        zones: held.site.zones.clone(),
                         volumes: Vec::new(),
                     }
                 });

@@ -55,12 +55,13 @@ impl StrandedAlike {
                 severity,
                 subject: Subject::Object(Kind::Volume),
                 object: Kind::Volume.key("", volume).reference(Kind::Volume.name()),
-                message: text::printable(format!(
+                message: text::shrunk(text::printable(format!(
                     "This change {verb} volume {volume} of claim {claim}{place}. {user} {cause}"
-                )),
+                ))),
                 remedy: rescue(volume, claim)
                     .into_iter()
-                    .fold(remedy.clone(), Remedy::run),
+                    .fold(remedy.clone(), Remedy::run)
+                    .shrunk(),
                 claim: Some(ClaimRef {
                     namespace: claim.namespace.clone(),
                     name: claim.name.clone(),

@@ -2,7 +2,7 @@
 
 use super::footing::{Footing, Hope};
 use crate::api::{Remedy, Zones, text};
-use crate::capacity::{Demand, Fleet, NodeGroup};
+use crate::capacity::{Demand, Fleet, NodeGroup, Reach};
 use crate::snapshot::GroupId;
 
 const MOST_NAMED: usize = 3;
@@ -16,17 +16,17 @@ pub struct Words {
 }
 
 /// `earlier` is what the volume's user asked for before the change, if the volume was there.
+/// `is_moved` says that it asks for other nodes afterwards.
 pub(super) fn of<'a>(
     before: &'a Fleet,
-    earlier: Option<&Demand<'a>>,
+    earlier: Option<&Reach<'a>>,
+    is_moved: bool,
     after: &'a Fleet,
     footing: &Footing<'a>,
     zones: &Zones,
 ) -> Words {
     let serves = |group: &&'a NodeGroup| {
-        earlier.is_some_and(|demand| {
-            demand.is_served_by(before, group) || demand.has_node_in(before, group)
-        })
+        earlier.is_some_and(|reach| reach.is_served_by(group) || reach.has_node_in(group))
     };
     let mut groups: Vec<GroupId> = before
         .groups
@@ -63,9 +63,7 @@ pub(super) fn of<'a>(
             } else {
                 ""
             };
-            let objections = objections(before, after, &footing.demand, &groups, zones);
-            let is_moved =
-                earlier.is_some_and(|earlier| earlier.placement != footing.demand.placement);
+            let objections = objections(before, after, &footing.reach.demand, &groups, zones);
             let (cause, first) = outline(is_moved, groups.first(), &place);
             (
                 format!("{cause}{objections}.{hidden}"),

@@ -7,7 +7,7 @@ use super::quantity::Quantity;
 use super::{Facts, Kind, Meta, Object, Shared};
 use crate::api::{Selector, Str, names};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Vec<Str>")]
 pub struct AccessModes(u8);
 

@@ -91,7 +91,7 @@ pub fn zones_of<'a>(terms: impl IntoIterator<Item = &'a [Requirement]>) -> Optio
         let allowed = listed
             .values
             .iter()
-            .filter(|zone| on_zone().all(|e| e.accepts(Some(zone))));
+            .filter(|zone| on_zone().all(|e| std::ptr::eq(e, listed) || e.accepts(Some(zone))));
         all.get_or_insert_default()
             .extend(allowed.cloned().map(Zone));
     }

@@ -26,7 +26,40 @@ pub struct PodTerm {
     namespace_selector: Option<Selector>,
 }
 
+/// What a term or a spread constraint takes from the pod that has it. With the same query, it
+/// selects the same pods.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PodQuery<'a> {
+    /// Set if it selects only within its pod's namespace.
+    pub namespace: Option<&'a Str>,
+    /// Labels that each pod which it selects has.
+    pub required: Vec<(&'a str, &'a str)>,
+    /// Labels that none of them has.
+    pub(super) excluded: Vec<(&'a str, &'a str)>,
+}
+
+/// The pod's own labels with these keys.
+pub(super) fn own_labels<'a>(
+    pod: &'a Pod,
+    keys: &'a [Str],
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    keys.iter()
+        .filter_map(|key| Some((key.as_str(), pod.label(key)?)))
+}
+
 impl PodTerm {
+    pub fn query<'a>(&'a self, owner: &'a Object<Pod>) -> PodQuery<'a> {
+        let is_local = self.namespaces.is_empty() && self.namespace_selector.is_none();
+        let of_selector = self.label_selector.iter().flat_map(Selector::required);
+        PodQuery {
+            namespace: is_local.then(|| owner.namespace()),
+            required: of_selector
+                .chain(own_labels(owner, &self.match_label_keys))
+                .collect(),
+            excluded: own_labels(owner, &self.mismatch_label_keys).collect(),
+        }
+    }
+
     /// Whether it selects namespaces by more than their names, which is all that we know of them.
     pub fn needs_namespace_labels(&self) -> bool {
         let mut keys = self.namespace_selector.iter().flat_map(Selector::keys);

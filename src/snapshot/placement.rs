@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{Pod, PodTerm};
+use super::neighbours::own_labels;
+use super::{Object, Pod, PodQuery, PodTerm};
 use crate::api::{Labels, Requirement, Selector, Str, Toleration};
 
 /// A node selector term. All of it must hold, and an empty one matches nothing.
@@ -104,6 +105,17 @@ pub struct Spread {
 impl Spread {
     pub fn is_hard(&self) -> bool {
         self.when_unsatisfiable != "ScheduleAnyway"
+    }
+
+    pub fn query<'a>(&'a self, owner: &'a Object<Pod>) -> PodQuery<'a> {
+        let of_selector = self.label_selector.iter().flat_map(Selector::required);
+        PodQuery {
+            namespace: Some(owner.namespace()),
+            required: of_selector
+                .chain(own_labels(owner, &self.match_label_keys))
+                .collect(),
+            excluded: Vec::new(),
+        }
     }
 
     /// Whether, as a constraint of `owner`, it counts `other`.

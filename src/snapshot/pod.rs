@@ -113,6 +113,16 @@ impl Pod {
             .map(Str::as_str)
     }
 
+    pub fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.labels.iter().chain(self.own_labels.iter());
+        all.map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// Its hard spread constraints, while it has no node.
+    pub fn spread(&self) -> &[Spread] {
+        self.unscheduled.as_ref().map_or(&[], |own| &own.spread)
+    }
+
     pub fn wanted_pods(&self) -> &[PodTerm] {
         self.neighbours.as_ref().map_or(&[], |own| &own.wanted)
     }
@@ -278,6 +288,19 @@ fn workload_of(pod: &WireMeta) -> Option<OwnerReference> {
     Some(owner)
 }
 
+/// The labels that it may have in common with others, and its own. Those share their text with its
+/// name where they can.
+fn split_labels(pod: &WireMeta) -> (Labels, Labels) {
+    let all = pod.labels.iter();
+    let common = all.filter(|(key, _)| !names::PER_POD_LABELS.contains(&key.as_str()));
+    let own = names::PER_POD_LABELS.into_iter().filter_map(|key| {
+        let value = pod.labels.get(key)?;
+        let value = if *value == pod.name { &pod.name } else { value };
+        Some((Str::new_static(key), value.clone()))
+    });
+    (common.cloned().collect(), own.collect())
+}
+
 impl Facts for Pod {
     type Wire = Wire<PodSpec<Container>, PodStatus>;
 
@@ -300,19 +323,14 @@ impl Facts for Pod {
         } else {
             spec.take_placement()
         };
-        let labels = |are_own: bool| -> Labels {
-            let all = metadata.labels.iter();
-            all.filter(|(key, _)| names::PER_POD_LABELS.contains(&key.as_str()) == are_own)
-                .cloned()
-                .collect()
-        };
+        let (labels, own_labels) = split_labels(&metadata);
         let is_mounting = node.is_some() && !mounts.is_empty() && !status.is_past_mounting();
         let pod = Self {
             requests: spec.requests(),
             unscheduled: node.is_none().then(|| Box::new(unscheduled(spec, &status))),
             node: node.map(Shared::new),
-            labels: Shared::new(labels(false)),
-            own_labels: labels(true),
+            labels: Shared::new(labels),
+            own_labels,
             neighbours: neighbours.map(Shared::new),
             placement: placement.into(),
             controller: workload_of(&metadata)

@@ -9,6 +9,10 @@ use serde::{Deserialize, Deserializer, de};
 pub struct Quantity(f64);
 
 impl Quantity {
+    pub fn order(self, other: Self) -> std::cmp::Ordering {
+        self.0.total_cmp(&other.0)
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());

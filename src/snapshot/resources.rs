@@ -11,7 +11,7 @@ use super::quantity::Quantity;
 use crate::api::{Str, names};
 
 /// cpu is counted in thousandths, and everything else in whole units.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resources {
     pub milli_cpu: u64,
     pub memory: u64,
@@ -96,6 +96,9 @@ impl Resources {
 
     /// The first of these requests that `room` has too little of.
     pub fn exceeding(&self, room: &Self) -> Option<&str> {
+        if self.others.is_none() && self.milli_cpu <= room.milli_cpu && self.memory <= room.memory {
+            return None;
+        }
         let short = self.iter().find(|(name, amount)| *amount > room.get(name));
         short.map(|(name, _)| name)
     }

@@ -136,6 +136,11 @@ impl<T> Table<T> {
         self.listed = vec![true; self.rows.len()];
     }
 
+    pub fn sort_by_key(&mut self) {
+        self.rows.sort_by(|a, b| a.0.meta.key.cmp(&b.0.meta.key));
+        self.listed.fill(true);
+    }
+
     fn take(&mut self, key: &Key) -> Option<Object<T>> {
         let (row, taken) = self
             .rows

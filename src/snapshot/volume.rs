@@ -35,8 +35,8 @@ pub struct Volume {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
-    labels: Labels,
-    reserved_for: Option<Key>,
+    pub labels: Labels,
+    pub reserved_for: Option<Key>,
 }
 
 impl Volume {
@@ -50,13 +50,13 @@ impl Volume {
             && self.topology.zones().is_none()
     }
 
-    /// Whether an unbound claim could bind this volume, wherever its pod runs.
-    pub fn suits(&self, key: &Key, claim: &Claim) -> bool {
+    /// Whether an unbound claim could bind this volume if it were large enough, wherever its pod
+    /// runs.
+    pub fn suits_but_for_size(&self, key: &Key, claim: &Claim) -> bool {
         let (Some(offer), Some(unbound)) = (&self.offer, &claim.unbound) else {
             return false;
         };
-        self.size >= unbound.request.size
-            && self.is_block == unbound.request.is_block
+        self.is_block == unbound.request.is_block
             && match &offer.reserved_for {
                 Some(owner) => owner == key,
                 None => {
@@ -96,15 +96,7 @@ impl VolumeTopology {
                 labels.get(key)?.split("__").map(Str::from),
             ))
         };
-        let labels: Vec<_> = [
-            names::ZONE,
-            names::BETA_ZONE,
-            names::REGION,
-            names::BETA_REGION,
-        ]
-        .into_iter()
-        .filter_map(label)
-        .collect();
+        let labels: Vec<_> = names::VOLUME_LABELS.into_iter().filter_map(label).collect();
         let translated = migrated_to.map(|driver| {
             (
                 driver,
@@ -116,6 +108,20 @@ impl VolumeTopology {
             translated: translated.filter(|(_, terms)| !terms.is_empty()),
             labels,
         }
+    }
+
+    /// For a volume that is on certain nodes, such as a local one: from each term, a label with
+    /// the values of which those nodes have one.
+    pub fn anchors(&self) -> Option<Vec<&Requirement>> {
+        let terms = self
+            .affinity
+            .as_ref()
+            .filter(|_| self.translated.is_none())?;
+        let anchors = terms.iter().map(|term| {
+            let narrow = term.labels.iter().filter(|wanted| wanted.lists_nodes());
+            narrow.min_by_key(|wanted| wanted.key != names::HOSTNAME)
+        });
+        anchors.collect()
     }
 
     pub fn zones(&self) -> Option<Zones> {

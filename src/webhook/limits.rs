@@ -21,6 +21,10 @@ const SMALL_BODY: usize = 64 << 10;
 /// The memory for all larger bodies together.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(3 * MAX_BODY);
 
+/// Parsing takes memory for each value, and some checks hold one list against another. The largest
+/// real classes and pools have a few thousand values, and a workload has its managed fields too.
+pub const MAX_VALUES_IN_REVIEW: usize = 50_000;
+pub const MAX_VALUES_IN_OBJECT: usize = 10_000;
 const MAX_CONNECTIONS: usize = 512;
 pub const MAX_HEADER_BYTES: usize = 32 << 10;
 /// For a handshake, a first request or a body. The API server has given up by then.

@@ -57,6 +57,9 @@ impl Webhook {
     ) -> Result<(Disposition, Reply), Refusal> {
         let bad_request = |reason: String| (StatusCode::BAD_REQUEST, reason);
         let (body, _memory) = limits::read_body(body).await?;
+        if let Some(reply) = wire::pass_if_too_large(&body) {
+            return Ok((Disposition::NotUnderstood, reply.map_err(bad_request)?));
+        }
         let request = wire::read(&body).map_err(bad_request)?;
         let fleet = self.fleet.borrow().clone();
         let stranding = match (route == Route::Validate)

@@ -4,10 +4,12 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::core::{Status, TypeMeta};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::manifest::{Extent, MAX_DEPTH, extent};
+use super::limits::{MAX_VALUES_IN_OBJECT, MAX_VALUES_IN_REVIEW};
+use crate::manifest::{Extent, MAX_DEPTH, count_values, extent};
 use crate::sources::cluster::Raw;
 
 /// Its objects stay raw, so that only the fields that matter are parsed, and an odd one still gets
@@ -25,6 +27,56 @@ pub fn read(body: &[u8]) -> Result<Request, String> {
     review
         .try_into()
         .map_err(|_| "the body is not an AdmissionReview: it has no request".to_owned())
+}
+
+/// The answer to a review with too many values to judge: it is admitted as it is, with a warning.
+pub fn pass_if_too_large(body: &[u8]) -> Option<Result<Reply, String>> {
+    #[derive(Deserialize)]
+    struct Envelope<'a> {
+        #[serde(rename = "apiVersion")]
+        api_version: String,
+        #[serde(borrow)]
+        request: Heading<'a>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Heading<'a> {
+        uid: String,
+        kind: Option<Group>,
+        #[serde(borrow)]
+        object: Option<&'a RawValue>,
+        #[serde(borrow)]
+        old_object: Option<&'a RawValue>,
+    }
+    #[derive(Deserialize)]
+    struct Group {
+        group: Option<String>,
+    }
+
+    let values = count_values(body);
+    if values <= MAX_VALUES_IN_OBJECT {
+        return None;
+    }
+    let Envelope {
+        api_version,
+        request,
+    } = match serde_json::from_slice(body) {
+        Ok(envelope) => envelope,
+        Err(error) => return Some(Err(format!("the body is not an AdmissionReview: {error}"))),
+    };
+    let is_workload = request
+        .kind
+        .is_some_and(|kind| kind.group.as_deref() == Some("apps"));
+    let mut objects = request.object.into_iter().chain(request.old_object);
+    let is_large = |object: &RawValue| count_values(object.get().as_bytes()) > MAX_VALUES_IN_OBJECT;
+    let excess = if !is_workload && objects.any(is_large) {
+        format!("it has more than the limit of {MAX_VALUES_IN_OBJECT} values")
+    } else if values > MAX_VALUES_IN_REVIEW {
+        format!("the request has more than the limit of {MAX_VALUES_IN_REVIEW} values")
+    } else {
+        return None;
+    };
+    Some(Ok(Reply::unjudged(api_version, request.uid, &excess)))
 }
 
 /// A review that was written by hand often lacks fields that kube requires and that no answer
@@ -73,6 +125,27 @@ struct Response {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Status>,
+}
+
+impl Reply {
+    fn unjudged(api_version: String, uid: String, reason: &str) -> Self {
+        Self {
+            types: TypeMeta {
+                api_version,
+                kind: "AdmissionReview".to_owned(),
+            },
+            response: Response {
+                uid,
+                allowed: true,
+                patch_type: None,
+                patch: None,
+                warnings: vec![format!(
+                    "volumeguard: neither changed nor checked this object, as {reason}"
+                )],
+                status: None,
+            },
+        }
+    }
 }
 
 impl From<AdmissionResponse> for Reply {

@@ -89,6 +89,41 @@ fn the_largest_review_is_answered_and_a_larger_body_is_refused() {
                 .0,
             200
         );
+
+        let answer = |review: Value| {
+            let (code, answer) = webhook.post(&review.to_string());
+            let response = serde_json::from_str::<Value>(&answer).unwrap()["response"].take();
+            assert_eq!(
+                (code, &response["uid"], &response["allowed"]),
+                (200, &json!("uid"), &json!(true))
+            );
+            (
+                response["patch"].is_string(),
+                response["warnings"].to_string(),
+            )
+        };
+        let in_zones = |count: usize| {
+            let zones: Vec<String> = (0..count).map(|index| format!("zone-{index}a")).collect();
+            review(&in_tree("c", json!({"zones": zones.join(",")})), None)
+        };
+        assert!(answer(in_zones(9900)).0);
+        let padded = |object: Value, count: usize| object.with(json!({"padding": vec![0; count]}));
+        let set = |count: usize| review(&padded(stateful_set("db"), count), None);
+        assert!(!answer(set(40_000)).1.contains("limit"));
+        for (review, limit) in [
+            (in_zones(50_000), 10_000),
+            (
+                review(&class("c"), Some(&padded(class("c"), 1_000_000))),
+                10_000,
+            ),
+            (set(60_000), 50_000),
+        ] {
+            let (is_patched, warnings) = answer(review);
+            assert!(
+                !is_patched && warnings.contains(&format!("limit of {limit} values")),
+                "{warnings}"
+            );
+        }
     });
 }
 

@@ -8,7 +8,9 @@ mod refusal;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
 use std::fmt;
+use std::rc::Rc;
 
 pub(super) use cluster_autoscaler::discovers;
 pub use cluster_autoscaler::{ZeroGap, gap_at_zero};
@@ -16,10 +18,11 @@ pub(super) use instance_type::{InstanceType, architecture_of};
 pub(super) use karpenter::objection as karpenter_objection;
 pub use refusal::Refusal;
 
-use super::{Host, NodeGroup, PodFit, Scaler};
+use super::{DemandKey, Host, Memo, NodeGroup, PodFit, Scaler, Source};
 use crate::api::{Zone, text};
+use crate::snapshot::Resources;
 
-/// A group's answer to one pod.
+/// The answer to one pod of a group whose node would fit.
 pub enum Launch<'a> {
     /// It launches a node that the pod can use, in one of these zones.
     Yes(Vec<&'a Zone>),
@@ -27,11 +30,10 @@ pub enum Launch<'a> {
     Unknown(Vec<&'a Zone>, String),
     /// Its node would fit in these zones, but none comes.
     Refused(Vec<&'a Zone>, Refusal),
-    /// Its node would not fit, for these reasons.
-    Misfits(Vec<String>),
 }
 
 /// Why the answer is not yes.
+#[derive(Clone)]
 enum Obstacle {
     Refusal(Refusal),
     Doubt(String),
@@ -56,45 +58,131 @@ fn all(checks: impl IntoIterator<Item = Check>) -> Check {
 
 /// The first check that passes, or else the first doubt, or else the first refusal.
 fn any(checks: impl IntoIterator<Item = Check>) -> Check {
-    let best = checks.into_iter().min_by_key(|check| match check {
-        Ok(()) => 0,
-        Err(Obstacle::Doubt(_)) => 1,
-        Err(Obstacle::Refusal(_)) => 2,
-    });
-    best.unwrap_or(Ok(()))
+    let mut best = None;
+    for check in checks {
+        match (check, &best) {
+            (Ok(()), _) => return Ok(()),
+            (Err(obstacle), None)
+            | (Err(obstacle @ Obstacle::Doubt(_)), Some(Obstacle::Refusal(_))) => {
+                best = Some(obstacle)
+            }
+            _ => {}
+        }
+    }
+    best.map_or(Ok(()), Err)
+}
+
+/// A group that may launch a node for a pod, with the zones where that fits but for other pods.
+type Prospect<'a> = (&'a NodeGroup, Vec<&'a Zone>);
+
+/// All that a check which is kept may read.
+#[derive(PartialEq, Eq, Hash)]
+struct Question<'a> {
+    demand: DemandKey,
+    requests: &'a Resources,
+    priority: Option<i64>,
+    group: *const NodeGroup,
+    zones: Vec<&'a Zone>,
+}
+
+/// What is kept for the next alike pod.
+#[derive(Default)]
+pub(super) struct Launches<'a> {
+    prospects: Memo<DemandKey, Rc<[Prospect<'a>]>>,
+    checks: Memo<Question<'a>, Check>,
+    of_karpenter: karpenter::Kept<'a>,
+    model_nodes: cluster_autoscaler::ModelNodes<'a>,
+}
+
+/// What Karpenter makes of one pod, whichever pool is asked.
+#[derive(Default)]
+pub(super) struct PodView<'a> {
+    sees_no_fitting_node: OnceCell<Check>,
+    spreading: OnceCell<super::Spreading<'a>>,
 }
 
 impl<'a> PodFit<'a, '_> {
-    pub fn launch(&self, group: &'a NodeGroup) -> Launch<'a> {
+    /// The answer of each group whose node would fit.
+    pub fn launches(&self) -> Vec<(&'a NodeGroup, Launch<'a>)> {
+        let answer = |(group, zones): &Prospect<'a>| Some((*group, self.launch(group, zones)?));
+        self.prospects().iter().filter_map(answer).collect()
+    }
+
+    /// Why the node of any other group would not. `None` for a group that is only today's nodes,
+    /// which adds nothing to the list of nodes.
+    pub fn why_no_launch(&self, group: &'a NodeGroup) -> Option<Vec<String>> {
         if !group.may_launch() {
             let reason = group.halted.unwrap_or("its size is fixed");
-            return Launch::Misfits(vec![format!("launches no node: {reason}")]);
+            return (group.source != Source::Nodes)
+                .then(|| vec![format!("launches no node: {reason}")]);
         }
         let misfits = |zone: &'a Zone| self.group_misfits(Host::Group { group, zone });
-        let zones: Vec<&Zone> = group
-            .zones
-            .iter()
-            .filter(|zone| misfits(zone).is_empty())
-            .collect();
+        Some(match group.zones.iter().map(misfits).min_by_key(Vec::len) {
+            Some(nearest) => nearest.iter().map(ToString::to_string).collect(),
+            None => vec!["has no known zone".to_owned()],
+        })
+    }
+
+    fn prospects(&self) -> Rc<[Prospect<'a>]> {
+        let prospect = |group: &'a NodeGroup| {
+            let fits = |zone: &&'a Zone| self.may_use(Host::Group { group, zone });
+            let zones: Vec<&Zone> = group.zones.iter().filter(fits).collect();
+            (!zones.is_empty() || cluster_autoscaler::may_overlook_misfits(self, group))
+                .then_some((group, zones))
+        };
+        let groups = self.model.fleet.groups.iter();
+        self.model.launches.prospects.get_large(
+            self.key,
+            |all| 2 * size_of_val(&**all),
+            || {
+                groups
+                    .filter(|group| group.may_launch())
+                    .filter_map(prospect)
+                    .collect()
+            },
+        )
+    }
+
+    fn launch(&self, group: &'a NodeGroup, zones: &[&'a Zone]) -> Option<Launch<'a>> {
+        let is_open = |zone: &&'a Zone| {
+            self.crowding_of_new(Host::Group { group, zone })
+                .next()
+                .is_none()
+        };
+        let zones: Vec<&Zone> = zones.iter().copied().filter(is_open).collect();
         if zones.is_empty() {
-            if let Some(launch) = cluster_autoscaler::despite_misfits(self, group) {
-                return launch;
-            }
-            return Launch::Misfits(match group.zones.iter().map(misfits).min_by_key(Vec::len) {
-                Some(nearest) => nearest.iter().map(ToString::to_string).collect(),
-                None => vec!["has no known zone".to_owned()],
-            });
+            return cluster_autoscaler::despite_misfits(self, group);
         }
         let check = match group.scaler {
             Scaler::Karpenter => karpenter::check(self, group, &zones),
-            Scaler::ClusterAutoscaler => cluster_autoscaler::check(self, group, &zones),
+            Scaler::ClusterAutoscaler => self.once(group, &zones, cluster_autoscaler::check),
             Scaler::None => group.scaling_doubt.map_or(refuse(Refusal::Unscaled), doubt),
         };
-        match check {
+        Some(match check {
             Ok(()) => Launch::Yes(zones),
             Err(Obstacle::Doubt(reason)) => Launch::Unknown(zones, reason),
             Err(Obstacle::Refusal(refusal)) => Launch::Refused(zones, refusal),
-        }
+        })
+    }
+
+    /// Runs a group's one costly check once for all pods that ask the same [`Question`].
+    fn once(
+        &self,
+        group: &'a NodeGroup,
+        zones: &[&'a Zone],
+        check: fn(&Self, &'a NodeGroup, &[&'a Zone]) -> Check,
+    ) -> Check {
+        let question = Question {
+            demand: self.key,
+            requests: &self.pod.requests,
+            priority: self.pod.unscheduled.as_ref().map(|own| own.priority),
+            group,
+            zones: zones.to_vec(),
+        };
+        self.model
+            .launches
+            .checks
+            .get(question, || check(self, group, zones))
     }
 }
 
@@ -104,7 +192,6 @@ impl fmt::Display for Launch<'_> {
             Self::Yes(zones) => write!(f, "can launch a node in {}", text::list(zones)),
             Self::Unknown(zones, reason) => write!(f, "in {}, but {reason}", text::list(zones)),
             Self::Refused(zones, refusal) => write!(f, "in {}, but {refusal}", text::list(zones)),
-            Self::Misfits(reasons) => f.write_str(&reasons.join("; ")),
         }
     }
 }

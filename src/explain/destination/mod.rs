@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::subject::imagine;
 use crate::api::{ObjectRef, Remedy, Str, Timestamp, Zone, Zones, text};
-use crate::capacity::{Demand, Fleet, Horizon, Launch, Model, Need, NodeGroup, PodFit, Usage};
+use crate::capacity::{Demand, Fleet, Launch, Model, Need, NodeGroup, PodFit, Usage};
 use crate::rules::{self, Context, Verdict};
-use crate::snapshot::{self, Key, Kind, NodeIndex, Object, Pod, Volume, Workloads};
+use crate::snapshot::{self, Key, Kind, Object, Pod, Volume, Workloads};
 
 mod replicas;
 #[cfg(test)]
@@ -244,9 +244,11 @@ fn judge<'a>(
     moved: &'a Moved<'_>,
     replicas: &Replicas<'_>,
 ) -> Destination {
-    let mut fit = PodFit::new(&cx.model, pod);
+    let mut demand = cx
+        .model
+        .demand(pod.namespace(), &pod.placement, &pod.mounts);
     let mut companions = Vec::new();
-    for need in &mut fit.demand.needs {
+    for need in &mut demand.needs {
         if let Need::Bound { claim: own, volume } = need
             && let Some(there) = moved.get(volume.name())
         {
@@ -254,6 +256,7 @@ fn judge<'a>(
             companions.extend((own.meta.key != *claim).then(|| own.name().clone()));
         }
     }
+    let fit = PodFit::with_demand(&cx.model, pod, demand);
     let (nodes, launches) = (fitting_nodes(cx, &fit), fit.launches());
     let (mut verdict, mut reason) =
         by_hosts(&nodes, &launches).unwrap_or((Verdict::No, String::new()));
@@ -297,20 +300,18 @@ fn judge<'a>(
 /// tolerates everything, a dead one.
 fn fitting_nodes<'a>(cx: &Context<'a>, fit: &PodFit<'a, '_>) -> Vec<&'a Str> {
     let nodes = &cx.fleet.snapshot.nodes;
-    let fits = |&index: &NodeIndex| {
-        let host = cx.fleet.node(index, Horizon::Lasting);
-        nodes[index].is_ready
-            && !nodes[index].cordoned
-            && fit.node_misfits(index).is_empty()
-            && fit.demand.fits(cx.fleet, host, Horizon::Lasting)
-    };
-    let mut names: Vec<&Str> = nodes
-        .indexes()
-        .filter(fits)
-        .map(|index| nodes[index].name())
-        .collect();
-    names.sort();
-    names
+    let mut open = fit.open_nodes();
+    if let Some(own) = cx.model.node_of(fit.pod) {
+        open.set(own, true);
+    }
+    let fitting = open
+        .and(&fit.lasting_nodes())
+        .into_members()
+        .map(|index| &nodes[index]);
+    fitting
+        .filter(|node| node.is_ready && !node.cordoned)
+        .map(Object::name)
+        .collect()
 }
 
 /// `None` if no node fits and none will come.

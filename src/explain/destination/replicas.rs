@@ -63,11 +63,8 @@ impl<'a> Replicas<'a> {
             );
         }
         let least = self.served.iter().map(|zone| self.count_in(zone)).min()?;
-        let mut spread = pod
-            .unscheduled
+        pod.spread()
             .iter()
-            .flat_map(|unscheduled| &unscheduled.spread);
-        spread
             .any(|own| {
                 names::is_zone_key(&own.topology_key)
                     && own.selects(pod, pod)

@@ -2,9 +2,11 @@
 
 mod affected;
 mod auto_mode;
+mod crowd;
 mod owners;
 mod reference;
 mod remedies;
+mod shortcuts;
 mod workloads;
 
 use super::testing::*;

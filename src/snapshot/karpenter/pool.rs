@@ -1,6 +1,6 @@
 //! Karpenter's NodePools, and the Provisioners that came before them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -131,10 +131,11 @@ impl Pool {
         let marker = self
             .annotation(names::INJECTED_TAINTS)
             .map_or("", Str::as_str);
+        let listed: BTreeSet<&str> = marker.split(',').collect();
         self.template
             .startup_taints()
             .iter()
-            .filter(move |taint| taint.is_listed_in(marker))
+            .filter(move |taint| listed.contains(taint.id().as_str()))
     }
 }
 

@@ -361,3 +361,43 @@ fn an_empty_list_and_yaml_that_is_not_kubernetes_are_no_fault() {
         assert_eq!(classes_in(format!("{other}---\n{CLASS}")).len(), 1);
     }
 }
+
+#[test]
+fn a_long_list_is_never_held_whole() {
+    let items = "- a\n".repeat(manifest::MAX_VALUES + 1);
+    let beside_a_class = |text: String| load(format!("{text}---\n{CLASS}").as_bytes());
+    let outline = |loaded: Loaded| {
+        assert_eq!(loaded.snapshot.infrastructure.classes.len(), 1);
+        (loaded.errors.join(""), loaded.unjudged.join(""))
+    };
+    let (errors, unjudged) = outline(beside_a_class(items.clone()));
+    assert_eq!((errors.as_str(), unjudged.as_str()), ("", ""));
+    let (errors, unjudged) = outline(beside_a_class(format!("data:\n{items}")));
+    assert!(errors.is_empty() && unjudged.contains("too large to read"));
+    let (errors, _) = outline(beside_a_class(format!("{CLASS}mountOptions:\n{items}")));
+    assert!(
+        errors.starts_with("f:") && errors.ends_with("limit of 250000 values"),
+        "{errors}"
+    );
+
+    let numbers = format!("[{}0]", "0,".repeat(2 << 20));
+    let json = class("c")
+        .with(json!({"padding": "?"}))
+        .to_string()
+        .replace("\"?\"", &numbers);
+    assert_eq!(
+        load(json.as_bytes()).errors,
+        ["f:1: an object has more than the limit of 250000 values"]
+    );
+}
+
+#[test]
+fn each_item_of_a_list_has_the_limit_on_values_to_itself() {
+    let options = vec!["a"; manifest::MAX_VALUES / 2].join(",");
+    let item = |name: &str| {
+        format!("- metadata:\n    name: {name}\n  provisioner: x\n  mountOptions: [{options}]\n")
+    };
+    let items = ["a", "b", "c"].map(item).concat();
+    let list = format!("apiVersion: storage.k8s.io/v1\nkind: StorageClassList\nitems:\n{items}");
+    assert_eq!(classes_in(list).len(), 3);
+}

@@ -2,39 +2,22 @@
 //! tries the pod on a template of that node.
 
 mod flags;
+mod model_nodes;
 mod template;
 
 pub use flags::discovers;
+pub(super) use model_nodes::ModelNodes;
 pub use template::{ZeroGap, gap_at_zero};
 
 use super::instance_type::InstanceType;
 use super::{Check, Launch, Obstacle, Refusal, all, doubt, refuse};
 use crate::api::{Str, Taint, Zone, names, text};
 use crate::capacity::label_space::Fit;
-use crate::capacity::{Fleet, Host, Misfit, NodeGroup, PodFit, Scaler, Source};
-use crate::snapshot::{Node, NodeIndex};
-use flags::{allows, is_startup_taint};
+use crate::capacity::{Host, Misfit, NodeGroup, PodFit, Scaler, Source};
+use crate::snapshot::NodeIndex;
+use flags::allows;
+use model_nodes::model_nodes;
 use template::Template;
-
-/// Whether it may take the node for the group's template.
-fn is_model(fleet: &Fleet, node: &Node) -> bool {
-    let is_unfit = |taint: &Taint| {
-        taint.key == names::TO_BE_DELETED_TAINT || is_startup_taint(fleet, &taint.key) == Fit::Yes
-    };
-    node.is_ready && !node.cordoned && !node.taints.iter().any(is_unfit)
-}
-
-fn model_nodes(fleet: &Fleet, group: &NodeGroup) -> Vec<NodeIndex> {
-    let nodes = &fleet.snapshot.nodes;
-    let mut models: Vec<NodeIndex> = group
-        .nodes
-        .iter()
-        .copied()
-        .filter(|&index| is_model(fleet, &nodes[index]))
-        .collect();
-    models.sort_by_key(|&index| nodes[index].name());
-    models
-}
 
 /// `zones` are those where the group's node would fit.
 pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
@@ -59,16 +42,35 @@ pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a
     ])
 }
 
+fn is_declared(misfit: &Misfit<'_>) -> bool {
+    match misfit {
+        Misfit::Label(wanted) => !names::is_zone_key(&wanted.key),
+        other => matches!(other, Misfit::Taint(_)),
+    }
+}
+
+/// Whether [`despite_misfits`] may give an answer for a pod with this demand.
+pub(super) fn may_overlook_misfits<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup) -> bool {
+    let (fleet, demand) = (fit.model.fleet, &fit.demand);
+    let in_zone = |zone: &'a Zone| {
+        let takes_it = |&index: &NodeIndex| {
+            let template = Template::of_node(fleet, group, zone, &fleet.snapshot.nodes[index]);
+            template.untolerated(demand).next().is_none() && template.unmet(demand).is_empty()
+        };
+        let mut misfits = fit.schedulers_misfits(Host::Group { group, zone });
+        misfits.all(|misfit| is_declared(&misfit)) && model_nodes(fit, group).iter().any(takes_it)
+    };
+    group.scaler == Scaler::ClusterAutoscaler
+        && !group.nodes.is_empty()
+        && group.zones.iter().any(in_zone)
+}
+
 /// A group whose declared labels or taints rule the pod out is scaled all the same if the node that
 /// it is modelled on lacks them. Which of the two its next node takes after cannot be told.
 pub(super) fn despite_misfits<'a>(
     fit: &PodFit<'a, '_>,
     group: &'a NodeGroup,
 ) -> Option<Launch<'a>> {
-    let is_declared = |misfit: &Misfit<'_>| match misfit {
-        Misfit::Label(wanted) => !names::is_zone_key(&wanted.key),
-        other => matches!(other, Misfit::Taint(_)),
-    };
     if group.scaler != Scaler::ClusterAutoscaler || is_able(fit, group).is_err() {
         return None;
     }
@@ -81,12 +83,17 @@ pub(super) fn despite_misfits<'a>(
                 .all(is_declared)
         })
         .collect();
-    let mut models = model_nodes(fit.model.fleet, group).into_iter();
-    let index = models.find(|&index| fits_model_node(fit, group, index, &zones).is_ok())?;
+    if zones.is_empty() {
+        return None;
+    }
+    let models = model_nodes(fit, group);
+    let index = *models
+        .iter()
+        .find(|&&index| fits_model_node(fit, group, index, &zones).is_ok())?;
     let node = fit.model.fleet.snapshot.nodes[index].name();
     let reason =
         format!("only if its next node is like {node}, and not like the rest of the group");
-    (!zones.is_empty()).then_some(Launch::Unknown(zones, reason))
+    Some(Launch::Unknown(zones, reason))
 }
 
 /// Whether it would scale the group for any pod of this priority.
@@ -138,7 +145,7 @@ fn is_able(fit: &PodFit<'_, '_>, group: &NodeGroup) -> Check {
 /// It takes any one of the group's sound nodes for its template, and with none, what the group
 /// declares.
 fn fits_the_templates<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
-    let models = model_nodes(fit.model.fleet, group);
+    let models = model_nodes(fit, group);
     let checks: Vec<Check> = if models.is_empty() {
         let first = group
             .declared
@@ -153,8 +160,8 @@ fn fits_the_templates<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&
             .collect()
     } else {
         models
-            .into_iter()
-            .map(|index| fits_model_node(fit, group, index, zones))
+            .iter()
+            .map(|&index| fits_model_node(fit, group, index, zones))
             .collect()
     };
     let is_refusal = |check: &Check| matches!(check, Err(Obstacle::Refusal(_)));

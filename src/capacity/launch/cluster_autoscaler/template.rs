@@ -1,7 +1,7 @@
 //! The node that cluster-autoscaler tries a pod on. It has no CSINode, so an in-tree volume is
 //! matched untranslated, and on AWS no attachment limit is counted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::flags::overlooks;
 use crate::api::{Requirement, Str, Taint, Version, Zone, drivers, names};
@@ -165,12 +165,7 @@ impl<'a> Template<'a> {
 
     /// The VolumeZone plugin holds a volume's labels against a node that has any such label.
     fn unmet_volume_labels(&self, labels: &'a [Requirement]) -> Vec<(&'a Requirement, Fit)> {
-        let keys = [
-            names::ZONE,
-            names::BETA_ZONE,
-            names::REGION,
-            names::BETA_REGION,
-        ];
+        let keys = names::VOLUME_LABELS;
         if keys.iter().all(|key| self.label(key) == Label::Absent) {
             return Vec::new();
         }
@@ -248,6 +243,28 @@ impl<'a> Template<'a> {
             };
         known.or_else(|| wanted.values.first().cloned())
     }
+}
+
+/// The keys of a node's labels that decide whether a template of it takes the demand.
+pub(super) fn keys_read<'a>(demand: &Demand<'a>) -> BTreeSet<&'a str> {
+    let mut wanted: Vec<&Requirement> = demand.placement.requirements().collect();
+    for need in demand.needs.iter().filter(|need| need.is_disk()) {
+        match *need {
+            Need::Bound { volume, .. } => {
+                let terms = volume.topology.affinity.iter().flatten();
+                wanted.extend(terms.flat_map(|term| &term.labels));
+            }
+            Need::Unbound {
+                class: Some(class), ..
+            } => wanted.extend(class.topology.expressions()),
+            _ => {}
+        }
+    }
+    let keys = wanted.into_iter().map(|wanted| wanted.key.as_str());
+    keys.filter(|&key| key != names::HOSTNAME)
+        .chain(names::VOLUME_LABELS)
+        .chain([names::INSTANCE_TYPE])
+        .collect()
 }
 
 fn has_drivers_zone_key(version: Version) -> bool {

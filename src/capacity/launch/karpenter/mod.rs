@@ -6,11 +6,28 @@ mod volumes;
 
 pub use requirements::objection;
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::instance_type::InstanceType;
 use super::{Check, Obstacle, Refusal, all, doubt, refuse};
 use crate::api::{Taint, Zone, names};
-use crate::capacity::label_space::Fit;
-use crate::capacity::{Horizon, Host, NodeGroup, PodFit, Spreading};
-use crate::snapshot::{Node, NodeIndex};
+use crate::capacity::label_space::{Fit, LabelSpace};
+use crate::capacity::likeness::{NeedKey, Selection};
+use crate::capacity::{DemandKey, Horizon, Host, Memo, NodeGroup, PodFit, Spreading, Tolerance};
+use crate::snapshot::{Node, NodeSet};
+
+/// What is kept for the next alike pod.
+#[derive(Default)]
+pub(super) struct Kept<'a> {
+    /// By the requirements on the labels of an instance type.
+    instance_types: Memo<LabelSpace, Rc<[(InstanceType, Fit)]>>,
+    /// A zone that it may choose although a volume is not there.
+    decoys: Memo<DemandKey, Option<&'a Zone>>,
+    pool_zones: Memo<Selection, Vec<&'a Zone>>,
+    seem_open: Memo<Tolerance, NodeSet>,
+    seem_reached: Memo<NeedKey<'a>, NodeSet>,
+}
 
 /// `zones` are those where the pool's node would fit.
 pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
@@ -18,9 +35,12 @@ pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a
         is_running(fit, group),
         group.stalled.clone().map_or(Ok(()), refuse),
         volumes::check(fit, group, zones),
-        requirements::check(fit, group, zones),
+        fit.once(group, zones, requirements::check),
         has_no_resource_claims(fit),
-        sees_no_fitting_node(fit),
+        fit.view
+            .sees_no_fitting_node
+            .get_or_init(|| sees_no_fitting_node(fit))
+            .clone(),
         allows_the_spread(fit, group, zones),
     ]);
     match check {
@@ -57,32 +77,35 @@ fn has_no_resource_claims(fit: &PodFit<'_, '_>) -> Check {
 
 /// Karpenter launches nothing while it expects the pod to be placed on a node that exists.
 fn sees_no_fitting_node(fit: &PodFit<'_, '_>) -> Check {
-    let nodes = fit.model.fleet.snapshot.nodes.indexed();
-    let misjudged = nodes
-        .filter(|(index, _)| seems_to_fit(fit, *index) && !fit.node_misfits(*index).is_empty());
-    match misjudged.map(|(_, node)| node.name()).min() {
-        Some(name) => refuse(Refusal::SeemsToFit(name.clone())),
+    let selected = fit.model.sieve.selected(fit.demand.placement, Horizon::Now);
+    let unsuitable = selected.without(fit.suitable_nodes()).and(&seem_open(fit));
+    let needs = fit.demand.needs.iter();
+    let misjudged = needs.fold(unsuitable, |nodes, need| {
+        nodes.and(&volumes::seem_to_reach(fit, need))
+    });
+    match fit.uncrowded(misjudged).first() {
+        Some(index) => refuse(Refusal::SeemsToFit(
+            fit.model.fleet.snapshot.nodes[index].name().clone(),
+        )),
         None => Ok(()),
     }
 }
 
-fn seems_to_fit(fit: &PodFit<'_, '_>, index: NodeIndex) -> bool {
-    let fleet = fit.model.fleet;
-    let (node, host) = (
-        &fleet.snapshot.nodes[index],
-        fleet.node(index, Horizon::Now),
-    );
-    let placement = &fit.pod.placement;
-    let is_excused = |taint: &Taint| {
-        !taint.repels(&placement.tolerations)
-            || (is_starting(node) && fleet.passing_taints.is_of_startup(taint))
-    };
-    !node.meta.deleting
-        && !node.cordoned
-        && node.taints.iter().all(is_excused)
-        && host.is_selected(placement, Fit::Yes).is_ok()
-        && volumes::seem_to_reach(fit, node)
-        && fit.crowding(index).is_empty()
+/// The nodes whose taints and state do not keep the pod off, as Karpenter sees them.
+fn seem_open(fit: &PodFit<'_, '_>) -> NodeSet {
+    let (model, placement) = (fit.model, fit.demand.placement);
+    let nodes = &model.fleet.snapshot.nodes;
+    let tolerance = model.sieve.likeness.of_placement(placement).tolerance;
+    model.launches.of_karpenter.seem_open.nodes(tolerance, || {
+        nodes.all().keeping(|index| {
+            let node = &nodes[index];
+            let is_excused = |taint: &Taint| {
+                !taint.repels(&placement.tolerations)
+                    || (model.fleet.passing_taints.is_of_startup(taint) && is_starting(node))
+            };
+            !node.meta.deleting && !node.cordoned && node.taints.iter().all(is_excused)
+        })
+    })
 }
 
 /// Until one of its own nodes is initialized, Karpenter overlooks that node's startup taints.
@@ -96,19 +119,11 @@ fn is_starting(node: &Node) -> bool {
 /// The scheduler spreads over the zones that have nodes, and Karpenter over those of all pools too.
 /// Whether a volume narrows those differs between its versions.
 fn allows_the_spread<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
-    let pools = fit.model.fleet.groups.iter().filter(|pool| pool.is_pool());
-    let hosts = pools.flat_map(|group| {
-        group
-            .zones
-            .iter()
-            .map(move |zone| Host::Group { group, zone })
-    });
-    let selected = hosts.filter(|host| host.is_selected(&fit.pod.placement, Fit::Unknown).is_ok());
-    let spreading = Spreading::over(
-        fit.model,
-        fit.pod,
-        &selected.filter_map(Host::zone).collect::<Vec<_>>(),
-    );
+    if fit.pod.spread().is_empty() {
+        return Ok(());
+    }
+    let work_out = || Spreading::over(fit.model, fit.pod, &pool_zones(fit));
+    let spreading = fit.view.spreading.get_or_init(work_out);
     if zones
         .iter()
         .any(|zone| spreading.misfit(Host::Group { group, zone }).is_none())
@@ -116,4 +131,22 @@ fn allows_the_spread<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'
         return Ok(());
     }
     doubt("Karpenter may hold the pod to a spread over zones that have no node")
+}
+
+/// The zones of the pools that the pod selects.
+fn pool_zones<'a>(fit: &PodFit<'a, '_>) -> Vec<&'a Zone> {
+    let (model, placement) = (fit.model, fit.demand.placement);
+    let selection = model.sieve.likeness.of_placement(placement).selection;
+    model.launches.of_karpenter.pool_zones.get(selection, || {
+        let pools = model.fleet.groups.iter().filter(|pool| pool.is_pool());
+        let hosts = pools.flat_map(|group| {
+            group
+                .zones
+                .iter()
+                .map(move |zone| Host::Group { group, zone })
+        });
+        let selected = hosts.filter(|host| host.is_selected(placement, Fit::Unknown).is_ok());
+        let zones: BTreeSet<&Zone> = selected.filter_map(Host::zone).collect();
+        zones.into_iter().collect()
+    })
 }

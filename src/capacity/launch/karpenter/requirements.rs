@@ -1,11 +1,13 @@
 //! Whether Karpenter finds labels and an instance type that suit both a pool and a pod.
 
+use std::rc::Rc;
+
 use super::super::instance_type::InstanceType;
 use super::super::{Check, Refusal, all, any, doubt, refuse};
 use crate::api::{Requirement, Str, Version, Zone, names, text};
 use crate::capacity::label_space::{Fit, LabelSpace};
 use crate::capacity::{Fleet, Host, Misfit, NodeGroup, PodFit};
-use crate::snapshot::{Node, Placement};
+use crate::snapshot::{Node, Placement, Resources};
 
 /// Before this, a pod could select few labels of Kubernetes' own domains.
 const KUBERNETES_LABELS_SINCE: Version = Version(1, 9, 0);
@@ -180,6 +182,29 @@ fn check_together(
     )]))
 }
 
+fn instance_types(fit: &PodFit<'_, '_>, labels: &LabelSpace) -> Rc<[(InstanceType, Fit)]> {
+    let labels = labels.renamed(as_in_karpenter).only(&INSTANCE_LABELS);
+    fit.model.launches.of_karpenter.instance_types.get_large(
+        labels.clone(),
+        |all| size_of_val(&**all),
+        || InstanceType::matching(&labels).into(),
+    )
+}
+
+fn is_within_limits(instance: &InstanceType, group: &NodeGroup, requests: &Resources) -> Check {
+    all(group
+        .limits
+        .iter()
+        .map(|limit| match instance.is_within(limit, requests) {
+            Fit::No => refuse(Refusal::Limit(limit.clone())),
+            Fit::Unknown => doubt(format!(
+                "its limits may leave too little {}",
+                text::cite(&limit.resource)
+            )),
+            Fit::Yes => Ok(()),
+        }))
+}
+
 fn has_instance_type(
     fit: &PodFit<'_, '_>,
     group: &NodeGroup,
@@ -206,20 +231,7 @@ fn has_instance_type(
             }
         }))
     };
-    let is_within_limits = |instance: &InstanceType| {
-        all(group
-            .limits
-            .iter()
-            .map(|limit| match instance.is_within(limit, requests) {
-                Fit::No => refuse(Refusal::Limit(limit.clone())),
-                Fit::Unknown => doubt(format!(
-                    "its limits may leave too little {}",
-                    text::cite(&limit.resource)
-                )),
-                Fit::Yes => Ok(()),
-            }))
-    };
-    let candidates = InstanceType::matching(&labels.renamed(as_in_karpenter));
+    let candidates = instance_types(fit, labels);
     if candidates.is_empty() {
         return refuse(Refusal::NoInstanceType);
     }
@@ -228,12 +240,14 @@ fn has_instance_type(
         _ => doubt("only a rare instance type would suit both the pool and the pod"),
     };
     // The limits are to blame only if some type would do without them.
-    let sizes = any(candidates
-        .iter()
-        .map(|(instance, _)| is_large_enough(instance)));
+    let sizes = || {
+        any(candidates
+            .iter()
+            .map(|(instance, _)| is_large_enough(instance)))
+    };
     let whole = candidates.iter().map(|(instance, sureness)| {
         all([
-            is_within_limits(instance),
+            is_within_limits(instance, group, requests),
             is_large_enough(instance),
             is_offered(*sureness),
         ])
@@ -243,9 +257,11 @@ fn has_instance_type(
             .iter()
             .all(|(resource, amount)| instance.offers(resource, amount) != Fit::No)
     };
-    let limits = any(candidates
-        .iter()
-        .filter(could_fit)
-        .map(|(instance, _)| is_within_limits(instance)));
-    any(whole).or_else(|obstacle| all([sizes, limits, Err(obstacle)]))
+    let limits = || {
+        any(candidates
+            .iter()
+            .filter(could_fit)
+            .map(|(instance, _)| is_within_limits(instance, group, requests)))
+    };
+    any(whole).or_else(|obstacle| all([sizes(), limits(), Err(obstacle)]))
 }

@@ -4,8 +4,9 @@
 
 use super::super::{Check, Refusal, all, doubt, refuse};
 use crate::api::{Requirement, Str, Version, Zone, names};
+use crate::capacity::likeness::NeedKey;
 use crate::capacity::{Horizon, Host, Misfit, Need, NodeGroup, PodFit, Scaler};
-use crate::snapshot::{BindingMode, Node};
+use crate::snapshot::{BindingMode, Node, NodeSet};
 
 const IGNORES_DELETED_VOLUMES_SINCE: Version = Version(1, 10, 0);
 const READS_ALL_TERMS_SINCE: Version = Version(1, 13, 0);
@@ -72,7 +73,17 @@ pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a
 }
 
 /// It may take any pool and any zone that seem to fit, and then waits for the pod to use that node.
-fn chooses_a_fitting_zone<'a>(fit: &PodFit<'a, '_>) -> Check {
+fn chooses_a_fitting_zone(fit: &PodFit<'_, '_>) -> Check {
+    let decoys = &fit.model.launches.of_karpenter.decoys;
+    match decoys.get(fit.key, || decoy(fit)) {
+        Some(zone) => doubt(format!(
+            "Karpenter does not see the volume's zone, and may choose {zone}"
+        )),
+        None => Ok(()),
+    }
+}
+
+fn decoy<'a>(fit: &PodFit<'a, '_>) -> Option<&'a Zone> {
     let fleet = fit.model.fleet;
     let anywhere = fit.demand.only(|_| false);
     let is_decoy = |host: &Host<'a>| {
@@ -80,7 +91,7 @@ fn chooses_a_fitting_zone<'a>(fit: &PodFit<'a, '_>) -> Check {
         volumes.all(|(_, terms)| terms.iter().any(|term| host.may_meet_all(term)))
             && anywhere.fits(fleet, *host, Horizon::Now)
             && fit
-                .group_misfits(*host)
+                .own_misfits(*host)
                 .iter()
                 .any(|misfit| matches!(misfit, Misfit::Volume(_) | Misfit::ClassTopology(_)))
     };
@@ -93,27 +104,39 @@ fn chooses_a_fitting_zone<'a>(fit: &PodFit<'a, '_>) -> Check {
             .iter()
             .map(move |zone| Host::Group { group, zone })
     });
-    match hosts.find(is_decoy).and_then(Host::zone) {
-        Some(zone) => doubt(format!(
-            "Karpenter does not see the volume's zone, and may choose {zone}"
-        )),
-        None => Ok(()),
-    }
+    hosts.find(is_decoy).and_then(Host::zone)
 }
 
-/// Whether Karpenter believes that the node can have all of the pod's volumes.
-pub(super) fn seem_to_reach(fit: &PodFit<'_, '_>, node: &Node) -> bool {
-    let matches = |wanted: &Requirement| match &node.zone {
+/// The nodes that Karpenter believes can have the volume.
+pub(super) fn seem_to_reach<'a>(fit: &PodFit<'a, '_>, need: &Need<'a>) -> NodeSet {
+    let (model, nodes) = (fit.model, &fit.model.fleet.snapshot.nodes);
+    let is_unusable = match need {
+        Need::Missing(_) | Need::Lost(_) => true,
+        Need::Unbound { class, .. } => {
+            class.is_none_or(|class| class.binding_mode == BindingMode::Immediate)
+        }
+        Need::Bound { .. } | Need::Inline(_) => false,
+    };
+    if is_unusable {
+        return nodes.set_of([]);
+    }
+    let (Some((_, terms)), Some(key)) = (terms_of(need), NeedKey::of(need, Horizon::Now)) else {
+        return nodes.all();
+    };
+    model.launches.of_karpenter.seem_reached.nodes(key, || {
+        terms.iter().fold(nodes.set_of([]), |all, term| {
+            let meets_it = |index| {
+                term.iter()
+                    .all(|wanted| seems_to_meet(&nodes[index], wanted))
+            };
+            all.or(&model.sieve.may_meet_all(term).keeping(meets_it))
+        })
+    })
+}
+
+fn seems_to_meet(node: &Node, wanted: &Requirement) -> bool {
+    match &node.zone {
         Some(zone) if names::is_zone_key(&wanted.key) => wanted.accepts(Some(zone.as_ref())),
         _ => wanted.matches(&node.labels),
-    };
-    let is_reached = |need: &Need<'_>| match need {
-        Need::Missing(_) | Need::Lost(_) | Need::Unbound { class: None, .. } => false,
-        Need::Unbound {
-            class: Some(class), ..
-        } if class.binding_mode == BindingMode::Immediate => false,
-        _ => terms_of(need)
-            .is_none_or(|(_, terms)| terms.iter().any(|term| term.iter().all(matches))),
-    };
-    fit.demand.needs.iter().all(is_reached)
+    }
 }

@@ -45,11 +45,15 @@ fn answer_on_aws(objects: &[Value], groups: Vec<ScalingGroup>) -> String {
     let (fleet, workloads) = cluster_on_aws(&[&own, objects].concat(), groups);
     let model = Model::new(&fleet, &workloads);
     let fit = PodFit::new(&model, workloads.pods.get("default", "db").unwrap());
-    let launch = fit.launch(fleet.groups.iter().find(|group| group.name == "g").unwrap());
+    let launches = fit.launches();
+    let Some((_, launch)) = launches.iter().find(|(group, _)| group.name == "g") else {
+        let group = fleet.groups.iter().find(|group| group.name == "g").unwrap();
+        return format!("No: {}", fit.why_no_launch(group).unwrap().join("; "));
+    };
     let verdict = match launch {
         Launch::Yes(_) => "Yes",
         Launch::Unknown(..) => "Unknown",
-        Launch::Refused(..) | Launch::Misfits(_) => "No",
+        Launch::Refused(..) => "No",
     };
     format!("{verdict}: {launch}")
 }

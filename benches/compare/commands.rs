@@ -1,0 +1,133 @@
+//! `audit`, `zones`, `explain` and `plan` on dumps of a whole cluster.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::generate::{self, Series};
+use crate::shapes::{self, Scene};
+use crate::support::*;
+use crate::{alternate, timed};
+
+const COMMANDS: [&str; 4] = ["audit", "zones", "explain", "plan"];
+const ROUNDS: usize = 3;
+
+struct Dump {
+    scene: Scene,
+    path: PathBuf,
+}
+
+impl Dump {
+    fn write(path: PathBuf, scene: Scene) -> Self {
+        let mut file = std::io::BufWriter::new(std::fs::File::create(&path).unwrap());
+        write!(
+            file,
+            "{{\"apiVersion\":\"v1\",\"items\":[{}",
+            policy(scene.policy.clone())
+        )
+        .unwrap();
+        let fixed = generate::fixed().map(|object| object.to_string());
+        for object in fixed
+            .into_iter()
+            .chain(scene.series.iter().flat_map(Series::all))
+        {
+            write!(file, ",\n{object}").unwrap();
+        }
+        writeln!(file, "],\"kind\":\"List\"}}").unwrap();
+        file.into_inner().unwrap().sync_all().unwrap();
+        Self { scene, path }
+    }
+
+    /// Seconds and peak MiB of one run, whose answer is checked.
+    fn measure(&self, command: &str) -> [f64; 2] {
+        let (scene, path) = (&self.scene, self.path.to_str().unwrap());
+        let (ran, figures) = timed(&match command {
+            "audit" => vec![command, "--fail-on=never", "-o=json", "-f", path],
+            "zones" => vec![command, "-f", path],
+            "explain" => vec![command, scene.asked.0, "-n=team-0", "-o=json", "-f", path],
+            _ => vec![
+                command,
+                "--fail-on=never",
+                "-o=json",
+                "--without-zone",
+                C,
+                "--state",
+                path,
+            ],
+        });
+        let ran = ran.ok();
+        let stranded = ("VolumeStranded", "Error");
+        match command {
+            "audit" => assert_eq!(tally(&ran.json()["violations"]), scene.verdicts),
+            "zones" => {
+                let line = format!(
+                    "{} has {} volumes",
+                    generate::LOST_ZONE,
+                    scene.verdicts[&stranded]
+                );
+                assert!(ran.out.contains(&line), "{}", ran.out);
+            }
+            "explain" => assert_eq!(ran.json()["waiting"]["helps"], scene.asked.1),
+            _ => assert_eq!(
+                tally(&ran.json()["introduced"])[&stranded],
+                scene.in_last_zone
+            ),
+        }
+        figures
+    }
+
+    fn mib(&self) -> u64 {
+        self.path.metadata().unwrap().len() >> 20
+    }
+}
+
+fn tally(violations: &Value) -> BTreeMap<(&str, &str), usize> {
+    let mut counts = BTreeMap::new();
+    for violation in items(violations) {
+        *counts
+            .entry((text(&violation["rule"]), text(&violation["severity"])))
+            .or_default() += 1;
+    }
+    counts
+}
+
+pub fn run() {
+    let folder = tempfile::tempdir().unwrap();
+    // `DUMPS` names a folder in which to leave them, for a profiler.
+    let folder = std::env::var_os("DUMPS").map_or(folder.path().to_owned(), PathBuf::from);
+    let lean = |name: &str, make: fn(usize) -> Scene, nodes: usize| {
+        let mut scene = make(nodes);
+        scene.series = scene.series.into_iter().map(Series::lean).collect();
+        Dump::write(folder.join(format!("{name}-{nodes}.json")), scene)
+    };
+    println!("Seconds; times the calm cluster; times a tenth of the same shape; peak MiB.");
+    println!("| Shape | {} |", COMMANDS.join(" | "));
+    let mut calm = None;
+    for (name, make) in shapes::chosen() {
+        let dumps = [lean(name, make, 5000), lean(name, make, 500)];
+        let figures =
+            COMMANDS.map(|command| alternate(ROUNDS, &dumps, |dump| dump.measure(command)));
+        let calm = calm.get_or_insert(figures);
+        let cells = figures
+            .iter()
+            .zip(calm)
+            .map(|([[seconds, peak], tenth], [calm, _])| {
+                format!(
+                    "{seconds:.1}; {:.1}; {:.1}; {peak:.0}",
+                    seconds / calm[0],
+                    seconds / tenth[0]
+                )
+            });
+        println!("| {name} | {} |", cells.collect::<Vec<_>>().join(" | "));
+    }
+}
+
+pub fn whole_objects() {
+    let folder = tempfile::tempdir().unwrap();
+    let dump = Dump::write(folder.path().join("whole.json"), shapes::calm(5000));
+    let [[seconds, peak]] = alternate(ROUNDS, &[&dump], |dump| dump.measure("audit"));
+    println!(
+        "audit of the calm cluster with whole objects, {} MiB of JSON: {seconds:.1} s, {peak:.0} MiB",
+        dump.mib()
+    );
+}

@@ -63,7 +63,9 @@ pub fn lean(mut object: Value) -> Value {
         }
     }
     if let Some(status) = object.get_mut("status").and_then(Value::as_object_mut) {
-        status.retain(|key, _| ["phase", "allocatable", "attached"].contains(&key.as_str()));
+        status.retain(|key, _| {
+            ["phase", "allocatable", "attached", "subnets"].contains(&key.as_str())
+        });
     }
     object.with(json!({"metadata": {"managedFields": null}}))
 }

@@ -230,7 +230,9 @@ fn many_pools(nodes: usize) -> Scene {
         pool("pool-@I@").with(startup_taints(json!([ebs_taint()]))),
         0..nodes / 10,
     );
-    plan.add(node_class("default", &ZONES), [0]);
+    // Its alias has an `@`, which would start a placeholder.
+    let without_alias = spec(json!({"amiSelectorTerms": null}));
+    plan.add(node_class("default", &ZONES).with(without_alias), [0]);
     plan.add(
         class("class-@I@").with(topology(ZONE, &ZONES)),
         0..nodes / 10,

@@ -33,6 +33,16 @@ impl Labels {
         kept.chain(changed).cloned().collect()
     }
 
+    /// The same labels, with the other set's copy of each key and value that it has too.
+    pub fn sharing(&self, other: &Self) -> Self {
+        let shared = |own: &(Str, Str)| match other.0.binary_search_by(|(key, _)| key.cmp(&own.0)) {
+            Ok(place) if other.0[place] == *own => other.0[place].clone(),
+            Ok(place) => (other.0[place].0.clone(), own.1.clone()),
+            Err(_) => own.clone(),
+        };
+        Self(self.iter().map(shared).collect())
+    }
+
     pub fn is_true(&self, key: &str) -> bool {
         self.get(key).is_some_and(|value| value == "true")
     }

@@ -23,7 +23,7 @@ pub use metrics::Metrics;
 
 use crate::capacity::Fleet;
 use crate::snapshot::Workloads;
-use crate::sources::Store;
+use crate::sources::{Store, Worker};
 
 /// What every task of the leader needs.
 #[derive(Clone)]
@@ -32,6 +32,7 @@ pub struct Leader {
     pub tenure: Tenure,
     pub fleet: watch::Receiver<Arc<Fleet>>,
     pub workloads: Arc<Store<Workloads>>,
+    pub worker: Worker,
     pub crds: watch::Receiver<()>,
     pub metrics: Arc<Metrics>,
     /// This replica's name.

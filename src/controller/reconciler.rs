@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
-use tokio::task::JoinError;
 
 use super::Leader;
 use super::probe::ProbeResult;
@@ -24,7 +23,7 @@ const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// means an outage, when the status matters most.
 const MOST_PAUSE: Duration = Duration::from_secs(3);
 
-/// The latest evaluation. `None` before the first, and while there is no policy.
+/// The latest evaluation. `None` while one is under way, and while there is no policy.
 pub type Latest = Option<Arc<Report>>;
 
 pub async fn run(
@@ -54,8 +53,10 @@ pub async fn run(
             .as_ref()
             .map_or(WebhookState::Unknown, ProbeResult::webhook_state);
         let (metrics, for_rules) = (leader.metrics.clone(), fleet.clone());
+        // In an outage a report is large, so the last one goes before the next is made.
+        latest.send_replace(None);
         // Off the runtime's threads. It holds the workloads, of which admission has a digest.
-        let evaluation = tokio::task::spawn_blocking(move || {
+        let evaluation = leader.worker.run(move || {
             let (report, memory) = evaluate(&for_rules, &held, webhook, &memory);
             metrics.observe_evaluation(&report, &held, started.elapsed());
             (report, memory)
@@ -114,7 +115,7 @@ fn evaluate(
     )
 }
 
-fn failed(error: &JoinError) -> Report {
+fn failed(error: &anyhow::Error) -> Report {
     tracing::error!(%error, "the evaluation failed");
     Report {
         problems: vec!["the evaluation failed; see the log".to_owned()],

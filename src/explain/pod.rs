@@ -28,7 +28,7 @@ pub struct Explanation {
     pub node_groups: Vec<Alike>,
     /// One for each group whose node would fit.
     pub launches: Vec<GroupLaunch>,
-    pub scheduler_message: Option<String>,
+    pub scheduler_message: Option<Str>,
     pub waiting: Waiting,
     /// For a pod that runs, whether it could start again if its node went. Without a pod, whether
     /// one could start.
@@ -176,7 +176,7 @@ pub(super) fn explain_pod<'a>(
         scheduler_message: pod
             .unscheduled
             .as_ref()
-            .and_then(|unscheduled| unscheduled.message.clone()),
+            .and_then(|unscheduled| unscheduled.message.as_deref().cloned()),
         comes_back: (has_started && !pod.is_pending)
             .then(|| comeback(cx, &fit, &launches, &own, &around)),
         replicas: Vec::new(),

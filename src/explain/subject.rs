@@ -1,6 +1,6 @@
 //! What `explain` can be asked about, and the pods that answer for it.
 
-use std::collections::BTreeSet;
+use foldhash::HashSet;
 
 use super::pod::{Answer, Explanation, Replica, Waiting, explain_pod};
 use crate::api::{Severity, Timestamp};
@@ -95,7 +95,7 @@ pub fn explain(
 ) -> Explanation {
     let (kind, meta) = subject.identity();
     let (pods, imagined) = pods_of(fleet, workloads, subject, now);
-    let mut asked_about = BTreeSet::from([meta.key.clone()]);
+    let mut asked_about = HashSet::from_iter([meta.key.clone()]);
     for pod in pods.iter().copied().chain(&imagined) {
         let names = pod
             .mounts

@@ -18,7 +18,7 @@ use crate::capacity::Fleet;
 use crate::controller::{Election, Health, Leader, Metrics};
 use crate::scenario::Census;
 use crate::snapshot::{Infrastructure, Workloads};
-use crate::sources::{self, Store};
+use crate::sources::{self, Store, Worker};
 use crate::webhook::Webhook;
 use crate::webhook::certificate::{CertificateSettings, Keeper, ServingCertificate};
 use admission::Admission;
@@ -47,7 +47,8 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
     // another.
     let mut tasks = JoinSet::new();
     let (fleet, crds) = follow_cluster(&client, settings.aws_poll_interval, &mut tasks);
-    let (workloads, census) = follow_workloads(&client, &fleet, &crds, &mut tasks);
+    let worker = Worker::start()?;
+    let (workloads, census) = follow_workloads(&client, &fleet, &crds, &worker, &mut tasks);
     let mut registry = Registry::with_prefix("volumeguard");
     let webhook = Arc::new(Webhook::new(fleet.clone(), census, &mut registry));
     let metrics = Arc::new(Metrics::new(&mut registry));
@@ -73,6 +74,7 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
         tenure,
         fleet,
         workloads,
+        worker,
         crds,
         metrics: metrics.clone(),
         identity,
@@ -132,6 +134,7 @@ fn follow_workloads(
     client: &Client,
     fleet: &watch::Receiver<Arc<Fleet>>,
     crds: &watch::Receiver<()>,
+    worker: &Worker,
     tasks: &mut JoinSet<()>,
 ) -> (Arc<Store<Workloads>>, watch::Receiver<Arc<Census>>) {
     let (publish, census) = watch::channel(Arc::default());
@@ -145,6 +148,7 @@ fn follow_workloads(
         store.clone(),
         fleet.clone(),
         publish,
+        worker.clone(),
     ));
     (store, census)
 }

@@ -1,7 +1,9 @@
 //! What a rule can see, and how sure it can be of it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::{more_capacity, obstacles};
 use crate::api::{Driver, Str, Timestamp, WebhookState};
@@ -20,7 +22,7 @@ pub struct Context<'a> {
     pub gone_since: &'a GoneSince,
     pub webhook: WebhookState,
     /// The pods and claims that someone is asking about now. They get no grace.
-    pub asked_about: BTreeSet<Key>,
+    pub asked_about: HashSet<Key>,
     pub kept: Kept<'a>,
 }
 
@@ -42,7 +44,7 @@ impl<'a> Context<'a> {
             now,
             gone_since: &NEVER_SEEN,
             webhook: WebhookState::Unknown,
-            asked_about: BTreeSet::new(),
+            asked_about: HashSet::default(),
             kept: Kept::default(),
         }
     }

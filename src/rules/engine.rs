@@ -125,6 +125,10 @@ fn run(
                 .and_then(|claim| cx.workloads.claims.get(&claim.namespace, &claim.name));
             finding.claim_uid = claim.map(|claim| claim.meta.uid).unwrap_or_default();
         }
+        // The shorter list is the one to copy. The rules are put in order below.
+        if found.len() > report.findings.len() {
+            std::mem::swap(&mut found, &mut report.findings);
+        }
         report.findings.append(&mut found);
         report
             .skipped
@@ -135,7 +139,7 @@ fn run(
     }
     report
         .findings
-        .sort_by_key(|finding| (finding.severity, finding.rule));
+        .sort_by_cached_key(|finding| (finding.severity, finding.rule));
     report.skipped.sort();
     report
 }

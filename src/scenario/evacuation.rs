@@ -1,13 +1,11 @@
 //! Where the disks of a lost zone should go.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 
 use super::tenants::{Held, Tenant, Tenants};
 use crate::api::{Driver, ObjectRef, ShellCommand, Str, Zone, Zones};
 use crate::capacity::{Fleet, Horizon, Host, Sieve};
-use crate::snapshot::Key;
+use crate::snapshot::{Key, Shared};
 
 pub(super) struct Evacuation<'a> {
     lost: &'a Zones,
@@ -40,7 +38,7 @@ impl<'a> Evacuation<'a> {
 fn destinations<'a>(after: &'a Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zone> {
     let lost = &after.snapshot.planned.lost_zones;
     let is_lost = |held: &Held| !held.site.zones.is_empty() && held.site.zones.is_subset(lost);
-    let mut replicas: BTreeMap<(&Option<ObjectRef>, Zone), usize> = BTreeMap::new();
+    let mut replicas: HashMap<(&Option<Shared<ObjectRef>>, Zone), usize> = HashMap::default();
     for tenant in tenants.all.iter().filter(|_| !lost.is_empty()) {
         if let Some(zone) = tenant
             .disks

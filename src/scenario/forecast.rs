@@ -203,7 +203,7 @@ pub fn foretell<'t>(
             stranding.volumes.push(Stranded {
                 volume: &held.volume,
                 claim: &held.claim,
-                workload: tenant.workload.as_ref(),
+                workload: tenant.workload.as_deref(),
             });
         }
     }

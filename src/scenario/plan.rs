@@ -1,12 +1,14 @@
 //! All that a change does: the volumes that it strands, and what the other rules find of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::evacuation::Evacuation;
 use super::forecast::{Forecast, foretell};
 use super::settle::Cluster;
 use super::stranded::StrandedAlike;
-use super::{Scenario, Tenants, lost_zones, workloads};
+use super::{Rollout, Scenario, Tenants, lost_zones, workloads};
 use crate::api::{ObjectRef, Severity, Skipped, Str, Timestamp, WebhookState, text};
 use crate::capacity::{Fleet, Model};
 use crate::mutate;
@@ -77,10 +79,20 @@ pub fn plan(
     let settled = scenario.settle(&before);
     plan.faults.extend(settled.faults.iter().cloned());
     let rollouts = scenario.change_workloads(&before, &mut workloads, &mut plan.faults);
-    let will_have = Tenants::new(&Model::new(&before, &workloads));
-    let will_have = rollouts
-        .iter()
-        .fold(will_have, |tenants, rollout| rollout.replace_in(tenants));
+    let will_have = scenario
+        .touches_workloads()
+        .then(|| Rollout::carry_out(&rollouts, Tenants::new(&Model::new(&before, &workloads))));
+    let will_have = will_have.as_ref().unwrap_or(&had);
+    let asked_about =
+        workloads::reschedule(&mut workloads, &rollouts, &before, settled.cluster(), now);
+    let later = rules::evaluate(&Context {
+        webhook,
+        asked_about,
+        ..Context::new(&settled.fleet, &workloads, now)
+    });
+    // The violations of a lost zone take their place in memory.
+    drop(workloads);
+
     let forecast = match blindness {
         Some(reason) => {
             plan.skip(reason);
@@ -90,23 +102,15 @@ pub fn plan(
             Cluster::as_it_is(&before),
             &had,
             settled.cluster(),
-            &will_have,
+            will_have,
         ),
     };
-    let evacuation = Evacuation::new(&settled.fleet, &will_have);
+    let evacuation = Evacuation::new(&settled.fleet, will_have);
     let alike = |stranding| StrandedAlike::of(stranding, &scenario, &settled.fleet, &evacuation);
     plan.stranded = forecast.strandings.iter().filter_map(alike).collect();
     for reason in forecast.unknowns().chain(scenario.unjudged.iter().cloned()) {
         plan.skip(reason);
     }
-
-    let asked_about =
-        workloads::reschedule(&mut workloads, &rollouts, &before, settled.cluster(), now);
-    let later = rules::evaluate(&Context {
-        webhook,
-        asked_about,
-        ..Context::new(&settled.fleet, &workloads, now)
-    });
     compare(&mut plan, earlier, later, &forecast);
     plan
 }
@@ -115,7 +119,7 @@ fn unread_operators(foreign: &BTreeSet<ObjectRef>, tenants: &Tenants) -> Option<
     let workloads = tenants
         .all
         .iter()
-        .filter_map(|tenant| tenant.workload.as_ref());
+        .filter_map(|tenant| tenant.workload.as_deref());
     let unread: BTreeSet<&ObjectRef> = workloads
         .filter(|workload| foreign.contains(workload))
         .collect();
@@ -128,7 +132,7 @@ fn unread_operators(foreign: &BTreeSet<ObjectRef>, tenants: &Tenants) -> Option<
 }
 
 fn keep_last_definitions(scenario: &mut Scenario) {
-    let mut seen = foldhash::HashSet::default();
+    let mut seen = HashSet::default();
     scenario.applied.reverse();
     scenario
         .applied
@@ -154,7 +158,7 @@ fn pass_admission(scenario: &mut Scenario, fleet: &Fleet) {
 /// The forecast speaks for the two rules about stranded volumes.
 fn compare(plan: &mut Plan, earlier: Report, later: Report, forecast: &Forecast<'_>) {
     let is_foretold = |rule: &str| [VOLUME_STRANDED, VOLUME_AT_RISK].contains(&rule);
-    let severities = |report: &Report| -> BTreeMap<(&'static str, ObjectRef), Severity> {
+    let severities = |report: &Report| -> HashMap<(&'static str, ObjectRef), Severity> {
         report
             .findings
             .iter()
@@ -162,13 +166,13 @@ fn compare(plan: &mut Plan, earlier: Report, later: Report, forecast: &Forecast<
             .collect()
     };
     let (had, will_have) = (severities(&earlier), severities(&later));
-    let stranded_claims: BTreeSet<(&Str, &Str)> = forecast
+    let stranded_claims: HashSet<(&Str, &Str)> = forecast
         .strandings
         .iter()
         .flat_map(|stranding| &stranding.volumes)
         .map(|stranded| (&stranded.claim.namespace, &stranded.claim.name))
         .collect();
-    let unserved: BTreeSet<&Str> = forecast.unserved.iter().map(|&name| &**name).collect();
+    let unserved: HashSet<&Str> = forecast.unserved.iter().map(|&name| &**name).collect();
     let is_skipped = |rule: &str| later.skipped.iter().any(|skipped| skipped.rule == rule);
     let is_resolved = |finding: &Finding| {
         let is_overtaken = finding

@@ -214,9 +214,9 @@ impl Rollout {
     fn next_tenant(&self, disks: &[(&Held, &Tenant)]) -> Tenant {
         let mut holders = disks.iter().map(|(_, tenant)| tenant);
         let pod = holders
-            .find(|tenant| tenant.has_pod && tenant.workload.as_ref() == Some(&self.workload));
+            .find(|tenant| tenant.has_pod && tenant.workload.as_deref() == Some(&self.workload));
         Tenant {
-            workload: Some(self.workload.clone()),
+            workload: Some(self.workload.clone().into()),
             placement: pod.map_or_else(
                 || self.new.placement.clone(),
                 |pod| self.successor(&pod.placement),
@@ -227,12 +227,14 @@ impl Rollout {
         }
     }
 
-    /// Puts the tenants that it will make in place of the workload's own.
-    pub(super) fn replace_in(&self, tenants: Tenants) -> Tenants {
-        let (_, will_have) = self.tenants(&tenants);
-        let mut all = tenants.all;
-        all.retain(|tenant| tenant.workload.as_ref() != Some(&self.workload));
-        all.extend(will_have.all);
-        Tenants::sorted(all)
+    /// Puts the tenants that each will make in place of its workload's own.
+    pub(super) fn carry_out(rollouts: &[Self], mut tenants: Tenants) -> Tenants {
+        for rollout in rollouts {
+            let (_, will_have) = rollout.tenants(&tenants);
+            let is_other = |tenant: &Tenant| tenant.workload.as_deref() != Some(&rollout.workload);
+            tenants.all.retain(is_other);
+            tenants.all.extend(will_have.all);
+        }
+        Tenants::sorted(tenants.all)
     }
 }

@@ -60,7 +60,7 @@ impl Census {
 /// A usage with the bound disks that outlive its pod.
 #[derive(Clone)]
 pub(super) struct Tenant {
-    pub workload: Option<ObjectRef>,
+    pub workload: Option<Shared<ObjectRef>>,
     /// What its next pod will ask for.
     pub placement: Shared<Placement>,
     /// It has a pod, with or without a node.
@@ -101,9 +101,9 @@ impl Tenant {
 impl Tenants {
     pub fn new(model: &Model<'_>) -> Self {
         let mut sites = HashMap::default();
-        let mut all = Vec::new();
+        let mut all = Vec::with_capacity(model.usages().len());
         for usage in model.usages().iter().filter(|usage| comes_back(usage)) {
-            let mut disks = Vec::new();
+            let mut disks = Vec::with_capacity(usage.demand.needs.len());
             for need in &usage.demand.needs {
                 let &Need::Bound { claim, volume } = need else {
                     continue;
@@ -138,7 +138,7 @@ impl Tenants {
             }
             let changed = usage.pod.and_then(|pod| model.changed_placement(pod));
             all.push(Tenant {
-                workload: usage.workload(),
+                workload: usage.workload().map(Shared::new),
                 placement: changed.unwrap_or(usage.demand.placement).clone(),
                 has_pod: usage.pod.is_some(),
                 node: usage.pod.and_then(|pod| pod.node.clone()),
@@ -166,7 +166,7 @@ impl Tenants {
     pub(super) fn sorted(mut all: Vec<Tenant>) -> Self {
         fn order(tenant: &Tenant) -> impl Ord {
             let claim = tenant.disks.first().map(|held| &held.claim);
-            (claim, &tenant.workload, tenant.node.as_deref())
+            (claim, tenant.workload.as_deref(), tenant.node.as_deref())
         }
         all.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
         Self { all }

@@ -1,6 +1,6 @@
 //! Makes a scenario's changes to the workloads, and has their pods follow.
 
-use std::collections::BTreeSet;
+use foldhash::HashSet;
 
 use super::rollout::Rollout;
 use super::settle::Cluster;
@@ -10,6 +10,12 @@ use crate::capacity::{Fleet, Horizon, Model};
 use crate::snapshot::{AnyTable, Half, Key, Kind, Mount, Object, Pod, Workloads};
 
 impl Scenario {
+    pub(super) fn touches_workloads(&self) -> bool {
+        let applied = self.applied.iter().map(|applied| applied.kind);
+        let mut kinds = applied.chain(self.deleted.iter().map(|deleted| deleted.kind));
+        kinds.any(|kind| Workloads::KINDS.contains(&kind))
+    }
+
     /// `faults` gets what cannot be applied, and each name that matches nothing.
     pub(super) fn change_workloads(
         &self,
@@ -83,12 +89,12 @@ pub(super) fn reschedule(
     before: &Fleet,
     after: Cluster<'_>,
     now: Timestamp,
-) -> BTreeSet<Key> {
+) -> HashSet<Key> {
     let has_left = |node: &str| {
         before.snapshot.nodes.named(node).is_some()
             && after.fleet.snapshot.nodes.named(node).is_none()
     };
-    let mut renewed = BTreeSet::new();
+    let mut renewed = HashSet::default();
     workloads.pods.retain_mut(|pod| {
         let rollout = rollouts
             .iter()
@@ -119,9 +125,9 @@ pub(super) fn reschedule(
 fn pods_to_move<'a>(
     model: &Model<'a>,
     after: Cluster<'a>,
-    renewed: &BTreeSet<Key>,
+    renewed: &HashSet<Key>,
     has_left: impl Fn(&str) -> bool,
-) -> BTreeSet<Key> {
+) -> HashSet<Key> {
     let misfits_its_node = |pod: &'a Object<Pod>| {
         let demand = model.demand(pod.namespace(), &pod.placement, &pod.mounts);
         model.node_of(pod).is_some_and(|index| {
@@ -146,7 +152,7 @@ fn pods_to_move<'a>(
 }
 
 /// Leaves in `moving` the pods that come back with a claim.
-fn evict(workloads: &mut Workloads, moving: &mut BTreeSet<Key>, now: Timestamp) {
+fn evict(workloads: &mut Workloads, moving: &mut HashSet<Key>, now: Timestamp) {
     workloads.pods.retain_mut(|pod| {
         if !moving.contains(&pod.meta.key) {
             return true;
@@ -171,7 +177,7 @@ fn evict(workloads: &mut Workloads, moving: &mut BTreeSet<Key>, now: Timestamp) 
 
 fn release_disks(
     workloads: &mut Workloads,
-    moving: &BTreeSet<Key>,
+    moving: &HashSet<Key>,
     has_left: impl Fn(&str) -> bool,
 ) {
     let Workloads {
@@ -180,7 +186,7 @@ fn release_disks(
         attachments,
         ..
     } = workloads;
-    let mut released = BTreeSet::new();
+    let mut released = HashSet::default();
     for pod in moving
         .iter()
         .filter_map(|key| pods.get(&key.namespace, &key.name))

@@ -114,6 +114,10 @@ impl Facts for Node {
         (metadata.meta(), Some(node))
     }
 
+    fn share_texts(&mut self, other: &Self) {
+        self.labels = self.labels.sharing(&other.labels);
+    }
+
     /// The kubelet sets most of a node, and most of its labels.
     fn inherit(&mut self, stored: Self) {
         *self = Self {

@@ -128,6 +128,9 @@ pub trait Facts: Sized + PartialEq {
     /// Takes from the stored object what applying a manifest leaves as it is: its status, and its
     /// immutable fields.
     fn inherit(&mut self, _stored: Self) {}
+
+    /// Takes another object's copy of the texts that both have, which spares its own.
+    fn share_texts(&mut self, _other: &Self) {}
 }
 
 #[derive(Debug)]

@@ -39,7 +39,7 @@ pub struct Pod {
     pub mounts: Box<[Mount]>,
     /// What made the pod, if it has a volume.
     controller: Option<Shared<OwnerReference>>,
-    pub requests: Resources,
+    pub requests: Shared<Resources>,
     /// Set while the pod has no node.
     pub unscheduled: Option<Box<Unscheduled>>,
     /// The phase is Pending, with or without a node. A manifest without a status is not.
@@ -55,11 +55,11 @@ pub struct Pod {
 #[derive(Debug, Default, PartialEq)]
 pub struct Unscheduled {
     /// The scheduler's last word.
-    pub message: Option<String>,
+    pub message: Option<Shared<Str>>,
     /// Scheduling gates hold the pod back on purpose.
     pub gated: bool,
     /// The hard constraints.
-    pub spread: Vec<Spread>,
+    spread: Shared<Vec<Spread>>,
     pub priority: i64,
     /// Set unless it is kube-scheduler's.
     pub other_scheduler: Option<Str>,
@@ -82,7 +82,7 @@ impl Pod {
             placement,
             mounts,
             controller: None,
-            requests: Resources::default(),
+            requests: Shared::default(),
             unscheduled: Some(Box::default()),
             is_pending: true,
             mounting_since: None,
@@ -194,7 +194,7 @@ struct PodCondition {
     #[serde(rename = "type")]
     name: Str,
     status: Str,
-    message: Option<String>,
+    message: Option<Str>,
     last_transition_time: Option<Str>,
 }
 
@@ -258,7 +258,9 @@ fn unscheduled(spec: PodSpec<Container>, status: &PodStatus) -> Unscheduled {
     let scheduler = Some(spec.scheduler_name)
         .filter(|name| !name.is_empty() && name != names::DEFAULT_SCHEDULER);
     Unscheduled {
-        message: refusal.and_then(|refusal| refusal.message.clone()),
+        message: refusal
+            .and_then(|refusal| refusal.message.clone())
+            .map(Shared::new),
         was_refused: refusal.is_some_and(|refusal| refusal.status == "False"),
         gated: !spec.scheduling_gates.is_empty(),
         priority: spec.priority,
@@ -266,7 +268,8 @@ fn unscheduled(spec: PodSpec<Container>, status: &PodStatus) -> Unscheduled {
             .topology_spread_constraints
             .into_iter()
             .filter(Spread::is_hard)
-            .collect(),
+            .collect::<Vec<_>>()
+            .into(),
         other_scheduler: scheduler,
         nominated_node: Some(status.nominated_node_name.clone()).filter(|name| !name.is_empty()),
         has_resource_claims: !spec.resource_claims.is_empty(),
@@ -326,7 +329,7 @@ impl Facts for Pod {
         let (labels, own_labels) = split_labels(&metadata);
         let is_mounting = node.is_some() && !mounts.is_empty() && !status.is_past_mounting();
         let pod = Self {
-            requests: spec.requests(),
+            requests: spec.requests().into(),
             unscheduled: node.is_none().then(|| Box::new(unscheduled(spec, &status))),
             node: node.map(Shared::new),
             labels: Shared::new(labels),

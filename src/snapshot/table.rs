@@ -150,6 +150,15 @@ impl<T> Table<T> {
     }
 }
 
+impl<T: Facts> Table<T> {
+    fn insert_read(&mut self, meta: Meta, mut facts: T) -> (usize, Option<Object<T>>) {
+        if let Some(last) = self.rows.last() {
+            facts.share_texts(&last.0);
+        }
+        self.insert(Object { meta, facts })
+    }
+}
+
 /// A table as its sources see it. Each `bool` says whether the facts changed.
 pub trait AnyTable {
     fn state(&self) -> &State;
@@ -227,7 +236,7 @@ impl<T: Facts> AnyTable for Table<T> {
         match read(json) {
             Ok((meta, Some(facts))) => {
                 let was_unreadable = self.unreadable.remove(key).is_some();
-                let (row, old) = self.insert(Object { meta, facts });
+                let (row, old) = self.insert_read(meta, facts);
                 was_unreadable || old.as_ref() != Some(self.row(row))
             }
             Ok((_, None)) => self.remove(key),
@@ -259,10 +268,7 @@ impl<T: Facts> AnyTable for Table<T> {
             meta.key.namespace = namespace.into();
         }
         meta.origin = origin;
-        let (row, old) = self.insert(Object {
-            meta: meta.clone(),
-            facts,
-        });
+        let (row, old) = self.insert_read(meta.clone(), facts);
         let differing = old
             .as_ref()
             .filter(|old| old.facts != self.row(row).facts)

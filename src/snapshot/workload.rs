@@ -48,7 +48,7 @@ pub struct ClaimTemplate {
 #[derive(Debug, PartialEq)]
 pub struct StatefulSet {
     pub template: PodTemplate,
-    pub claim_templates: Vec<ClaimTemplate>,
+    pub claim_templates: Box<[ClaimTemplate]>,
 }
 
 #[derive(Debug, PartialEq)]

@@ -8,7 +8,9 @@ pub mod files;
 pub mod operator_state;
 mod store;
 mod watch;
+mod worker;
 
 pub use backoff::Backoff;
 pub use store::{Store, publish_fleet, publish_tenants};
 pub use watch::{crd_changes, watch_all};
+pub use worker::Worker;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
+use super::Worker;
 use crate::capacity::Fleet;
 use crate::scenario::Census;
 use crate::snapshot::{Infrastructure, Workloads};
@@ -60,6 +61,7 @@ pub async fn publish_tenants(
     store: Arc<Store<Workloads>>,
     mut fleets: watch::Receiver<Arc<Fleet>>,
     census: watch::Sender<Arc<Census>>,
+    worker: Worker,
 ) {
     let mut changes = store.changes();
     loop {
@@ -70,7 +72,7 @@ pub async fn publish_tenants(
         let workloads = store.hold().await;
         changes.mark_unchanged();
         let (fleet, started) = (fleets.borrow_and_update().clone(), Instant::now());
-        match tokio::task::spawn_blocking(move || Census::new(&fleet, &workloads)).await {
+        match worker.run(move || Census::new(&fleet, &workloads)).await {
             Ok(next) => _ = census.send_replace(Arc::new(next)),
             Err(error) => tracing::error!(%error, "cannot work out who uses which volume"),
         }

@@ -23,7 +23,7 @@ impl Dump {
         write!(
             file,
             "{{\"apiVersion\":\"v1\",\"items\":[{}",
-            policy(scene.policy.clone())
+            policy(generate::policy_spec())
         )
         .unwrap();
         let fixed = generate::fixed().map(|object| object.to_string());

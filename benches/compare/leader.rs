@@ -14,8 +14,8 @@ const NODES: usize = 5000;
 const CHURN_SECONDS: usize = 30;
 const PODS_A_SECOND: usize = 100;
 
-fn start(policy: &Value) -> Cluster {
-    let cluster = Cluster::with_chart(&["karpenter-v1"], policy);
+fn start() -> Cluster {
+    let cluster = Cluster::with_chart(&["karpenter-v1"], &generate::policy_spec());
     cluster.put_all(&generate::fixed());
     cluster
 }
@@ -69,7 +69,7 @@ impl Fed {
             scene.series.insert(0, Series::new(class, [0], 1));
         }
         let summary = scene.summary();
-        Self::start_on(start(&scene.policy), scene.series, &summary)
+        Self::start_on(start(), scene.series, &summary)
     }
 
     pub fn start_on(cluster: Cluster, series: Vec<Series>, summary: &Value) -> Self {
@@ -214,7 +214,7 @@ pub fn under_churn() {
 
 pub fn stored() {
     let scene = shapes::calm(1000);
-    let (mut cluster, summary) = (start(&scene.policy), scene.summary());
+    let (mut cluster, summary) = (start(), scene.summary());
     for index in 0..generate::NAMESPACES {
         cluster.put(&object("v1", "Namespace", &format!("team-{index}")));
     }

@@ -13,7 +13,7 @@ pub type Verdicts = BTreeMap<(&'static str, &'static str), usize>;
 
 pub struct Scene {
     pub series: Vec<Series>,
-    pub policy: Value,
+
     pub verdicts: Verdicts,
     /// How many volumes the loss of the last zone would strand.
     pub in_last_zone: usize,
@@ -58,7 +58,7 @@ impl Scene {
                 .filter(|&index| index % nodes % 3 == 2 && !is_lost(index))
                 .count(),
             series: plan.series(),
-            policy: generate::policy_spec(),
+
             verdicts,
             asked: ("database-0-0", helps),
         }
@@ -243,8 +243,5 @@ fn many_pools(nodes: usize) -> Scene {
     plan.pending["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!("14");
     plan.is_pending = one_in_five;
     let stuck = waiting(&plan).len();
-    Scene {
-        policy: json!({}),
-        ..Scene::new(plan, "Yes", &[("PodStuck", "Warning", stuck)])
-    }
+    Scene::new(plan, "Yes", &[("PodStuck", "Warning", stuck)])
 }

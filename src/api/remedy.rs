@@ -3,34 +3,39 @@
 
 use std::fmt;
 
+use internment::ArcIntern;
 use serde::{Serialize, Serializer};
 
 use super::{ShellCommand, text};
 
+/// In an outage, thousands of remedies have the same ones.
+type Words = ArcIntern<String>;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Remedy {
     /// Empty if a command says it all.
-    summary: String,
+    summary: Words,
     steps: Vec<Step>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     /// Something for a person to do or to weigh. Before a command, it has no full stop.
-    Say(String),
+    Say(Words),
     Run(ShellCommand),
 }
 
 impl Remedy {
     pub fn new(summary: impl AsRef<str>) -> Self {
         Self {
-            summary: text::printable(summary.as_ref()),
+            summary: text::printable(summary.as_ref()).into(),
             steps: Vec::new(),
         }
     }
 
     pub fn say(mut self, words: impl AsRef<str>) -> Self {
-        self.steps.push(Step::Say(text::printable(words.as_ref())));
+        self.steps
+            .push(Step::Say(text::printable(words.as_ref()).into()));
         self
     }
 
@@ -42,12 +47,17 @@ impl Remedy {
     /// Without spare capacity.
     pub fn shrunk(mut self) -> Self {
         self.steps.shrink_to_fit();
+        for step in &mut self.steps {
+            if let Step::Run(command) = step {
+                command.shrink_to_fit();
+            }
+        }
         self
     }
 
     /// Goes on with all of another remedy.
     pub fn then(self, other: Self) -> Self {
-        let mut joined = self.say(other.summary);
+        let mut joined = self.say(&*other.summary);
         joined.steps.extend(other.steps);
         joined
     }
@@ -55,7 +65,7 @@ impl Remedy {
     /// Each run of words, with the command that it leads up to, if any.
     pub fn passages(&self) -> Vec<(String, Option<&ShellCommand>)> {
         let mut passages = Vec::new();
-        let mut words = self.summary.clone();
+        let mut words = String::clone(&self.summary);
         for step in &self.steps {
             match step {
                 Step::Say(more) => {

@@ -56,6 +56,10 @@ impl ShellCommand {
         next.after(self, "|")
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     fn after(self, first: Self, operator: &'static str) -> Self {
         Self(first.words(operator).0 + " " + &self.0)
     }

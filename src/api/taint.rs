@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use internment::ArcIntern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -95,7 +96,7 @@ impl Taint {
                 .any(|prefix| self.key.starts_with(prefix))
     }
 
-    pub fn repels(&self, tolerations: &[Toleration]) -> bool {
+    pub fn repels(&self, tolerations: &[ArcIntern<Toleration>]) -> bool {
         self.effect != Effect::PreferNoSchedule
             && !tolerations
                 .iter()

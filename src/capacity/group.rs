@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Refusal;
 use super::label_space::{Fit, LabelSpace};
+use super::{Host, Refusal};
 use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names, text};
 use crate::snapshot::{GroupId, Limit, NodeIndex, PoolKind, Resources, UnsureZones};
 
@@ -145,6 +145,13 @@ impl NodeGroup {
         self.unsure_zones
             .as_ref()
             .is_some_and(|unsure| unsure.may_lose_any)
+    }
+
+    /// Its next node, in each of its zones.
+    pub fn hosts(&self) -> impl Iterator<Item = Host<'_>> {
+        self.zones
+            .iter()
+            .map(|zone| Host::Group { group: self, zone })
     }
 
     pub fn size(&self) -> usize {

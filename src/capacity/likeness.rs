@@ -98,7 +98,7 @@ pub struct Likeness<'a> {
     taints: OnceCell<HashMap<&'a Str, HashSet<&'a Taint>>>,
     placements: RefCell<HashMap<&'a Shared<Placement>, PlacementKey>>,
     selections: Numbering<NodeChoice<'a>>,
-    tolerances: Numbering<Vec<&'a Toleration>>,
+    tolerances: Numbering<Vec<&'a Shared<Toleration>>>,
     demands: Numbering<(PlacementKey, Vec<NeedKey<'a>>)>,
 }
 

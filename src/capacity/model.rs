@@ -30,7 +30,8 @@ pub struct Model<'a> {
     usages: OnceCell<Vec<Usage<'a>>>,
     stock: OnceCell<Stock<'a>>,
     slots: OnceCell<Slots<'a>>,
-    attachments: OnceCell<HashMap<&'a Str, Vec<&'a Object<Attachment>>>>,
+    /// By their volumes, and then their nodes.
+    attachments: OnceCell<Vec<&'a Object<Attachment>>>,
     /// By their claim.
     failures: OnceCell<HashMap<Key, Vec<&'a Object<ClaimEvent>>>>,
     groups_in_use: OnceCell<HashMap<ObjectRef, BTreeSet<usize>>>,
@@ -100,19 +101,18 @@ impl<'a> Model<'a> {
 
     /// By the names of their nodes.
     pub fn attachments_of(&self, volume: &Str) -> &[&'a Object<Attachment>] {
-        let index = self.attachments.get_or_init(|| {
+        let all = self.attachments.get_or_init(|| {
             let mut all: Vec<&Object<Attachment>> = self.workloads.attachments.iter().collect();
-            all.sort_by_key(|attachment| attachment.node.as_str());
-            let mut index: HashMap<_, Vec<_>> = HashMap::default();
-            for attachment in all {
-                index
-                    .entry(&attachment.volume)
-                    .or_default()
-                    .push(attachment);
-            }
-            index
+            all.sort_by_cached_key(|attachment| {
+                (attachment.volume.as_str(), attachment.node.as_str())
+            });
+            all
         });
-        index.get(volume).map_or(&[], Vec::as_slice)
+        let from = &all[all.partition_point(|attachment| *attachment.volume < *volume)..];
+        &from[..from
+            .iter()
+            .take_while(|attachment| *attachment.volume == *volume)
+            .count()]
     }
 
     /// The places in the fleet of the groups on whose nodes the workload has pods.

@@ -84,6 +84,10 @@ impl<'a> Neighbourhood<'a> {
             .fold(open, |open, company| open.without(&company.nodes))
     }
 
+    pub(super) fn rules_nothing_out(&self) -> bool {
+        self.pod.host_ports().is_empty() && self.barred.is_empty() && self.invited.is_empty()
+    }
+
     /// Whether a pod that is terminating may be all that is in its way somewhere.
     pub fn may_wait_for_a_pod(&self) -> bool {
         !self.pod.host_ports().is_empty()

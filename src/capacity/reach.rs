@@ -34,13 +34,11 @@ impl<'a> Reach<'a> {
     /// The groups that can launch a fitting node, each with the zones where.
     pub fn groups(&self) -> &[(&'a NodeGroup, Vec<&'a Zone>)] {
         self.groups.get_or_init(|| {
-            let launching = self
-                .sieve
-                .fleet
-                .groups
+            let selected = self.sieve.selected_groups(self.demand.placement);
+            selected
                 .iter()
-                .filter(|group| group.can_launch());
-            launching
+                .copied()
+                .filter(|group| group.can_launch())
                 .map(|group| (group, self.fitting_zones(group).collect::<Vec<_>>()))
                 .filter(|(_, zones)| !zones.is_empty())
                 .collect()
@@ -84,6 +82,13 @@ impl<'a> Reach<'a> {
         let next_node_fits = group.halted.is_none() && self.fitting_zones(group).next().is_some();
         (next_node_fits && group.can_launch())
             || ((next_node_fits || group.source == Source::Nodes) && self.has_node_in(group))
+    }
+
+    /// Each group for which that holds, and some twice.
+    pub fn serving(&self) -> impl Iterator<Item = &'a NodeGroup> {
+        let launching = self.groups().iter().map(|&(group, _)| group);
+        let occupied = std::iter::once_with(|| self.occupied()).flatten().copied();
+        launching.chain(occupied.filter(|group| self.is_served_by(group)))
     }
 
     /// Where a fitting node exists or can be launched.

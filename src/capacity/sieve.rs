@@ -4,12 +4,13 @@
 //! and only against those that its labels leave in question. A pod then costs a few intersections.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use super::label_space::Fit;
 use super::likeness::{Likeness, NeedKey, Selection, Tolerance};
-use super::{Demand, Fleet, Horizon, Memo, Misfit, Need};
+use super::{Demand, Fleet, Horizon, Memo, Misfit, Need, NodeGroup};
 use crate::api::{Driver, Operator, Requirement, Str, Taint, Zone, Zones, names};
 use crate::snapshot::{NodeIndex, NodeSelectorTerm, NodeSet, Placement, Shared};
 
@@ -37,6 +38,7 @@ pub struct Sieve<'a> {
     /// Nodes with the same taints and the same cordon.
     by_taints: OnceCell<Vec<Vec<NodeIndex>>>,
     sets: Memo<Test<'a>, NodeSet>,
+    groups: Memo<Selection, Rc<[&'a NodeGroup]>>,
 }
 
 impl<'a> Sieve<'a> {
@@ -48,6 +50,7 @@ impl<'a> Sieve<'a> {
             by_zone: OnceCell::new(),
             by_taints: OnceCell::new(),
             sets: Memo::default(),
+            groups: Memo::default(),
         }
     }
 
@@ -83,6 +86,20 @@ impl<'a> Sieve<'a> {
                 node.is_selected(placement, Fit::Yes).is_ok()
             })
         })
+    }
+
+    /// The groups whose next node the placement may select, in the fleet's order.
+    pub fn selected_groups(&self, placement: &'a Shared<Placement>) -> Rc<[&'a NodeGroup]> {
+        let is_selected = |group: &&'a NodeGroup| {
+            group
+                .hosts()
+                .any(|host| host.is_selected(placement, Fit::Unknown).is_ok())
+        };
+        self.groups.get_large(
+            self.likeness.of_placement(placement).selection,
+            |all| size_of_val(&**all),
+            || self.fleet.groups.iter().filter(is_selected).collect(),
+        )
     }
 
     pub(super) fn tolerated(&self, placement: &'a Shared<Placement>, horizon: Horizon) -> NodeSet {

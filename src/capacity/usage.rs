@@ -71,12 +71,15 @@ pub(super) fn all<'a>(model: &Model<'a>) -> Vec<Usage<'a>> {
         demand: model.demand(pod.namespace(), &pod.placement, &pod.mounts),
         stand_in: None,
     };
-    let mut usages: Vec<Usage> = workloads
-        .pods
-        .iter()
-        .filter(|pod| !pod.mounts.is_empty())
-        .map(of_pod)
-        .collect();
+    // There is about one for each claim.
+    let mut usages: Vec<Usage> = Vec::with_capacity(workloads.claims.len());
+    usages.extend(
+        workloads
+            .pods
+            .iter()
+            .filter(|pod| !pod.mounts.is_empty())
+            .map(of_pod),
+    );
     let mut used: HashSet<&Key> = usages.iter().flat_map(claims_of).collect();
 
     // A StatefulSet with claim templates has one demand for each ordinal.

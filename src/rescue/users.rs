@@ -67,7 +67,7 @@ impl Users {
         } else {
             let (_, attachment) = snapshot::read::<Attachment>(json).map_err(unreadable)?;
             let node = attachment
-                .filter(|own| own.volume == self.volume)
+                .filter(|own| *own.volume == self.volume)
                 .map(|own| own.node);
             Ok(node.map(|node| {
                 format!(

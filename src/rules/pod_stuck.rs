@@ -39,7 +39,7 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
         let launches = if pod.node.is_none() {
             fit.launches()
         } else {
-            Vec::new()
+            [].into()
         };
         let outlook = outlook(cx, &fit, &launches);
         let is_error = |finding: &Finding| finding.severity == Severity::Error;

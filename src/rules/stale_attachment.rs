@@ -35,7 +35,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
     let users = Users::new(&cx.model);
     let waiting = pending_pod_by_volume(cx);
     for attachment in stale {
-        let pod = waiting.get(&attachment.volume);
+        let pod = waiting.get(&*attachment.volume);
         let since = cx
             .gone_since
             .get(&*attachment.node)

@@ -1,6 +1,6 @@
 use super::{Affected, Check, Context, FIT, Findings, Rule, Subject, more_capacity};
 use crate::api::{Remedy, Severity, text};
-use crate::capacity::{Demand, Need, NodeGroup, Source};
+use crate::capacity::{Demand, Need, Source};
 use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
@@ -81,9 +81,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
 
 /// Other nodes of a group that could not replace them are on their way out too.
 fn can_be_replaced<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> bool {
-    let reach = cx.model.reach(demand);
-    let keeps_its_nodes = |group: &&'a NodeGroup| reach.is_served_by(group);
-    !reach.groups().is_empty() || reach.occupied().iter().any(keeps_its_nodes)
+    cx.model.reach(demand).serving().next().is_some()
 }
 
 #[cfg(test)]

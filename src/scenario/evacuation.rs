@@ -93,13 +93,11 @@ fn serving<'a>(sieve: &Sieve<'a>, tenant: &'a Tenant, drivers: &[&'static Driver
                 .iter()
                 .all(|driver| fleet.runs_driver(*host, driver))
     };
-    let launching = fleet.groups.iter().filter(|group| group.can_launch());
-    let new = launching.flat_map(|group| {
-        group
-            .zones
-            .iter()
-            .map(move |zone| Host::Group { group, zone })
-    });
+    let selected = sieve.selected_groups(&tenant.placement);
+    let new = selected
+        .iter()
+        .filter(|group| group.can_launch())
+        .flat_map(|group| group.hosts());
     let present = drivers
         .iter()
         .fold(sieve.fitting(&demand, Horizon::Lasting), |nodes, driver| {

@@ -107,8 +107,8 @@ impl<'a> Judge<'a> {
 impl<'a> Footing<'a> {
     fn new(sieve: &Rc<Sieve<'a>>, tenant: &'a Tenant, disks: &'a [Held]) -> Self {
         let (fleet, reach) = (sieve.fleet, Reach::new(sieve, tenant.demand(disks)));
-        let groups = || fleet.groups.iter();
-        if groups().any(|group| !group.may_lose_zones() && reach.is_served_by(group)) {
+
+        if reach.serving().any(|group| !group.may_lose_zones()) {
             return Self {
                 reach,
                 level: Level::Served,
@@ -121,7 +121,9 @@ impl<'a> Footing<'a> {
             .iter()
             .any(|held| !held.site.zones.is_empty() && held.site.zones.is_subset(lost));
         let has_node = !reach.occupied().is_empty();
-        let of_zone = groups()
+        let of_zone = fleet
+            .groups
+            .iter()
             .find(|group| may_get_its_zone(fleet, &reach.demand, group))
             .map(Hope::Zone);
         let hidden = fleet

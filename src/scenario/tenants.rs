@@ -126,7 +126,7 @@ impl Tenants {
                     });
                 disks.push(Held {
                     claim: claim.meta.key.clone(),
-                    volume: volume.name().clone().into(),
+                    volume: claim.volume.clone(),
                     is_ignored: claim.meta.ignored
                         || volume.meta.ignored
                         || model.workloads.ignores(claim.namespace()),

@@ -1,5 +1,7 @@
 //! Why a change strands some volumes, and the way out.
 
+use std::collections::BTreeSet;
+
 use super::footing::{Footing, Hope};
 use crate::api::{Remedy, Zones, text};
 use crate::capacity::{Demand, Fleet, NodeGroup, Reach};
@@ -122,12 +124,8 @@ fn objections<'a>(
     serving: &[GroupId],
     zones: &Zones,
 ) -> String {
-    let is_new = |group: &&NodeGroup| {
-        before
-            .groups
-            .iter()
-            .all(|old| old.name != group.name || old.id() != group.id())
-    };
+    let old: BTreeSet<GroupId> = before.groups.iter().map(NodeGroup::id).collect();
+    let is_new = |group: &&NodeGroup| !old.contains(&group.id());
     let mut new: Vec<&NodeGroup> = after.groups.iter().filter(is_new).collect();
     new.sort_by_key(|group| group.zones.is_disjoint(zones));
     let objection = |id: &GroupId| {

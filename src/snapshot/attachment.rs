@@ -12,7 +12,7 @@ pub struct Attachment {
     pub driver: &'static Driver,
     pub node: Shared<Str>,
     /// Empty for an inline volume.
-    pub volume: Str,
+    pub volume: Shared<Str>,
     /// The attach failed because the instance has no slot left.
     pub lacks_slot: bool,
     pub is_attached: bool,
@@ -66,7 +66,7 @@ impl Facts for Attachment {
         let attachment = Driver::named(&spec.attacher).map(|driver| Self {
             driver,
             node: spec.node_name.into(),
-            volume: spec.source.persistent_volume_name,
+            volume: spec.source.persistent_volume_name.into(),
             is_attached: status.attached,
             error: [&status.detach_error, &status.attach_error]
                 .into_iter()

@@ -57,7 +57,7 @@ pub struct Claim {
     /// `None` asks for the default class; an empty name asks for no class.
     pub class: Option<Shared<Str>>,
     /// Empty while the claim is unbound.
-    pub volume: Str,
+    pub volume: Shared<Str>,
     pub modes: AccessModes,
     pub unbound: Option<Box<UnboundClaim>>,
     /// Such as the database cluster that it was made for.
@@ -185,7 +185,7 @@ impl Facts for Claim {
                 .or(spec.storage_class_name.as_ref())
                 .cloned()
                 .map(Shared::new),
-            volume: spec.volume_name.clone(),
+            volume: spec.volume_name.clone().into(),
             modes: spec.access_modes,
             owner: metadata.first_owner().cloned().map(Shared::new),
             unbound: spec

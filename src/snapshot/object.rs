@@ -49,10 +49,15 @@ pub struct Meta {
     /// Nil when the object has none.
     pub uid: uuid::Uuid,
     /// Seconds since 1970. Zero when the object has no timestamp, which makes it old.
-    created: i64,
+    created: u32,
     pub origin: Option<Origin>,
     pub deleting: bool,
     pub ignored: bool,
+}
+
+/// A time before 1970 or after 2106 is as old, or as young, as can be.
+fn seconds_of(time: Timestamp) -> u32 {
+    u32::try_from(time.as_second().max(0)).unwrap_or(u32::MAX)
 }
 
 impl Meta {
@@ -69,13 +74,13 @@ impl Meta {
     pub fn new(key: Key, created: Timestamp) -> Self {
         Self {
             key,
-            created: created.as_second(),
+            created: seconds_of(created),
             ..Self::default()
         }
     }
 
     pub fn created(&self) -> Timestamp {
-        Timestamp::from_second(self.created).unwrap_or_default()
+        Timestamp::from_second(self.created.into()).unwrap_or_default()
     }
 
     /// Takes over what the API server has set on the stored object.
@@ -85,7 +90,7 @@ impl Meta {
 
     /// Makes it the metadata of an object that is made again under the same name.
     pub fn renew(&mut self, now: Timestamp) {
-        self.created = now.as_second();
+        self.created = seconds_of(now);
     }
 
     pub fn reference(&self, kind: &'static str) -> ObjectRef {
@@ -282,7 +287,7 @@ impl<A: Default, M: Default> WireMeta<A, M> {
                 name: name.clone(),
             },
             uid: self.uid.0,
-            created: self.creation_timestamp.map_or(0, Timestamp::as_second),
+            created: self.creation_timestamp.map_or(0, seconds_of),
             origin: None,
             deleting: self.deletion_timestamp.is_some(),
             ignored: self.labels.is_true(names::IGNORE),

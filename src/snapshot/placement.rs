@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::neighbours::own_labels;
-use super::{Object, Pod, PodQuery, PodTerm};
+use super::{Object, Pod, PodQuery, PodTerm, Shared};
 use crate::api::{Labels, Requirement, Selector, Str, Toleration};
 
 /// A node selector term. All of it must hold, and an empty one matches nothing.
@@ -30,7 +30,8 @@ pub struct Placement {
     pub selector: Vec<Requirement>,
     /// Required node affinity: one term must hold.
     pub affinity: Option<Vec<NodeSelectorTerm>>,
-    pub tolerations: Vec<Toleration>,
+    /// Most are the same on every pod, even where one is the pod's own.
+    pub tolerations: Vec<Shared<Toleration>>,
     /// The node that a template names outright.
     pub pinned: Option<Str>,
 }
@@ -56,7 +57,7 @@ impl Placement {
     /// The placement of a pod that any node would take.
     pub fn tolerating_all() -> Self {
         Self {
-            tolerations: vec![Toleration::of_everything()],
+            tolerations: vec![Toleration::of_everything().into()],
             ..Self::default()
         }
     }
@@ -72,7 +73,7 @@ impl Placement {
     pub fn new(
         selector: &Labels,
         affinity: Affinity,
-        tolerations: Vec<Toleration>,
+        tolerations: &[Toleration],
         pinned: Option<Str>,
     ) -> Self {
         Self {
@@ -81,7 +82,7 @@ impl Placement {
                 .map(|(key, value)| Requirement::one_of(key, [value.clone()]))
                 .collect(),
             affinity: affinity.to_nodes.required.map(|selector| selector.terms),
-            tolerations,
+            tolerations: tolerations.iter().cloned().map(Shared::new).collect(),
             pinned,
         }
     }

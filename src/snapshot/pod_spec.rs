@@ -103,7 +103,7 @@ impl<C: Default> PodSpec<C> {
             std::mem::take(&mut self.affinity),
             std::mem::take(&mut self.tolerations),
         );
-        Placement::new(&self.node_selector, affinity, tolerations, pinned)
+        Placement::new(&self.node_selector, affinity, &tolerations, pinned)
     }
 
     /// Whether it has a hard spread, or required affinity or anti-affinity to other pods.

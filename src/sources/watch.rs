@@ -10,13 +10,16 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use tokio::sync::watch;
 
-use super::cluster::{self, CallError, PAGE_DEADLINE, PAGE_SIZE, Raw};
+use super::cluster::{self, CallError, PAGE_DEADLINE, Raw};
 use super::{Backoff, Store};
 use crate::snapshot::{AnyTable, Half, Key, Kind, State};
 
 /// Watches are renewed this often, which also bounds how long a dead connection or a revoked right
 /// goes unseen.
 const WATCH_SECONDS: u32 = 60;
+/// All kinds are listed at once, and a page is in memory several times over while it is read. With
+/// kubectl's 500 that would be a seventh of a large replica.
+const PAGE_SIZE: u32 = 150;
 
 /// Signals whenever a CRD comes, changes or goes. Runs until dropped.
 pub async fn crd_changes(client: Client, changed: watch::Sender<()>) {

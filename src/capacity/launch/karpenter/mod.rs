@@ -5,6 +5,7 @@ mod requirements;
 mod volumes;
 
 pub use requirements::objection;
+pub(super) use volumes::may_name_a_volume;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -15,7 +16,7 @@ use crate::api::{Taint, Zone, names};
 use crate::capacity::label_space::{Fit, LabelSpace};
 use crate::capacity::likeness::{NeedKey, Selection};
 use crate::capacity::{DemandKey, Horizon, Host, Memo, NodeGroup, PodFit, Spreading, Tolerance};
-use crate::snapshot::{Node, NodeSet};
+use crate::snapshot::{Node, NodeIndex, NodeSet};
 
 /// What is kept for the next alike pod.
 #[derive(Default)]
@@ -37,10 +38,7 @@ pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a
         volumes::check(fit, group, zones),
         fit.once(group, zones, requirements::check),
         has_no_resource_claims(fit),
-        fit.view
-            .sees_no_fitting_node
-            .get_or_init(|| sees_no_fitting_node(fit))
-            .clone(),
+        sees_no_fitting_node(fit),
         allows_the_spread(fit, group, zones),
     ]);
     match check {
@@ -77,18 +75,24 @@ fn has_no_resource_claims(fit: &PodFit<'_, '_>) -> Check {
 
 /// Karpenter launches nothing while it expects the pod to be placed on a node that exists.
 fn sees_no_fitting_node(fit: &PodFit<'_, '_>) -> Check {
-    let selected = fit.model.sieve.selected(fit.demand.placement, Horizon::Now);
-    let unsuitable = selected.without(fit.suitable_nodes()).and(&seem_open(fit));
-    let needs = fit.demand.needs.iter();
-    let misjudged = needs.fold(unsuitable, |nodes, need| {
-        nodes.and(&volumes::seem_to_reach(fit, need))
-    });
-    match fit.uncrowded(misjudged).first() {
+    match misjudged_node(fit) {
         Some(index) => refuse(Refusal::SeemsToFit(
             fit.model.fleet.snapshot.nodes[index].name().clone(),
         )),
         None => Ok(()),
     }
+}
+
+/// The first node that Karpenter believes the pod to fit, and that it does not.
+pub(super) fn misjudged_node(fit: &PodFit<'_, '_>) -> Option<NodeIndex> {
+    *fit.view.misjudged_node.get_or_init(|| {
+        let selected = fit.model.sieve.selected(fit.demand.placement, Horizon::Now);
+        let mut misjudged = selected.without(fit.suitable_nodes()).and(&seem_open(fit));
+        for need in &fit.demand.needs {
+            misjudged = misjudged.and(&volumes::seem_to_reach(fit, need));
+        }
+        fit.uncrowded(misjudged).first()
+    })
 }
 
 /// The nodes whose taints and state do not keep the pod off, as Karpenter sees them.
@@ -138,13 +142,11 @@ fn pool_zones<'a>(fit: &PodFit<'a, '_>) -> Vec<&'a Zone> {
     let (model, placement) = (fit.model, fit.demand.placement);
     let selection = model.sieve.likeness.of_placement(placement).selection;
     model.launches.of_karpenter.pool_zones.get(selection, || {
-        let pools = model.fleet.groups.iter().filter(|pool| pool.is_pool());
-        let hosts = pools.flat_map(|group| {
-            group
-                .zones
-                .iter()
-                .map(move |zone| Host::Group { group, zone })
-        });
+        let groups = model.sieve.selected_groups(placement);
+        let hosts = groups
+            .iter()
+            .filter(|group| group.is_pool())
+            .flat_map(|pool| pool.hosts());
         let selected = hosts.filter(|host| host.is_selected(placement, Fit::Unknown).is_ok());
         let zones: BTreeSet<&Zone> = selected.filter_map(Host::zone).collect();
         zones.into_iter().collect()

@@ -35,6 +35,14 @@ fn terms_of<'a>(need: &Need<'a>) -> Option<(&'a Str, Vec<&'a [Requirement]>)> {
     (!terms.is_empty()).then_some((name, terms))
 }
 
+/// Whether [`check`] may name one of the pod's volumes.
+pub(in crate::capacity::launch) fn may_name_a_volume(fit: &PodFit<'_, '_>) -> bool {
+    fit.demand.needs.iter().any(|need| {
+        matches!(need, Need::Bound { volume, .. }
+            if volume.meta.deleting || volume.topology.affinity.as_ref().is_some_and(|terms| terms.len() > 1))
+    })
+}
+
 pub(super) fn check<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup, zones: &[&'a Zone]) -> Check {
     let version = fit.model.fleet.karpenter_version(group);
     let is_kept = |need: &Need<'_>| match need {
@@ -95,15 +103,11 @@ fn decoy<'a>(fit: &PodFit<'a, '_>) -> Option<&'a Zone> {
                 .iter()
                 .any(|misfit| matches!(misfit, Misfit::Volume(_) | Misfit::ClassTopology(_)))
     };
-    let pools = fleet.groups.iter().filter(|group| {
+    let selected = fit.model.sieve.selected_groups(fit.demand.placement);
+    let pools = selected.iter().filter(|group| {
         group.scaler == Scaler::Karpenter && group.can_launch() && group.stalled.is_none()
     });
-    let mut hosts = pools.flat_map(|group| {
-        group
-            .zones
-            .iter()
-            .map(move |zone| Host::Group { group, zone })
-    });
+    let mut hosts = pools.flat_map(|group| group.hosts());
     hosts.find(is_decoy).and_then(Host::zone)
 }
 

@@ -81,6 +81,33 @@ impl Dump {
     }
 }
 
+/// The least times of all rounds, and the highest peak.
+#[derive(Clone, Copy)]
+struct Figures {
+    seconds: f64,
+    seconds_of_tenth: f64,
+    peak_mib: f64,
+}
+
+impl Figures {
+    /// The tenth runs ten times in each round, so that both sizes meet as much of the machine's noise.
+    fn of(command: &str, full: &Dump, tenth: &Dump) -> Self {
+        let mut best = Self {
+            seconds: f64::INFINITY,
+            seconds_of_tenth: f64::INFINITY,
+            peak_mib: 0.0,
+        };
+        for _ in 0..ROUNDS {
+            let [seconds, peak_mib] = full.measure(command);
+            let ten_times: f64 = (0..10).map(|_| tenth.measure(command)[0]).sum();
+            best.seconds = best.seconds.min(seconds);
+            best.seconds_of_tenth = best.seconds_of_tenth.min(ten_times / 10.0);
+            best.peak_mib = best.peak_mib.max(peak_mib);
+        }
+        best
+    }
+}
+
 fn tally(violations: &Value) -> BTreeMap<(&str, &str), usize> {
     let mut counts = BTreeMap::new();
     for violation in items(violations) {
@@ -104,20 +131,18 @@ pub fn run() {
     println!("| Shape | {} |", COMMANDS.join(" | "));
     let mut calm = None;
     for (name, make) in shapes::chosen() {
-        let dumps = [lean(name, make, 5000), lean(name, make, 500)];
-        let figures =
-            COMMANDS.map(|command| alternate(ROUNDS, &dumps, |dump| dump.measure(command)));
+        let (full, tenth) = (lean(name, make, 5000), lean(name, make, 500));
+        let figures = COMMANDS.map(|command| Figures::of(command, &full, &tenth));
         let calm = calm.get_or_insert(figures);
-        let cells = figures
-            .iter()
-            .zip(calm)
-            .map(|([[seconds, peak], tenth], [calm, _])| {
-                format!(
-                    "{seconds:.1}; {:.1}; {:.1}; {peak:.0}",
-                    seconds / calm[0],
-                    seconds / tenth[0]
-                )
-            });
+        let cells = figures.iter().zip(calm).map(|(own, calm)| {
+            format!(
+                "{:.1}; {:.1}; {:.1}; {:.0}",
+                own.seconds,
+                own.seconds / calm.seconds,
+                own.seconds / own.seconds_of_tenth,
+                own.peak_mib
+            )
+        });
         println!("| {name} | {} |", cells.collect::<Vec<_>>().join(" | "));
     }
 }

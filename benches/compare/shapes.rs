@@ -13,7 +13,6 @@ pub type Verdicts = BTreeMap<(&'static str, &'static str), usize>;
 
 pub struct Scene {
     pub series: Vec<Series>,
-
     pub verdicts: Verdicts,
     /// How many volumes the loss of the last zone would strand.
     pub in_last_zone: usize,
@@ -58,7 +57,6 @@ impl Scene {
                 .filter(|&index| index % nodes % 3 == 2 && !is_lost(index))
                 .count(),
             series: plan.series(),
-
             verdicts,
             asked: ("database-0-0", helps),
         }

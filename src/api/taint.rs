@@ -1,5 +1,6 @@
 //! Taints and tolerations.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use internment::ArcIntern;
@@ -81,10 +82,10 @@ impl Taint {
         format!("{}:{}", self.key, self.effect.as_str())
     }
 
-    /// Whether an `injected-taints` marker names the taint.
-    pub fn is_listed_in(&self, marker: &str) -> bool {
-        let own = self.id();
-        marker.split(',').any(|id| id == own)
+    /// The test of whether an `injected-taints` marker names a taint.
+    pub fn listed_in(marker: Option<&Str>) -> impl Fn(&Self) -> bool {
+        let listed: BTreeSet<&str> = marker.iter().flat_map(|ids| ids.split(',')).collect();
+        move |taint| listed.contains(taint.id().as_str())
     }
 
     /// Whether the taint goes away by itself, so that it says nothing of where a pod can run

@@ -17,7 +17,7 @@ const OF_EVERY_BOOT: [&str; 5] = [
 
 /// Those that the pools and cluster-autoscaler's flags add to the well-known ones.
 pub struct PassingTaints {
-    startup_keys: Vec<Str>,
+    startup_keys: BTreeSet<Str>,
     startup_prefixes: Vec<Str>,
     status_keys: Vec<Str>,
 }

@@ -2,7 +2,7 @@
 //!
 //! The model is the class as it behaves today under CSI migration, not the original plugin.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Driver, Requirement, Str, names};
 use crate::snapshot::{Class, Topology};
@@ -80,6 +80,7 @@ pub fn stored_key(stored: &Topology, driver: &Driver) -> &'static str {
 /// cause.
 fn with_reported_key(topology: &Topology, key: &str) -> Option<Topology> {
     let mut terms: Vec<Vec<Requirement>> = Vec::new();
+    let mut seen = BTreeSet::new();
     for term in &topology.0 {
         let mut mapped: Vec<Requirement> = Vec::new();
         for mut expression in term.iter().cloned() {
@@ -99,7 +100,7 @@ fn with_reported_key(topology: &Topology, key: &str) -> Option<Topology> {
         if mapped
             .iter()
             .all(|expression| !expression.values.is_empty())
-            && !terms.iter().any(|t| is_same_term(t, &mapped))
+            && seen.insert(pairs(&mapped))
         {
             terms.push(mapped);
         }
@@ -107,11 +108,9 @@ fn with_reported_key(topology: &Topology, key: &str) -> Option<Topology> {
     (topology.is_empty() || !terms.is_empty()).then_some(Topology(terms))
 }
 
-fn is_same_term(a: &[Requirement], b: &[Requirement]) -> bool {
-    let pairs = |term: &[Requirement]| -> std::collections::BTreeSet<(Str, Str)> {
-        term.iter()
-            .flat_map(|e| e.values.iter().map(|value| (e.key.clone(), value.clone())))
-            .collect()
-    };
-    pairs(a) == pairs(b)
+/// Two terms with the same keys and values are the same, in whatever order.
+fn pairs(term: &[Requirement]) -> BTreeSet<(Str, Str)> {
+    term.iter()
+        .flat_map(|e| e.values.iter().map(|value| (e.key.clone(), value.clone())))
+        .collect()
 }

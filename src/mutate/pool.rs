@@ -4,14 +4,14 @@
 //! every node of the pool. So a running pool's template changes only with consent, and its new
 //! nodes are served by `node_claim`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::consent::Consent;
 use super::gate::Gate;
 use super::patch::Patch;
 use super::startup_taints::{is_known_to_stay, marker_for, replacement, wanted, why_it_stays};
 use super::{Outcome, Writer};
-use crate::api::{Driver, Taint, names};
+use crate::api::{Driver, Str, Taint, names};
 use crate::capacity::Fleet;
 use crate::snapshot::{Object, Pool, PoolKind};
 
@@ -61,9 +61,7 @@ pub fn mutate(
         injected: pool.injected().collect(),
         warnings: Vec::new(),
     };
-    for taint in &earlier {
-        draft.keep_up(taint, consent);
-    }
+    draft.keep_up(&earlier, consent);
     let gate = gate(pool, old.map(|old| &old.facts), writer, fleet);
     let in_template = |taint: &Taint| pool.template.has_taint_key(&taint.key);
     let has_taint = !earlier.is_empty()
@@ -128,17 +126,25 @@ fn injected_earlier<'a>(
 }
 
 impl<'a> Draft<'a> {
-    fn keep_up(&mut self, taint: &'a Taint, consent: Consent) {
-        let (pool, key) = (self.pool, &taint.key);
-        if pool.template.has_taint_key(key) {
-            self.injected.extend(
-                pool.template
-                    .startup_taints()
-                    .iter()
-                    .find(|kept| kept.id() == taint.id()),
-            );
-            return;
+    fn keep_up(&mut self, earlier: &[&'a Taint], consent: Consent) {
+        let template = &self.pool.template;
+        let written = template.taints.iter().chain(template.startup_taints());
+        let keys: BTreeSet<&Str> = written.map(|taint| &taint.key).collect();
+        let mut kept: BTreeMap<String, &Taint> = BTreeMap::new();
+        for taint in template.startup_taints() {
+            kept.entry(taint.id()).or_insert(taint);
         }
+        for taint in earlier {
+            if keys.contains(&taint.key) {
+                self.injected.extend(kept.get(&taint.id()));
+            } else {
+                self.put_back(taint, consent);
+            }
+        }
+    }
+
+    fn put_back(&mut self, taint: &'a Taint, consent: Consent) {
+        let (pool, key) = (self.pool, &taint.key);
         if consent.may_drop(pool) {
             return;
         }

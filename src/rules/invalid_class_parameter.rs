@@ -86,7 +86,7 @@ fn conflict(class: &Class, key: &str) -> Option<ParameterFault> {
 
 fn wrong_value(class: &Class, driver: &Driver, key: &str, value: &str) -> Option<ParameterFault> {
     let (accepted, name) = (&driver.parameters, key.to_ascii_lowercase());
-    let has_kms_key = class.parameter("kmsKeyId").is_some_and(|id| !id.is_empty());
+    let has_kms_key = || class.parameter("kmsKeyId").is_some_and(|id| !id.is_empty());
     let is_file_system = name == "fstype" || key == names::CSI_FSTYPE;
     // EC2 gains types, but none is spelt with a capital.
     if name == "type"
@@ -100,7 +100,7 @@ fn wrong_value(class: &Class, driver: &Driver, key: &str, value: &str) -> Option
         ));
     }
     let (what, better) =
-        if name == "encrypted" && value != "true" && !means_false(value) && !has_kms_key {
+        if name == "encrypted" && value != "true" && !means_false(value) && !has_kms_key() {
             (
                 format!("{key} is {value:?}, so volumes are not encrypted"),
                 "\"true\"",

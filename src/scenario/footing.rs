@@ -107,7 +107,6 @@ impl<'a> Judge<'a> {
 impl<'a> Footing<'a> {
     fn new(sieve: &Rc<Sieve<'a>>, tenant: &'a Tenant, disks: &'a [Held]) -> Self {
         let (fleet, reach) = (sieve.fleet, Reach::new(sieve, tenant.demand(disks)));
-
         if reach.serving().any(|group| !group.may_lose_zones()) {
             return Self {
                 reach,

@@ -1,6 +1,6 @@
 //! A Karpenter pool as a node group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -89,9 +89,14 @@ pub fn launched_from(
         Some(subnets.iter().map(|subnet| subnet.zone.clone()).collect())
     };
     let zones_known = candidates.is_some();
+    let listed: Option<BTreeSet<&Str>> = group.labels.values(names::ZONE).map(Iterator::collect);
     let is_allowed = |zone: &Zone| {
         let (labels, id) = (&group.labels, group.zone_ids.get(zone));
-        labels.allows(names::ZONE, &zone.0) && id.is_none_or(|id| labels.allows(names::ZONE_ID, id))
+        let is_named = match &listed {
+            Some(listed) => listed.contains(&zone.0),
+            None => labels.allows(names::ZONE, &zone.0),
+        };
+        is_named && id.is_none_or(|id| labels.allows(names::ZONE_ID, id))
     };
     let of_nodes = || {
         let nodes = snapshot.nodes_ever_seen().filter(|node| {

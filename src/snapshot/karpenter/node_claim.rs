@@ -35,9 +35,10 @@ impl Facts for NodeClaim {
             .get(names::NODE_POOL)
             .or_else(|| metadata.labels.get(names::PROVISIONER));
         let marker = metadata.annotations.0.get(names::INJECTED_TAINTS);
-        let is_injected = |taint: &Taint| marker.is_some_and(|marker| taint.is_listed_in(marker));
-        let (injected, of_template): (Vec<Taint>, Vec<Taint>) =
-            spec.startup_taints.into_iter().partition(is_injected);
+        let (injected, of_template): (Vec<Taint>, Vec<Taint>) = spec
+            .startup_taints
+            .into_iter()
+            .partition(Taint::listed_in(marker));
         let lists_types = |wanted: &Requirement| {
             wanted.key == names::INSTANCE_TYPE && wanted.operator == Operator::In
         };

@@ -1,6 +1,6 @@
 //! Karpenter's NodePools, and the Provisioners that came before them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
@@ -128,14 +128,11 @@ impl Pool {
 
     /// The startup taints that the marker names and the pool has.
     pub fn injected(&self) -> impl Iterator<Item = &Taint> {
-        let marker = self
-            .annotation(names::INJECTED_TAINTS)
-            .map_or("", Str::as_str);
-        let listed: BTreeSet<&str> = marker.split(',').collect();
+        let is_listed = Taint::listed_in(self.annotation(names::INJECTED_TAINTS));
         self.template
             .startup_taints()
             .iter()
-            .filter(move |taint| listed.contains(taint.id().as_str()))
+            .filter(move |taint| is_listed(taint))
     }
 }
 

@@ -91,14 +91,15 @@ log:
   format: json
   level: info
 
-# From docs/performance.md. The limit is about twice the leader's peak at Kubernetes' own size limits. There is no
-# cpu limit, because throttling would delay admission.
+# From docs/performance.md. The memory request covers a replica's peak in an outage at Kubernetes' own size limits, so
+# that a node under pressure does not evict it first, and the limit is twice that. There is no cpu limit, because
+# throttling would delay admission.
 resources:
   requests:
     cpu: 50m
-    memory: 96Mi
+    memory: 192Mi
   limits:
-    memory: 320Mi
+    memory: 384Mi
 
 podDisruptionBudget:
   enabled: true

@@ -1,7 +1,7 @@
 //! One file a rule: snapshot to findings.
 //!
-//! To add a rule, write its file and name it in the list below. `docs/rules.md` is generated from
-//! the files.
+//! To add a rule, write its file, declare it and list it in [`RULES`]. `docs/rules.md` is
+//! generated from the files.
 
 mod affected;
 mod bearing;
@@ -22,6 +22,42 @@ mod testing;
 mod tests;
 mod zero_gaps;
 
+// The rules.
+mod api_version_unserved;
+mod attach_limit_exceeded;
+mod attach_limit_near;
+mod attach_limit_unknown;
+mod claim_cannot_provision;
+mod driver_cannot_run;
+mod driver_missing;
+mod immediate_binding;
+mod in_tree_storage_class;
+mod in_tree_volume;
+mod invalid_class_parameter;
+mod local_volume_cannot_scale;
+mod multi_zone_node_group;
+mod no_default_class;
+mod pod_blocked_by_attach_limit;
+mod pod_stuck;
+mod region_as_zone;
+mod rolling_update_shares_volume;
+mod scale_from_zero_label_missing;
+mod selected_node_gone;
+mod several_default_classes;
+mod spread_unsatisfiable;
+mod stale_attachment;
+mod startup_taint_misplaced;
+mod startup_taint_missing;
+mod startup_taint_stuck;
+mod startup_taint_undeclared;
+mod topology_key_unsupported;
+mod topology_missing;
+mod topology_without_capacity;
+mod volume_at_risk;
+mod volume_not_attached;
+mod volume_stranded;
+mod volume_without_affinity;
+
 pub use bearing::Bearing;
 pub use context::{Context, GoneSince};
 pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
@@ -35,50 +71,43 @@ use affected::{Affected, Users};
 use finding::Findings;
 use refusals::remedy_for_pod;
 
-/// Declares each rule's module, and puts its `RULE` in [`RULES`].
-macro_rules! rules {
-    ($($module:ident,)*) => {
-        $(mod $module;)*
-        pub const RULES: &[Rule] = &[$($module::RULE),*];
-    };
-}
-
-rules! {
-    in_tree_storage_class,
-    invalid_class_parameter,
-    driver_missing,
-    immediate_binding,
-    topology_missing,
-    topology_without_capacity,
-    topology_key_unsupported,
-    region_as_zone,
-    api_version_unserved,
-    several_default_classes,
-    startup_taint_missing,
-    startup_taint_misplaced,
-    driver_cannot_run,
-    startup_taint_stuck,
-    attach_limit_unknown,
-    attach_limit_near,
-    attach_limit_exceeded,
-    stale_attachment,
-    in_tree_volume,
-    volume_without_affinity,
-    volume_stranded,
-    volume_at_risk,
-    multi_zone_node_group,
-    scale_from_zero_label_missing,
-    startup_taint_undeclared,
-    no_default_class,
-    selected_node_gone,
-    claim_cannot_provision,
-    local_volume_cannot_scale,
-    rolling_update_shares_volume,
-    pod_blocked_by_attach_limit,
-    spread_unsatisfiable,
-    volume_not_attached,
-    pod_stuck,
-}
+/// In the order in which they run.
+pub const RULES: &[Rule] = &[
+    in_tree_storage_class::RULE,
+    invalid_class_parameter::RULE,
+    driver_missing::RULE,
+    immediate_binding::RULE,
+    topology_missing::RULE,
+    topology_without_capacity::RULE,
+    topology_key_unsupported::RULE,
+    region_as_zone::RULE,
+    api_version_unserved::RULE,
+    several_default_classes::RULE,
+    startup_taint_missing::RULE,
+    startup_taint_misplaced::RULE,
+    driver_cannot_run::RULE,
+    startup_taint_stuck::RULE,
+    attach_limit_unknown::RULE,
+    attach_limit_near::RULE,
+    attach_limit_exceeded::RULE,
+    stale_attachment::RULE,
+    in_tree_volume::RULE,
+    volume_without_affinity::RULE,
+    volume_stranded::RULE,
+    volume_at_risk::RULE,
+    multi_zone_node_group::RULE,
+    scale_from_zero_label_missing::RULE,
+    startup_taint_undeclared::RULE,
+    no_default_class::RULE,
+    selected_node_gone::RULE,
+    claim_cannot_provision::RULE,
+    local_volume_cannot_scale::RULE,
+    rolling_update_shares_volume::RULE,
+    pod_blocked_by_attach_limit::RULE,
+    spread_unsatisfiable::RULE,
+    volume_not_attached::RULE,
+    pod_stuck::RULE,
+];
 
 pub const VOLUME_STRANDED: &str = volume_stranded::RULE.name;
 pub const VOLUME_AT_RISK: &str = volume_at_risk::RULE.name;

@@ -365,6 +365,12 @@ pub struct RunArgs {
     /// How often to list Auto Scaling groups, if the policy asks for it
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::<1>)]
     pub aws_poll_interval: Duration,
+    /// How long others wait for a silent leader; it stops writing after two thirds of this
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::<3>)]
+    pub lease_duration: Duration,
+    /// How often a watch is renewed, and how long it may be silent before it is checked
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = watch_timeout)]
+    pub watch_timeout: Duration,
     /// How long to go on answering after SIGTERM, while the Service drops this replica
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::<0>)]
     pub shutdown_delay: Duration,
@@ -382,6 +388,14 @@ fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
     parsed.ok_or_else(|| {
         format!("expected a duration such as 30s or 1h, from {LEAST_SECONDS}s to 87600h")
     })
+}
+
+/// kube refuses a watch of 295 seconds or more.
+fn watch_timeout(text: &str) -> Result<Duration, String> {
+    let parsed = duration::<1>(text).ok();
+    parsed
+        .filter(|timeout| *timeout <= Duration::from_secs(290))
+        .ok_or_else(|| "expected a duration such as 30s, from 1s to 290s".to_owned())
 }
 
 pub const CLAIM_NAMES: [&str; 3] = ["pvc", "persistentvolumeclaim", "persistentvolumeclaims"];

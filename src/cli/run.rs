@@ -16,6 +16,8 @@ pub async fn run(args: &RunArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
         webhook_addr: args.webhook_addr,
         metrics_addr: args.metrics_addr,
         aws_poll_interval: args.aws_poll_interval,
+        lease_duration: args.lease_duration,
+        watch_timeout: args.watch_timeout,
         shutdown_delay: args.shutdown_delay,
         certificate: CertificateSettings {
             mode: args.cert_mode,

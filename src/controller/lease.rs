@@ -12,10 +12,6 @@ use tokio::time::Instant;
 use crate::api::{Timestamp, names};
 use crate::sources::cluster::{CallError, call_within};
 
-/// Others take over once the Lease has not changed for this long.
-const LEASE_SECONDS: u16 = 15;
-/// The leader writes only for this long after it sent a renewal, so it stops well before that.
-const TENURE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
@@ -63,13 +59,21 @@ pub struct Election {
     api: Api<Lease>,
     name: String,
     identity: String,
+    /// Others take over once the Lease has not changed for this long.
+    duration: Duration,
     tenure: watch::Sender<Option<Instant>>,
     /// The Lease as last seen, and since when it has looked so. Only our own clock is trusted.
     seen: Option<(LeaseSpec, Instant)>,
 }
 
 impl Election {
-    pub fn new(client: Client, namespace: &str, name: &str, identity: &str) -> (Self, Tenure) {
+    pub fn new(
+        client: Client,
+        namespace: &str,
+        name: &str,
+        identity: &str,
+        duration: Duration,
+    ) -> (Self, Tenure) {
         let (tenure, receiver) = watch::channel(None);
         let api = Api::namespaced(client, namespace);
         (
@@ -77,6 +81,8 @@ impl Election {
                 api,
                 name: name.to_owned(),
                 identity: identity.to_owned(),
+                // A Lease holds whole seconds.
+                duration: Duration::from_secs(duration.as_secs()),
                 tenure,
                 seen: None,
             },
@@ -86,13 +92,15 @@ impl Election {
 
     /// Runs until dropped.
     pub async fn run(&mut self) {
+        // The leader stops writing well before others take over, and has several tries to renew.
+        let tenure = self.duration * 2 / 3;
         loop {
             let started = Instant::now();
             let mut pause = POLL_EVERY;
             match self.try_to_hold().await {
                 Ok(true) => {
-                    self.tenure.send_replace(Some(started + TENURE));
-                    pause = RENEW_EVERY;
+                    self.tenure.send_replace(Some(started + tenure));
+                    pause = RENEW_EVERY.min(tenure / 5);
                 }
                 Ok(false) => _ = self.tenure.send_replace(None),
                 Err(error) if error.is(409) => {}
@@ -124,15 +132,14 @@ impl Election {
         let duration = spec
             .lease_duration_seconds
             .and_then(|seconds| seconds.try_into().ok())
-            .unwrap_or(LEASE_SECONDS);
-        if !is_ours && !holder.is_empty() && since.elapsed() < Duration::from_secs(duration.into())
-        {
+            .map_or(self.duration, Duration::from_secs);
+        if !is_ours && !holder.is_empty() && since.elapsed() < duration {
             return Ok(false);
         }
         let now = Some(MicroTime(Timestamp::now()));
         let next = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(LEASE_SECONDS.into()),
+            lease_duration_seconds: self.duration.as_secs().try_into().ok(),
             acquire_time: if is_ours {
                 spec.acquire_time
             } else {

@@ -27,6 +27,8 @@ pub struct Settings {
     pub webhook_addr: SocketAddr,
     pub metrics_addr: SocketAddr,
     pub aws_poll_interval: Duration,
+    pub lease_duration: Duration,
+    pub watch_timeout: Duration,
     pub shutdown_delay: Duration,
     /// Its name and namespace are the Lease's too.
     pub certificate: CertificateSettings,
@@ -46,9 +48,10 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
     // None of these tasks ends by itself. If one does, the process exits and Kubernetes starts
     // another.
     let mut tasks = JoinSet::new();
-    let (fleet, crds) = follow_cluster(&client, settings.aws_poll_interval, &mut tasks);
+    let (fleet, crds) = follow_cluster(&client, &settings, &mut tasks);
     let worker = Worker::start()?;
-    let (workloads, census) = follow_workloads(&client, &fleet, &crds, &worker, &mut tasks);
+    let (workloads, census) =
+        follow_workloads(&client, &settings, &fleet, &crds, &worker, &mut tasks);
     let mut registry = Registry::with_prefix("volumeguard");
     let webhook = Arc::new(Webhook::new(fleet.clone(), census, &mut registry));
     let metrics = Arc::new(Metrics::new(&mut registry));
@@ -68,7 +71,13 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
 
     let mut admission = Admission::start(webhook, webhook_listener, certificate)?;
 
-    let (mut election, tenure) = Election::new(client.clone(), &namespace, &name, &identity);
+    let (mut election, tenure) = Election::new(
+        client.clone(),
+        &namespace,
+        &name,
+        &identity,
+        settings.lease_duration,
+    );
     let leader = Leader {
         client,
         tenure,
@@ -108,22 +117,27 @@ fn identity(name: &str) -> String {
 /// CRDs.
 fn follow_cluster(
     client: &Client,
-    aws_poll_interval: Duration,
+    settings: &Settings,
     tasks: &mut JoinSet<()>,
 ) -> (watch::Receiver<Arc<Fleet>>, watch::Receiver<()>) {
     let (publish, fleet) = watch::channel(Arc::new(Fleet::new(Infrastructure::default())));
     let (announce_crds, crds) = watch::channel(());
     let store = Arc::new(Store::<Infrastructure>::default());
-    tasks.spawn(sources::crd_changes(client.clone(), announce_crds));
+    tasks.spawn(sources::crd_changes(
+        client.clone(),
+        settings.watch_timeout,
+        announce_crds,
+    ));
     tasks.spawn(sources::watch_all(
         client.clone(),
+        settings.watch_timeout,
         store.clone(),
         crds.clone(),
     ));
     tasks.spawn(sources::aws::poll(
         store.clone(),
         fleet.clone(),
-        aws_poll_interval,
+        settings.aws_poll_interval,
     ));
     tasks.spawn(sources::publish_fleet(store, publish));
     (fleet, crds)
@@ -132,6 +146,7 @@ fn follow_cluster(
 /// Every replica follows them, so that each gives the same answer about a change.
 fn follow_workloads(
     client: &Client,
+    settings: &Settings,
     fleet: &watch::Receiver<Arc<Fleet>>,
     crds: &watch::Receiver<()>,
     worker: &Worker,
@@ -141,6 +156,7 @@ fn follow_workloads(
     let store = Arc::new(Store::default());
     tasks.spawn(sources::watch_all(
         client.clone(),
+        settings.watch_timeout,
         store.clone(),
         crds.clone(),
     ));

@@ -15,7 +15,7 @@ use super::backoff::delays_up_to;
 use crate::api::Str;
 use crate::snapshot::{Key, Kind, Snapshot, State};
 
-const CALL_DEADLINE: Duration = Duration::from_secs(10);
+pub const CALL_DEADLINE: Duration = Duration::from_secs(10);
 pub const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 pub const PAGE_SIZE: u32 = 500;
 

@@ -10,21 +10,27 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use tokio::sync::watch;
 
-use super::cluster::{self, CallError, PAGE_DEADLINE, Raw};
+use super::cluster::{self, CALL_DEADLINE, CallError, PAGE_DEADLINE, Raw};
 use super::{Backoff, Store};
 use crate::snapshot::{AnyTable, Half, Key, Kind, State};
 
-/// Watches are renewed this often, which also bounds how long a dead connection or a revoked right
-/// goes unseen.
-const WATCH_SECONDS: u32 = 60;
 /// All kinds are listed at once, and a page is in memory several times over while it is read. With
 /// kubectl's 500 that would be a seventh of a large replica.
 const PAGE_SIZE: u32 = 150;
 
+/// Watches are renewed after `timeout`, which also bounds how long a dead connection or a revoked
+/// right goes unseen.
+fn renewed_after(timeout: Duration) -> watcher::Config {
+    watcher::Config {
+        timeout: timeout.as_secs().try_into().ok(),
+        ..watcher::Config::default()
+    }
+}
+
 /// Signals whenever a CRD comes, changes or goes. Runs until dropped.
-pub async fn crd_changes(client: Client, changed: watch::Sender<()>) {
+pub async fn crd_changes(client: Client, timeout: Duration, changed: watch::Sender<()>) {
     let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(client);
-    let mut events = watcher(api, watcher::Config::default().timeout(WATCH_SECONDS))
+    let mut events = watcher(api, renewed_after(timeout))
         .default_backoff()
         .boxed();
     while let Some(event) = events.next().await {
@@ -37,12 +43,18 @@ pub async fn crd_changes(client: Client, changed: watch::Sender<()>) {
 }
 
 /// Watches every kind of a half. Runs until dropped.
-pub async fn watch_all<H: Half>(client: Client, store: Arc<Store<H>>, crds: watch::Receiver<()>) {
+pub async fn watch_all<H: Half>(
+    client: Client,
+    timeout: Duration,
+    store: Arc<Store<H>>,
+    crds: watch::Receiver<()>,
+) {
     let mut tasks = tokio::task::JoinSet::new();
     for &kind in H::KINDS {
         tasks.spawn(
             Follower {
                 client: client.clone(),
+                timeout,
                 store: store.clone(),
                 kind,
             }
@@ -54,6 +66,7 @@ pub async fn watch_all<H: Half>(client: Client, store: Arc<Store<H>>, crds: watc
 
 struct Follower<H> {
     client: Client,
+    timeout: Duration,
     store: Arc<Store<H>>,
     kind: Kind,
 }
@@ -156,16 +169,17 @@ impl<H: Half> Follower<H> {
         let field_selector = self.kind.field_selector();
         let config = watcher::Config {
             field_selector,
-            ..watcher::Config::default()
+            ..renewed_after(self.timeout)
         };
-        let mut events = watcher(
-            api.clone(),
-            config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS),
-        )
-        .boxed();
+        let mut events = watcher(api.clone(), config.page_size(PAGE_SIZE)).boxed();
         let mut is_listing = true;
         loop {
-            let event = match tokio::time::timeout(PAGE_DEADLINE, events.next()).await {
+            let patience = if is_listing {
+                PAGE_DEADLINE
+            } else {
+                self.timeout
+            };
+            let event = match tokio::time::timeout(patience, events.next()).await {
                 Ok(Some(Ok(event))) => event,
                 Ok(Some(Err(error))) => return classify(error),
                 Ok(None) => return End::Expired,
@@ -216,7 +230,7 @@ impl<H: Half> Follower<H> {
                 // place of the object.
                 Ok(sample.is_none() || events.try_next().await?.is_some())
             };
-            match cluster::call(delivers).await {
+            match cluster::call_within(CALL_DEADLINE.min(self.timeout), delivers).await {
                 Ok(false) | Err(CallError::TimedOut) => {}
                 delivered => return delivered.map(drop),
             }

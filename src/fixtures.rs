@@ -1,10 +1,10 @@
 //! A small cluster for the tests of the core, and the objects that the integration tests use too.
 
-#[path = "../tests/cluster/support/objects.rs"]
-#[allow(dead_code, reason = "each of the two test programs uses a part")]
+#[path = "../tests/support/objects.rs"]
+#[allow(dead_code, reason = "each test program uses a part")]
 mod objects;
-#[path = "../tests/cluster/support/stateful.rs"]
-#[allow(dead_code, reason = "each of the two test programs uses a part")]
+#[path = "../tests/support/stateful.rs"]
+#[allow(dead_code, reason = "each test program uses a part")]
 mod stateful;
 
 pub use objects::*;

@@ -198,7 +198,7 @@ fn start_opa(cluster: &Cluster) -> (Process, String) {
 }
 
 pub fn run() {
-    let cluster = Cluster::start_with(&[
+    let cluster = Cluster::start_new(&[
         "--feature-gates=MutatingAdmissionPolicy=true",
         "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]);
@@ -247,7 +247,7 @@ pub fn run() {
 
 /// What users really send, against the new class that the peers are given.
 pub fn other_writes() {
-    let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
+    let cluster = crate::new_cluster(&json!({}));
     cluster.put_all(&[driver(), node_class("default", &[A, B, C]), pool("general")]);
     let operator = cluster.operator();
     let loads = [&CLASS, &UPKEEP, &NODE_CLAIM].map(|review| Load {

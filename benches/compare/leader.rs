@@ -15,7 +15,7 @@ const CHURN_SECONDS: usize = 30;
 const PODS_A_SECOND: usize = 100;
 
 fn start() -> Cluster {
-    let cluster = Cluster::with_chart(&["karpenter-v1"], &generate::policy_spec());
+    let cluster = crate::new_cluster(&generate::policy_spec());
     cluster.put_all(&generate::fixed());
     cluster
 }

@@ -31,7 +31,7 @@ fn padded(padding: &Value) -> Value {
 }
 
 pub fn reviews() {
-    let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
+    let cluster = crate::new_cluster(&json!({}));
     let operator = cluster.operator();
     let bundle = decode(&cluster.get(&tls_secret())["data"]["ca.crt"]);
     println!("| Review | Answer | ms on both routes | Peak MiB so far |");

@@ -88,6 +88,15 @@ fn compare(what: &str, ours: f64, theirs: f64, unit: &str) {
     );
 }
 
+/// With the chart and Karpenter's kinds. It ends with its part, and so weighs on no other.
+fn new_cluster(policy: &support::Value) -> support::Cluster {
+    let cluster = support::Cluster::start_new(&[]);
+    cluster.install_stand_ins(&["karpenter-v1"]);
+    let values = support::json!({"policy": {"spec": policy}});
+    cluster.chart("install", &values).ok();
+    cluster
+}
+
 fn peak_mib(process: &support::Process) -> f64 {
     f64::from(process.peak_kib()) / 1024.0
 }

@@ -75,7 +75,7 @@ fn stranded(answer: &str) -> usize {
 }
 
 pub fn run() {
-    let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
+    let cluster = crate::new_cluster(&json!({}));
     let [driver, _, class] = generate::fixed();
     cluster.put_all(&[driver, class, node_class("default", &[A, B, C])]);
     cluster.put_all(&generate::pools());

@@ -41,7 +41,7 @@ fn all_become(cluster: &Cluster, zones: &[&str]) {
 /// One group at zero in zone a, and two classes from before the operator.
 fn one_group() -> (Cluster, Moto) {
     let cluster = Cluster::with_chart(&["openreports"], &aws_policy("1h"));
-    let moto = Moto::start(&cluster);
+    let moto = Moto::start();
     moto.add_group("a", A, &[OURS]);
     cluster.put_all(&[class("older"), in_tree("gp2", json!({}))]);
     (cluster, moto)
@@ -164,7 +164,7 @@ fn add_managed_group(moto: &Moto) {
 /// cluster's managed groups, which the filter by tag key lets through.
 fn three_groups() -> (Cluster, Moto) {
     let cluster = Cluster::with_chart(&[], &aws_policy("0s"));
-    let moto = Moto::start(&cluster);
+    let moto = Moto::start();
     moto.add_group("first", A, &[OURS]);
     for index in 0..104 {
         moto.add_group(

@@ -216,7 +216,7 @@ fn log_in(cluster: &Cluster) -> String {
 #[test]
 fn aws_is_reached_through_its_proxy_with_a_login_and_asked_only_for_this_clusters_groups() {
     let cluster = Cluster::start();
-    let (proxies, moto) = (Proxies::start(&cluster), Moto::start(&cluster));
+    let (proxies, moto) = (Proxies::start(&cluster), Moto::start());
     moto.add_group("owned", A, &[("kubernetes.io/cluster/prod", "owned")]);
     moto.add_group("scaled", B, &[("k8s.io/cluster-autoscaler/prod", "owned")]);
     moto.add_group("managed", C, &[("eks:cluster-name", "prod")]);

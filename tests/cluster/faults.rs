@@ -98,12 +98,14 @@ fn a_rolling_restart_leaves_no_object_unmutated() {
         }
     });
     until("a new leader", || new.iter().any(Operator::is_leader));
+    assert_eq!(lease(&cluster)["leaseDurationSeconds"], 15);
 }
 
 #[test]
 fn a_killed_or_paused_leader_is_replaced_and_writes_nothing_stale() {
     let cluster = Cluster::with_chart(&[], &json!({}));
-    let (_proxy, replicas) = two_replicas(&cluster, &[]);
+    let flags = ["--lease-duration=9s"];
+    let (_proxy, replicas) = two_replicas(&cluster, &flags);
     let [killed, paused] = by_role(replicas);
     drop(killed);
     let last = lease(&cluster);
@@ -113,7 +115,7 @@ fn a_killed_or_paused_leader_is_replaced_and_writes_nothing_stale() {
     let gap = time(&lease(&cluster)["acquireTime"])
         .duration_since(time(&last["renewTime"]))
         .as_secs();
-    assert!((15..20).contains(&gap), "the Lease stood empty for {gap} s");
+    assert!((9..14).contains(&gap), "the Lease stood empty for {gap} s");
 
     let token_of = |write: &Value| {
         write["user"]["extra"]["authentication.kubernetes.io/credential-id"][0].clone()
@@ -126,7 +128,7 @@ fn a_killed_or_paused_leader_is_replaced_and_writes_nothing_stale() {
             .unwrap(),
     );
     assert!(token.is_string());
-    let successor = cluster.replica(2, &[]);
+    let successor = cluster.replica(2, &flags);
     paused.process.signal("STOP");
     // These reach the paused leader only when it resumes, and would each make it write.
     cluster.put_all(&[node("n2", B), class("gp3").with(immediate())]);

@@ -1,9 +1,5 @@
 //! Each violation goes away when its remedy is followed.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use crate::cases::unmet;
 use crate::support::*;
 
 /// Runs a violation's own commands, as a person would paste them.
@@ -73,33 +69,18 @@ fn carry_out(cluster: &Cluster, violation: &Value) {
 fn every_case_gets_its_verdict_and_clears_with_its_remedy() {
     let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
     let _operator = cluster.operator();
-    let files: BTreeSet<_> = root()
-        .join("tests/cases")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_file())
-        .collect();
-    assert!(!files.is_empty());
-    for file in files {
-        let case = std::fs::read_to_string(&file).unwrap();
-        let from_file = run(
-            tool(BINARY).args(["audit", "-o", "json", "-f"]).arg(&file),
-            "",
-        )
-        .json();
-        assert_eq!(
-            unmet(&case, &from_file["violations"]),
-            [""; 0],
-            "{}",
-            file.display()
-        );
-        check_in_cluster(&cluster, &file, &case, &from_file["violations"]);
+    let mut cases = cases_under("tests/cases");
+    cases.retain(|case| case.file.parent().unwrap().ends_with("cases"));
+    assert!(!cases.is_empty());
+    for case in cases {
+        let from_file = case.audit();
+        assert_eq!(case.unmet(&from_file), [""; 0], "{}", case.file.display());
+        check_in_cluster(&cluster, &case, &from_file);
     }
 }
 
-fn check_in_cluster(cluster: &Cluster, file: &Path, case: &str, from_file: &Value) {
-    let (policies, objects): (Vec<_>, Vec<_>) = documents(case)
+fn check_in_cluster(cluster: &Cluster, case: &CaseFile, from_file: &Value) {
+    let (policies, objects): (Vec<_>, Vec<_>) = documents(&case.text)
         .into_iter()
         .partition(|object| object["kind"] == "VolumePolicy");
     let groups = policies.first().map_or(json!([]), |policy| {
@@ -126,6 +107,7 @@ fn check_in_cluster(cluster: &Cluster, file: &Path, case: &str, from_file: &Valu
     let in_warn_mode = cluster.violations("StartupTaintMissing");
     cluster.change_policy(&json!({"mode": "Enforce"}));
     for line in case
+        .text
         .lines()
         .filter_map(|line| line.strip_prefix("# expect: "))
     {
@@ -153,7 +135,7 @@ fn check_in_cluster(cluster: &Cluster, file: &Path, case: &str, from_file: &Valu
         }
         carry_out(
             cluster,
-            &find().unwrap_or_else(|| panic!("{}: no {line}", file.display())),
+            &find().unwrap_or_else(|| panic!("{}: no {line}", case.file.display())),
         );
         becomes(&None, find);
     }

@@ -3,23 +3,6 @@
 use crate::support::*;
 
 #[test]
-fn the_generated_crds_are_current() {
-    let crd = run(tool(BINARY).arg("crd"), "").ok().out;
-    for file in [
-        "crds/volumepolicies.yaml",
-        "charts/volumeguard/crds/volumepolicies.yaml",
-    ] {
-        if std::env::var_os("UPDATE").is_some() {
-            std::fs::write(root().join(file), &crd).unwrap();
-        }
-        assert!(
-            std::fs::read_to_string(root().join(file)).unwrap() == crd,
-            "{file} is stale; run UPDATE=1 scripts/test"
-        );
-    }
-}
-
-#[test]
 fn an_empty_policy_gets_every_default() {
     let cluster = Cluster::with_chart(&[], &json!({}));
     let defaults = json!({

@@ -3,18 +3,18 @@
 use std::io::{Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
 
 use crate::support::*;
 
 /// The operator, with a proxy between it and the API server.
 fn operator_behind(
     cluster: &Cluster,
+    flags: &[&str],
     decide: impl Fn(Intercepted) -> std::io::Result<()> + Send + Sync + 'static,
 ) -> (Operator, impl Sized) {
     let (kubeconfig, proxy) = cluster.intercepted(&cluster.kubeconfig_of("volumeguard"), decide);
     (
-        cluster.operator_with(|command| command.env("KUBECONFIG", kubeconfig)),
+        cluster.operator_with(|command| command.args(flags).env("KUBECONFIG", kubeconfig)),
         proxy,
     )
 }
@@ -24,7 +24,7 @@ fn stalled_watches_turn_the_status_and_it_recovers_with_them() {
     let cluster = Cluster::with_chart(&[], &json!({}));
     cluster.put_all(&[driver(), node("n1", A), csi_node("n1", 25)]);
     let is_stalled = Arc::new(AtomicBool::new(false));
-    let _running = operator_behind(&cluster, {
+    let _running = operator_behind(&cluster, &["--watch-timeout=4s"], {
         let is_stalled = is_stalled.clone();
         move |mut request| {
             if !request.head.contains("watch=true") {
@@ -49,7 +49,7 @@ fn stalled_watches_turn_the_status_and_it_recovers_with_them() {
     cluster.put_all(&[volume("db", C), claim("db")]);
     // The operator's copy of the policy is now out of date too.
     cluster.patch(&policy(json!({})), &labels(json!({"touched": "yes"})));
-    wait_up_to(Duration::from_mins(3), "the status to turn", || {
+    wait("the status to turn", || {
         let compliant = cluster.status()["conditions"][1].clone();
         (compliant["status"] != "True")
             .then_some(())
@@ -72,7 +72,7 @@ fn an_overloaded_api_server_or_a_crd_that_is_going_costs_no_class_its_list() {
         cluster.get(&class("gp3"))
     };
     let (code, failures) = (Arc::new(AtomicU16::new(429)), Arc::new(AtomicUsize::new(0)));
-    let _running = operator_behind(&cluster, {
+    let _running = operator_behind(&cluster, &[], {
         let (code, failures) = (code.clone(), failures.clone());
         move |request| match code.load(SeqCst) {
             code if code > 0 && request.head.contains("/nodepools?") => {

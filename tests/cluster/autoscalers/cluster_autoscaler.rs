@@ -213,8 +213,8 @@ fn refusing(moto: &Moto, groups: Vec<String>) -> Listener {
 }
 
 fn compare(comparison: &mut Comparison, version: &str, batch: &Batch) {
-    let cluster = Cluster::start();
-    let moto = Moto::start(&cluster);
+    let cluster = Cluster::start_new(&[]);
+    let moto = Moto::start();
     let template = "LaunchTemplateName=any&LaunchTemplateData.ImageId=ami-1";
     moto.call(
         "ec2",

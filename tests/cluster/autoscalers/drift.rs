@@ -71,7 +71,7 @@ fn run_on_new_node(cluster: &Cluster, name: &str, pool: &str) -> Vec<Value> {
 /// With a pool that has a node from before volumeguard.
 fn running_cluster() -> (Cluster, [Process; 2]) {
     require_isolation();
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_new(&[]);
     kwok::install(&cluster, "0s");
     cluster.put_all(&[driver(), node_class("default", &[A]), held_pool("running")]);
     let programs = [kwok::start(&cluster), cluster.start_part("scheduler")];

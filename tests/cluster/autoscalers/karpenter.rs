@@ -40,7 +40,7 @@ fn outcome(claims: &[Value], trial: &Trial) -> Outcome {
 }
 
 fn compare(comparison: &mut Comparison, version: &str, trials: &[Trial]) {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_new(&[]);
     kwok::install(&cluster, "1h");
     cluster.put_all(&shared_objects(version));
     let objects = || trials.iter().flat_map(|trial| &trial.objects);

@@ -1,6 +1,5 @@
 //! Writes through the API server, on two replicas.
 
-use super::assert_strands;
 use crate::support::*;
 
 const KAFKA_0: &str = "data-kafka-0";

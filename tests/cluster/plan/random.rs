@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
+use super::with_crds;
 use super::world::World;
-use super::{stranded_claims, with_crds};
 use crate::scheduler::decision;
 use crate::support::*;
 

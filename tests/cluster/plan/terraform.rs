@@ -3,7 +3,7 @@
 //! Starting the AWS provider takes seconds, so each plan holds one change to each of several
 //! groups. Every group has a StatefulSet of the same name to itself.
 
-use super::{assert_strands, stranded_claims, with_crds};
+use super::with_crds;
 use crate::support::*;
 
 const MANAGED_GROUPS: [&str; 5] = ["moved", "relabelled", "retainted", "removed", "renamed"];
@@ -18,7 +18,7 @@ struct Tofu<'a> {
 impl<'a> Tofu<'a> {
     fn apply(cluster: &'a Cluster) -> Self {
         let tofu = Self {
-            moto: Moto::start(cluster),
+            moto: Moto::start(),
             cluster,
         };
         let eks = json!({

@@ -239,7 +239,8 @@ fn an_in_tree_volume_and_its_companion_meet_in_one_zone() {
 
 #[test]
 fn an_auto_mode_volume_of_a_parked_replica_goes_to_an_auto_mode_node() {
-    let scene = Scene::start();
+    let mut scene = Scene::start();
+    scene.starts_aws = true;
     for (name, zone) in [("auto-a", A), ("auto-b", B)] {
         scene
             .cluster

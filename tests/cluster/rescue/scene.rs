@@ -65,6 +65,8 @@ pub struct Scene {
     /// The actions that AWS has been asked for.
     pub actions: Arc<Mutex<Vec<String>>>,
     kubeconfig: PathBuf,
+    /// Whether each call starts the `aws` program anew, as it does for a user.
+    pub starts_aws: bool,
     aws: Listener,
     _proxies: (Process, Listener),
     _parts: Vec<Process>,
@@ -101,7 +103,7 @@ impl Scene {
             cluster.start_part_with("controllers", &flags.map(str::to_owned)),
             cluster.start_part("scheduler"),
         ];
-        let moto = Moto::start(&cluster);
+        let moto = Moto::start();
         cluster.put_all(&[driver(), class("gp3")]);
         for (name, zone) in [("a", A), ("b", B)] {
             cluster.put_all(&[node(name, zone).with(in_group(name)), csi_node(name, 25)]);
@@ -119,6 +121,7 @@ impl Scene {
             calls,
             actions,
             kubeconfig,
+            starts_aws: false,
             aws,
             _proxies: proxies,
             _parts: parts,
@@ -178,6 +181,9 @@ impl Scene {
             .args(flags.split_whitespace())
             .env("KUBECONFIG", &self.kubeconfig)
             .env("AWS_ENDPOINT_URL", format!("http://{}", self.aws.address));
+        if !self.starts_aws {
+            self.cluster.use_loaded_aws(&mut command);
+        }
         command
     }
 

@@ -7,26 +7,7 @@ use super::*;
 impl Cluster {
     /// `method` may also be `MERGE` or `APPLY`, for those kinds of PATCH.
     pub fn request(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
-        let (method, content_type) = match method {
-            "MERGE" => ("PATCH", "application/merge-patch+json"),
-            "APPLY" => ("PATCH", "application/apply-patch+yaml"),
-            _ => (method, "application/json"),
-        };
-        let body = if body.is_null() {
-            Vec::new()
-        } else {
-            body.to_string().into_bytes()
-        };
-        let request = axum::http::Request::builder()
-            .method(method)
-            .uri(path)
-            .header("content-type", content_type)
-            .body(body);
-        let answer = self
-            .runtime
-            .block_on(self.client.request_text(request.unwrap()))
-            .map_err(|error| error.to_string())?;
-        Ok(serde_json::from_str(&answer).unwrap_or(Value::String(answer)))
+        self.control_plane().request(method, path, body)
     }
 
     pub fn collection(object: &Value) -> String {

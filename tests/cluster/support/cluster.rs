@@ -1,137 +1,77 @@
-//! A control plane of one test's own, and the ways to talk to it.
+//! A cluster that one test has to itself, and the ways to talk to it.
 
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
-
+use super::control_plane::{ControlPlane, start_part};
 use super::*;
 
-/// Records each write by a ServiceAccount, which only the operator has.
-const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: \
-                            [RequestReceived]\nrules: [{level: Metadata, userGroups: \
-                            ['system:serviceaccounts'], verbs: [create, update, patch, delete, \
-                            deletecollection]}]";
-
 pub struct Cluster {
-    parts: Vec<Process>,
-    flags: Vec<String>,
-    pub(super) client: kube::Client,
-    pub(super) runtime: tokio::runtime::Runtime,
+    /// Taken only when the cluster is dropped.
+    control_plane: Option<ControlPlane>,
+    is_reusable: bool,
+    /// Where this test's part of the audit log begins.
+    audit_offset: u64,
     /// The first three numbers of the cluster's loopback addresses.
     pub net: String,
     dir: tempfile::TempDir,
 }
 
-fn start_part(dir: &Path, part: &str, flags: &[String]) -> Process {
-    Process::start(
-        tool(root().join("scripts/control-plane"))
-            .arg(dir)
-            .arg(part)
-            .args(flags),
-        dir.join(format!("{part}.log")),
-    )
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if self.is_reusable && !std::thread::panicking() {
+            self.control_plane.take().unwrap().give_back();
+        }
+    }
 }
 
 impl Cluster {
+    /// An empty cluster, on a control plane that earlier tests may have used.
     pub fn start() -> Self {
-        Self::start_with(&[])
+        Self::on(ControlPlane::take(false), true)
     }
 
-    pub fn start_with(flags: &[&str]) -> Self {
-        ["etcd", "kube-apiserver", "kubectl", "helm", "openssl"]
-            .into_iter()
-            .for_each(require);
-        let dir = tempfile::Builder::new()
-            .prefix("volumeguard-test.")
-            .tempdir()
-            .unwrap();
-        let path = dir.path();
-        let net = wait("free addresses", || {
-            run(
-                tool(root().join("scripts/control-plane"))
-                    .arg(path)
-                    .arg("init"),
-                "",
-            )
-            .ok();
-            let net = std::fs::read_to_string(path.join("net"))
-                .unwrap()
-                .trim()
-                .to_owned();
-            std::net::TcpListener::bind(format!("{net}.254:2379")).map(|_| net)
-        });
-        std::fs::write(path.join("audit.yaml"), AUDIT_POLICY).unwrap();
-        let audit = [
-            format!("--audit-policy-file={}/audit.yaml", path.display()),
-            format!("--audit-log-path={}/audit.log", path.display()),
-        ];
-        let flags: Vec<_> = flags.iter().map(ToString::to_string).chain(audit).collect();
-        let parts = vec![
-            start_part(path, "etcd", &[]),
-            start_part(path, "apiserver", &flags),
-        ];
-        // It writes its key after its certificate.
-        until("the API server's certificate", || {
-            path.join("apiserver.key").exists()
-        });
-
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let client = runtime.block_on(async {
-            let file = Kubeconfig::read_from(path.join("kubeconfig")).unwrap();
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                .await
-                .unwrap()
-                .try_into()
-                .unwrap()
-        });
-        let cluster = Self {
-            parts,
-            flags,
-            client,
-            runtime,
-            net,
-            dir,
-        };
-        cluster.wait_until_ready();
-        cluster
+    /// On a control plane that ends with it. The flags are for the API server.
+    pub fn start_new(flags: &[&str]) -> Self {
+        Self::on(ControlPlane::start(flags), false)
     }
 
-    /// With these stand-in CRDs and the chart. The policy's spec comes through the chart's values.
-    pub fn with_chart(crds: &[&str], policy: &Value) -> Self {
-        let cluster = Self::start();
-        for name in crds {
-            cluster.install_crds(&root().join(format!("tests/crds/{name}.yaml")));
+    /// With these stand-in CRDs, the chart, and this spec in its policy.
+    pub fn with_chart(crds: &[&str], spec: &Value) -> Self {
+        let mut cluster = Self::on(ControlPlane::take(true), true);
+        if !cluster.control_plane().has_chart {
+            cluster.chart("install", &json!({})).ok();
+            cluster.control_plane.as_mut().unwrap().save_chart();
         }
-        cluster
-            .chart("install", &json!({"policy": {"spec": policy}}))
-            .ok();
+        cluster.wait_for_crds();
+        cluster.patch(&policy(json!({})), &json!({"spec": spec}));
+        cluster.install_stand_ins(crds);
         cluster
     }
 
-    fn wait_until_ready(&self) {
-        wait("the API server", || {
-            self.request("GET", "/readyz", &Value::Null)
-        });
-        wait("the default namespace", || {
-            self.request("GET", "/api/v1/namespaces/default", &Value::Null)
-        });
+    fn on(control_plane: ControlPlane, is_reusable: bool) -> Self {
+        let dir = temporary_folder();
+        for name in ["net", "kubeconfig", "apiserver.log"] {
+            std::os::unix::fs::symlink(control_plane.path(name), dir.path().join(name)).unwrap();
+        }
+        Self {
+            audit_offset: control_plane.path("audit.log").metadata().unwrap().len(),
+            net: control_plane.net.clone(),
+            control_plane: Some(control_plane),
+            is_reusable,
+            dir,
+        }
+    }
+
+    pub(super) fn control_plane(&self) -> &ControlPlane {
+        self.control_plane.as_ref().unwrap()
     }
 
     /// Kills etcd and the API server, and starts them again on the same data once `meanwhile`
     /// returns.
     pub fn restart(&mut self, meanwhile: impl FnOnce()) {
-        self.parts.clear();
-        meanwhile();
-        self.parts = vec![
-            start_part(self.dir.path(), "etcd", &[]),
-            start_part(self.dir.path(), "apiserver", &self.flags),
-        ];
-        self.wait_until_ready();
+        self.control_plane.as_mut().unwrap().restart(meanwhile);
     }
 
     /// `scheduler` or `controllers`.
@@ -195,12 +135,24 @@ impl Cluster {
         )
     }
 
+    /// By the names of their files in `tests/crds`.
+    pub fn install_stand_ins(&self, names: &[&str]) {
+        for name in names {
+            self.install_crds(&root().join(format!("tests/crds/{name}.yaml")));
+        }
+    }
+
+    /// Those of a file, or of a folder's files.
     pub fn install_crds(&self, path: &Path) {
-        self.sh(
-            &format!("kubectl apply --server-side -f '{}'", path.display()),
-            "",
-        )
-        .ok();
+        for file in files_under(path) {
+            for crd in documents(&std::fs::read_to_string(file).unwrap()) {
+                self.put(&crd.with(json!({"status": null})));
+            }
+        }
+        self.wait_for_crds();
+    }
+
+    fn wait_for_crds(&self) {
         for crd in self.list("apiextensions.k8s.io/v1", "CustomResourceDefinition") {
             let spec = &crd["spec"];
             let group = format!(
@@ -222,9 +174,11 @@ impl Cluster {
 
     /// The operator's writes so far, as audit events.
     pub fn writes(&self) -> Vec<Value> {
-        std::fs::read_to_string(self.path("audit.log"))
-            .unwrap()
-            .lines()
+        let mut file = std::fs::File::open(self.control_plane().path("audit.log")).unwrap();
+        let mut log = String::new();
+        file.seek(SeekFrom::Start(self.audit_offset)).unwrap();
+        file.read_to_string(&mut log).unwrap();
+        log.lines()
             .filter_map(|line| serde_json::from_str(line).ok())
             .collect()
     }

@@ -1,4 +1,4 @@
-//! Real processes for the tests and the benchmark.
+//! A control plane and the programs around it, for the tests and the benchmark.
 #![allow(
     dead_code,
     unused_imports,
@@ -6,105 +6,28 @@
 )]
 
 mod api;
+mod aws_program;
+mod cleaner;
 mod clients;
 mod cluster;
+#[path = "../../support/mod.rs"]
+mod common;
+mod control_plane;
+mod etcd;
 mod http;
 mod karpenter;
-mod manual;
 mod moto;
-mod objects;
 mod operator;
-mod process;
 mod proxy;
-mod stateful;
 mod webhook;
 
-use std::fmt::Debug;
-use std::time::{Duration, Instant};
-
+pub use aws_program::*;
 pub use clients::*;
 pub use cluster::*;
+pub use common::*;
 pub use http::*;
 pub use karpenter::*;
-pub use manual::*;
 pub use moto::*;
-pub use objects::*;
 pub use operator::*;
-pub use process::*;
 pub use proxy::*;
-pub use serde_json::{Value, json};
-pub use stateful::*;
 pub use webhook::*;
-
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
-
-/// Polls until `probe` gives `Ok`, and fails with its last `Err`.
-#[track_caller]
-pub fn wait<T, E: Debug>(what: &str, probe: impl FnMut() -> Result<T, E>) -> T {
-    wait_up_to(PATIENCE, what, probe)
-}
-
-#[track_caller]
-pub fn wait_up_to<T, E: Debug>(
-    patience: Duration,
-    what: &str,
-    mut probe: impl FnMut() -> Result<T, E>,
-) -> T {
-    let started = Instant::now();
-    loop {
-        match probe() {
-            Ok(value) => return value,
-            Err(last) => {
-                assert!(
-                    started.elapsed() < patience,
-                    "gave up waiting for {what}; last saw {last:#?}"
-                )
-            }
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
-}
-
-#[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    wait(what, || holds().then_some(()).ok_or(()));
-}
-
-#[track_caller]
-pub fn becomes<T: PartialEq<U> + Debug, U: Debug>(expected: &U, mut read: impl FnMut() -> T) {
-    wait(&format!("{expected:?}"), || {
-        Some(read())
-            .filter(|value| value != expected)
-            .map_or(Ok(()), Err)
-    });
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The objects of a YAML text.
-pub fn documents(yaml: &str) -> Vec<Value> {
-    yaml.split("\n---")
-        .map(|part| serde_saphyr::from_str(part).unwrap())
-        .filter(Value::is_object)
-        .collect()
-}
-
-/// The objects of a file, by its path from the project's root.
-pub fn manifests(path: &str) -> Vec<Value> {
-    documents(&std::fs::read_to_string(root().join(path)).unwrap())
-}
-
-/// The zones in a class's first topology expression.
-pub fn zones_of(class: &Value) -> Vec<String> {
-    items(&class["allowedTopologies"][0]["matchLabelExpressions"][0]["values"])
-        .iter()
-        .map(|zone| text(zone).to_owned())
-        .collect()
-}

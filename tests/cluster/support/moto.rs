@@ -1,23 +1,42 @@
 //! moto, which stands in for AWS.
 
+use std::sync::Mutex;
+
+use super::cleaner::SharedServer;
 use super::*;
+
+/// Loading moto's models of AWS takes seconds, so tests take turns.
+static IDLE: Mutex<Vec<SharedServer>> = Mutex::new(Vec::new());
 
 pub struct Moto {
     pub address: String,
-    _process: Process,
+    server: Option<SharedServer>,
+}
+
+impl Drop for Moto {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            IDLE.lock().unwrap().extend(self.server.take());
+        }
+    }
 }
 
 impl Moto {
-    pub fn start(cluster: &Cluster) -> Self {
-        let mut command = tool("moto_server");
-        command
-            .args(["-H", &format!("{}.251", cluster.net), "-p", "5000"])
-            .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
+    /// An empty account, which this test has to itself.
+    pub fn start() -> Self {
+        let idle = IDLE.lock().unwrap().pop();
+        let server = idle.unwrap_or_else(|| {
+            let mut command = tool("moto_server");
+            command
+                .args(["-H", "127.0.0.1", "-p", "0"])
+                .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
+            SharedServer::start(&mut command, "Running on http://")
+        });
         let moto = Self {
-            address: cluster.address(251, 5000),
-            _process: Process::start(&mut command, cluster.path("moto.log")),
+            address: server.address.clone(),
+            server: Some(server),
         };
-        wait("moto", || connect(&moto.address));
+        moto.call("moto", "/moto-api/reset", "json", "");
         moto.scaling(
             "CreateLaunchConfiguration&LaunchConfigurationName=lc&ImageId=ami-1&InstanceType=m5.\
              large",

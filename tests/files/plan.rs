@@ -1,6 +1,5 @@
-//! The command's formats and exit codes.
+//! The formats and exit codes of `plan`.
 
-use super::assert_strands;
 use crate::support::*;
 
 /// A folder with the present cluster in `state.json`, and these manifests in `change.yaml`.
@@ -124,25 +123,4 @@ fn an_audit_of_files_says_that_it_leaves_the_cluster_out() {
     );
     assert!(audit(&["--kubeconfig", "x"]).contains("volumeguard plan -f"));
     assert_eq!(audit(&[]), "");
-}
-
-#[test]
-fn the_manuals_dump_gives_the_same_answer_as_the_cluster() {
-    let cluster = super::with_crds(&["karpenter-v1"]);
-    cluster.put_all(&kafka_and_database());
-    let recipe = manual_blocks("plan.md", "Pull requests").concat();
-    let from_dump = cluster
-        .sh(
-            &format!("set -e; cd {}\n{recipe}", cluster.path("").display()),
-            "",
-        )
-        .ok()
-        .out;
-    assert!(from_dump.contains("default/data-kafka-1"));
-    assert_eq!(
-        from_dump,
-        cluster
-            .sh(&format!("volumeguard plan --without-zone {B}"), "")
-            .out
-    );
 }

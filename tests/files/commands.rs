@@ -283,3 +283,20 @@ fn zones_shows_a_blocked_zone() {
         .out;
     assert!(zones.contains("ok     BLOCKED          ok"), "{zones}");
 }
+
+#[test]
+fn the_generated_crds_are_current() {
+    let crd = run(tool(BINARY).arg("crd"), "").ok().out;
+    for file in [
+        "crds/volumepolicies.yaml",
+        "charts/volumeguard/crds/volumepolicies.yaml",
+    ] {
+        if std::env::var_os("UPDATE").is_some() {
+            std::fs::write(root().join(file), &crd).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(root().join(file)).unwrap() == crd,
+            "{file} is stale; run UPDATE=1 scripts/test"
+        );
+    }
+}

@@ -11,6 +11,10 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+pub fn temporary_folder() -> tempfile::TempDir {
+    tempfile::TempDir::with_prefix("volumeguard-test.").unwrap()
+}
+
 /// A command that can reach no cluster and no AWS account but those that a test gives it.
 pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -34,11 +38,14 @@ pub fn tool(program: impl AsRef<std::ffi::OsStr>) -> Command {
     command
 }
 
-pub fn require(program: &str) {
+pub fn is_on_path(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let is_found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
+
+pub fn require(program: &str) {
     assert!(
-        is_found,
+        is_on_path(program),
         "{program} is not on PATH. Run scripts/test, which installs it"
     );
 }

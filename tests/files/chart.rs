@@ -1,0 +1,151 @@
+//! What the Helm chart renders.
+
+use crate::support::*;
+
+#[test]
+fn the_chart_passes_lint_and_renders_the_same_each_time() {
+    run(
+        tool("helm").args(["lint", "--strict", "charts/volumeguard"]),
+        "",
+    )
+    .ok();
+    let rendered = render(&everything()).ok().out;
+    assert_eq!(render(&everything()).out, rendered);
+    assert!(!rendered.contains("caBundle"));
+}
+
+#[test]
+fn a_bad_value_is_named() {
+    render(&json!({"replicaCont": 3})).fails_with("replicaCont");
+    render(&json!({"certificates": {"mode": "magic"}})).fails_with("mode");
+    render(&json!({"webhook": {"validate": false}, "policy": {"spec": {"denyErrors": true}}}))
+        .fails_with("denyErrors needs");
+}
+
+fn rendered(kind: &str) -> Value {
+    let objects = documents(&render(&everything()).ok().out);
+    objects
+        .into_iter()
+        .find(|object| object["kind"] == kind)
+        .unwrap()
+}
+
+#[test]
+fn prometheus_accepts_every_alert() {
+    let rules = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&rules, format!("{:#}", rendered("PrometheusRule")["spec"])).unwrap();
+    let said = run(
+        tool("promtool").args(["check", "rules"]).arg(rules.path()),
+        "",
+    )
+    .ok()
+    .out;
+    let source =
+        std::fs::read_to_string(root().join("charts/volumeguard/files/alerts.yaml")).unwrap();
+    let alerts = source.matches("- alert:").count();
+    assert!(
+        alerts > 0 && said.contains(&format!(" {alerts} rules found")),
+        "{said}"
+    );
+}
+
+fn passes_promtool(test: &Value) {
+    let folder = tempfile::tempdir().unwrap();
+    let (rules, tests) = (
+        rendered("PrometheusRule")["spec"].clone(),
+        json!({"rule_files": ["rules.json"], "tests": [test]}),
+    );
+    for (name, content) in [("rules.json", rules), ("test.json", tests)] {
+        std::fs::write(folder.path().join(name), content.to_string()).unwrap();
+    }
+    run(
+        tool("promtool")
+            .current_dir(folder.path())
+            .args(["test", "rules", "test.json"]),
+        "",
+    )
+    .ok();
+}
+
+#[test]
+fn one_clusters_health_hides_no_others_alert() {
+    let series = [
+        (r#"leader{cluster="well"}"#, "1x60"),
+        (r#"leader{cluster="gone"}"#, "1x5"),
+        (
+            r#"condition{cluster="well",type="NodeGroupsComplete"}"#,
+            "1x60",
+        ),
+        (
+            r#"condition{cluster="ill",type="NodeGroupsComplete"}"#,
+            "0x60",
+        ),
+        (
+            r#"condition{cluster="well",type="WebhookReachable"}"#,
+            "1x60",
+        ),
+        (
+            r#"condition{cluster="ill",type="WebhookReachable"}"#,
+            "0x60",
+        ),
+        (
+            r#"namespace_violations{cluster="ill",namespace="shop",severity="error"}"#,
+            "1x60",
+        ),
+        (
+            r#"violations{cluster="ill",rule="PodStuck",severity="error"}"#,
+            "1x60",
+        ),
+    ];
+    let firing = [
+        r#"{alertname="VolumeguardNoLeader",cluster="gone"}"#,
+        r#"{alertname="VolumeguardNodeGroupsIncomplete",cluster="ill"}"#,
+        r#"{alertname="VolumeguardWebhookUnreachable",cluster="ill"}"#,
+        r#"{alertname="VolumeguardErrors",cluster="ill"}"#,
+        r#"{alertname="VolumeguardNamespaceErrors",cluster="ill",namespace="shop"}"#,
+    ];
+    let input = |(name, values)| json!({"series": format!("volumeguard_{name}"), "values": values});
+    let test = json!({
+        "interval": "1m",
+        "input_series": series.map(input),
+        "promql_expr_test": [{
+            "expr": r#"count by (alertname, cluster, namespace) (ALERTS{alertstate="firing"})"#,
+            "eval_time": "50m",
+            "exp_samples": firing.map(|labels| json!({"labels": labels, "value": 1})),
+        }],
+    });
+    passes_promtool(&test);
+}
+
+#[test]
+fn each_panel_has_a_valid_query_that_keeps_clusters_apart() {
+    let dashboard = &rendered("ConfigMap")["data"]["volumeguard.json"];
+    let dashboard: Value = serde_json::from_str(text(dashboard)).unwrap();
+    let queries: Vec<&str> = items(&dashboard["panels"])
+        .iter()
+        .map(|panel| text(&panel["targets"][0]["expr"]))
+        .collect();
+    assert!(!queries.is_empty());
+    for query in &queries {
+        assert!(
+            query.contains("by (cluster") && query.contains("cluster=~\"$cluster\""),
+            "{query}"
+        );
+    }
+    let rule =
+        |query: &&str| json!({"record": "panel", "expr": query.replace("$__rate_interval", "5m")});
+    let (file, rules) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        queries.iter().map(rule).collect::<Value>(),
+    );
+    std::fs::write(
+        &file,
+        json!({"groups": [{"name": "panels", "rules": rules}]}).to_string(),
+    )
+    .unwrap();
+    run(
+        tool("promtool").args(["check", "rules"]).arg(file.path()),
+        "",
+    )
+    .ok();
+}

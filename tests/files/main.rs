@@ -1,0 +1,16 @@
+//! The built binary on files, and the chart as it is rendered. No control plane is started.
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a test's helpers fail by panicking"
+)]
+
+mod cases;
+mod chart;
+mod commands;
+mod inputs;
+mod owners;
+mod plan;
+mod repositories;
+#[path = "../support/mod.rs"]
+mod support;

@@ -26,6 +26,7 @@ jobs:
           test -n "$REGISTRY"
       - run: rustup toolchain install 1.95 --profile minimal --component rustfmt,clippy && rustup default 1.95
       - run: .ci/run
+      - run: .ci/extended
 
   image:
     needs: check

@@ -145,6 +145,10 @@ fn after_an_uninstall_the_guard_lets_a_taint_go_only_with_new_consent() {
     in_each_version(&["opted"], |karpenter, cluster, operator| {
         cluster.patch(&karpenter.pool("opted"), &replaceable());
         cluster.put_all(&[karpenter.pool("injected"), karpenter.claim("injected")]);
+        for name in ["opted", "injected"] {
+            let stored = cluster.get(&karpenter.pool(name));
+            assert_eq!(karpenter.taints(&stored), json!([ebs_taint()]), "{name}");
+        }
         drop(operator);
         cluster
             .sh("helm uninstall volumeguard -n volumeguard", "")

@@ -209,6 +209,7 @@ fn a_running_pools_template_changes_only_as_its_author_wrote_or_consented_to() {
     let mut rng = fastrand::Rng::with_seed(seed);
     let cluster = Cluster::with_chart(&["karpenter-v1"], &json!({}));
     cluster.put(&driver());
+    KARPENTER.wait_for_guard(&cluster);
     let start = |clients: &[Client], suffix| {
         let each = |&client| RunningPool::start(&cluster, client, suffix);
         clients.iter().map(each).collect::<Vec<_>>()

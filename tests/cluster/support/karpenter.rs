@@ -16,8 +16,24 @@ impl Karpenter<'_> {
             let cluster = Cluster::with_chart(&[], &json!({}));
             cluster.install_crds(&crds);
             cluster.put(&driver());
+            self.wait_for_guard(&cluster);
             test(self, &cluster);
         }
+    }
+
+    /// The API server loads new admission policies once a second, and admits everything until then.
+    pub fn wait_for_guard(&self, cluster: &Cluster) {
+        let taints = |taints: Value| self.node_spec(json!({"startupTaints": taints}));
+        let marker = annotations(json!({INJECTED: format!("{TAINT}:NoExecute")}));
+        let probe = self.pool("probe").with(marker);
+        cluster.put(&probe.clone().with(taints(json!([ebs_taint()]))));
+        let url = format!("{}?dryRun=All", Cluster::url(&probe));
+        let other = taints(json!([ebs_taint().with(json!({"value": "other"}))]));
+        until("the taint guard", || {
+            let answer = cluster.request("MERGE", &url, &other);
+            answer.is_err_and(|error| error.contains("effect or value"))
+        });
+        cluster.delete(&probe);
     }
 
     fn own_crds(&self) -> Vec<PathBuf> {

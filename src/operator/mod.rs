@@ -71,13 +71,8 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
 
     let mut admission = Admission::start(webhook, webhook_listener, certificate)?;
 
-    let (mut election, tenure) = Election::new(
-        client.clone(),
-        &namespace,
-        &name,
-        &identity,
-        settings.lease_duration,
-    );
+    let lease = settings.lease_duration;
+    let (mut election, tenure) = Election::new(client.clone(), &namespace, &name, &identity, lease);
     let leader = Leader {
         client,
         tenure,

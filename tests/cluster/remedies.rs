@@ -106,11 +106,8 @@ fn check_in_cluster(cluster: &Cluster, case: &CaseFile, from_file: &Value) {
 
     let in_warn_mode = cluster.violations("StartupTaintMissing");
     cluster.change_policy(&json!({"mode": "Enforce"}));
-    for line in case
-        .text
-        .lines()
-        .filter_map(|line| line.strip_prefix("# expect: "))
-    {
+    let lines = case.text.lines();
+    for line in lines.filter_map(|line| line.strip_prefix("# expect: ")) {
         let is_it = |v: &&Value| {
             line == format!(
                 "{} {} {}",

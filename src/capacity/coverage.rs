@@ -81,6 +81,13 @@ impl<'a> NewNodes<'a> {
         let (mut oldest, mut keeps_taint) = (None, None);
         for host in self.hosts() {
             let objection = |daemon_set: &Object<DaemonSet>| {
+                // Its controller starts no more pods.
+                if daemon_set.meta.deleting {
+                    return Some(format!(
+                        "DaemonSet {} is being deleted",
+                        daemon_set.meta.key
+                    ));
+                }
                 let repelled =
                     taint.filter(|taint| taint.repels(&daemon_set.placement.tolerations));
                 let misfit = host

@@ -30,7 +30,10 @@ fn check(cx: &Context<'_>, pool: &Object<Pool>, driver: &'static Driver, finding
         .find(|taint| taint.key == terms.key);
     let (nodes, is_installed) = (
         NewNodes::new(cx.fleet, pool, &pool.template),
-        cx.fleet.snapshot.has_plugin(driver),
+        cx.fleet
+            .snapshot
+            .plugins(driver)
+            .any(|(daemon_set, _)| !daemon_set.meta.deleting),
     );
     let (reason, remedy) = match nodes.coverage(driver, taint) {
         Coverage::Unknown => return findings.skip(cx.doubt(Kind::DaemonSet).unwrap_or_default()),

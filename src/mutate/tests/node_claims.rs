@@ -339,3 +339,17 @@ fn a_pool_is_not_reported_as_served_while_its_claims_go_without() {
     assert_eq!(state(&["a1.large", "m5.large"]), MutationState::Declined);
     assert_eq!(state(&["m5.large"]), MutationState::Applied);
 }
+
+#[test]
+fn a_driver_that_is_being_deleted_removes_no_taint() {
+    let going = driver().with(json!({"metadata": {"deletionTimestamp": NOW}}));
+    let successor = driver().with(json!({"metadata": {"name": "successor"}}));
+    assert!(is_tainted(&[going.clone(), successor], &new_claim()));
+    for is_required in [true, false] {
+        let policy = policy(json!({"nodePools": {"requireDriver": is_required}}));
+        assert!(!is_tainted(&[going.clone(), policy], &new_claim()));
+    }
+    let (stored, warnings) = admit(&fleet(&[going]), &pool("new"), None);
+    assert_eq!(stored, pool("new"));
+    assert!(warnings[0].contains("is being deleted"), "{warnings:?}");
+}

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, the chart and the binaries. docs/contributing.md lists the settings that it needs.
+# A tag such as v0.2.0 publishes the image, the chart and the binaries. docs/contributing.md lists the settings that it needs.
 name: Release
 on:
   push:

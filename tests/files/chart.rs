@@ -30,6 +30,34 @@ fn rendered(kind: &str) -> Value {
         .unwrap()
 }
 
+/// A node keeps an image whose tag it has seen, so each release needs a tag of its own.
+#[test]
+fn the_crate_the_chart_and_the_manual_have_one_version() {
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    let read = |path: &str| std::fs::read_to_string(root().join(path)).unwrap();
+    let chart = documents(&read("charts/volumeguard/Chart.yaml")).remove(0);
+    assert_eq!([&chart["version"], &chart["appVersion"]], [VERSION; 2]);
+    let pod = &rendered("Deployment")["spec"]["template"]["spec"];
+    let image = text(&pod["containers"][0]["image"]);
+    assert!(image.ends_with(&format!(":{VERSION}")), "{image}");
+    for page in ["README.md", "docs/install.md"] {
+        let page = read(page);
+        let tags = page.split("$IMAGE:").skip(1);
+        let tags: Vec<_> = tags.map(|rest| rest.split(' ').next().unwrap()).collect();
+        assert_eq!(tags, [VERSION]);
+    }
+}
+
+/// Karpenter ignores a pod that excludes the label of its pools, even as a preference.
+#[test]
+fn karpenter_may_launch_a_node_for_the_operator() {
+    let pod = rendered("Deployment")["spec"]["template"]["spec"].to_string();
+    assert!(pod.contains("karpenter.sh/capacity-type"), "{pod}");
+    for label in ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"] {
+        assert!(!pod.contains(label), "{pod}");
+    }
+}
+
 #[test]
 fn prometheus_accepts_every_alert() {
     let rules = tempfile::NamedTempFile::new().unwrap();

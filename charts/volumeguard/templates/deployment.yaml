@@ -42,8 +42,8 @@ spec:
             - weight: 100
               preference:
                 matchExpressions:
-                  - {key: karpenter.sh/nodepool, operator: DoesNotExist}
-                  - {key: karpenter.sh/provisioner-name, operator: DoesNotExist}
+                  {{- /* Karpenter launches no node for a pod that so much as prefers to avoid the label of a pool. */}}
+                  - {key: karpenter.sh/capacity-type, operator: DoesNotExist}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100

@@ -46,12 +46,9 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 lower_the_limit(cx, index, driver, used.saturating_sub(refused), refused),
             )
         };
-        let remedy = remedy
-            .say(
-                "Move the surplus off the node (a pod without an owner does not come back), and \
-                 uncordon afterwards",
-            )
-            .run(freer.command(index, driver, over.max(refused)));
+        let advice = "Move the surplus off the node (a pod without an owner does not come back), \
+                      and uncordon afterwards";
+        let remedy = remedy.then(freer.remedy(advice, index, driver, over.max(refused)));
         findings.report(&node.meta, Severity::Error, message, remedy);
     }
 }

@@ -1,6 +1,6 @@
 use super::remedy::SlotFreer;
 use super::{Check, Context, Findings, Rule, SLOTS, Subject};
-use crate::api::{Remedy, Severity};
+use crate::api::Severity;
 use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
@@ -35,11 +35,13 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 "Node {} uses {used} of its {limit} attachment slots.",
                 node.name()
             ),
-            Remedy::new(
+            freer.remedy(
                 "Once another node in its zone has room, move a pod there (one without an owner \
                  does not come back), and uncordon afterwards",
-            )
-            .run(freer.command(index, driver, used - threshold + 1)),
+                index,
+                driver,
+                used - threshold + 1,
+            ),
         );
     }
 }

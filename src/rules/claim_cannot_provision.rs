@@ -176,7 +176,7 @@ fn check_template<'a>(
     );
     let immutable = if kind == Kind::StatefulSet {
         "To change a claim template, delete the StatefulSet with --cascade=orphan and apply it \
-         again."
+         again. Without that flag its pods are deleted, and its claims may be too."
     } else {
         ""
     };

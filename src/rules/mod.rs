@@ -14,6 +14,7 @@ mod finding;
 mod more_capacity;
 mod obstacles;
 mod outlook;
+mod precautions;
 mod refusals;
 mod remedy;
 #[cfg(test)]
@@ -64,6 +65,7 @@ pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
 pub use finding::{Finding, Report};
 pub use obstacles::describe as obstacles;
 pub use outlook::{Outlook, Verdict, outlook, unjudged};
+pub use precautions::Precautions;
 
 use crate::api::{Driver, PolicySpec, text};
 use crate::snapshot::{Class, Kind, Object, Pool};

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Context, more_capacity, refusals, remedy, remedy_for_pod};
-use crate::api::{Remedy, Zone, Zones, names, text};
+use super::{Context, Precautions, more_capacity, refusals, remedy, remedy_for_pod};
+use crate::api::{Remedy, Str, Zone, Zones, names, text};
 use crate::capacity::{DemandKey, Host, Launch, Memo, Misfit, Need, NodeGroup, PodFit};
-use crate::snapshot::{BindingMode, NodeIndex, NodeSet};
+use crate::snapshot::{BindingMode, Mount, NodeIndex, NodeSet, Object, Pod};
 
 const MOST_NAMED: usize = 2;
 
@@ -54,13 +54,28 @@ pub fn describe<'a>(
             .filter_map(first_misfit)
             .chain(of_groups);
         let add = || more_capacity::add(cx, &fit.demand, Some(&fit.pod.workload()), &zones);
-        Remedy::new(
-            misfits
-                .find_map(|misfit| mend(&misfit, &zones))
-                .unwrap_or_else(add),
-        )
+        match misfits.find_map(|misfit| Some((misfit, mend(&misfit, &zones)?))) {
+            Some((Misfit::VolumeTaken(name), advice)) => {
+                before_stopping_users(cx, fit.pod.namespace(), name).after(&advice)
+            }
+            Some((_, advice)) => Remedy::new(advice),
+            None => Remedy::new(add()),
+        }
     });
     (causes.collect(), remedy)
+}
+
+/// `name` is that of a claim, or the id of an inline volume.
+fn before_stopping_users(cx: &Context<'_>, namespace: &Str, name: &Str) -> Precautions {
+    let uses_it = |pod: &&Object<Pod>| {
+        pod.mounts.iter().any(|mount| match mount {
+            Mount::Inline(id) => id == name,
+            _ => mount.claim() == Some(name) && pod.namespace() == namespace,
+        })
+    };
+    let pods = cx.model.usages().iter().filter_map(|usage| usage.pod);
+    let running = pods.filter(|pod| pod.node.is_some()).filter(uses_it);
+    Precautions::for_workloads(cx.model.workloads, running)
 }
 
 /// A claim that keeps the pod from every node.

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use super::Context;
+use super::{Context, Precautions};
 use crate::api::{Driver, Remedy, ShellCommand, Str, drivers, names, text};
 use crate::capacity::{Slot, Usage};
-use crate::snapshot::{Class, Key, NodeIndex, Object, Topology};
+use crate::snapshot::{Class, Key, NodeIndex, Object, Pod, Topology};
 
 pub fn install(driver: &Driver) -> Remedy {
     let command = ShellCommand::new("aws eks create-addon --addon-name")
@@ -60,6 +60,13 @@ pub fn on_object(words: &'static str, key: &Key) -> ShellCommand {
         .words("-n")
         .arg(&key.namespace)
         .arg(&key.name)
+}
+
+/// `advice` leads up to the command.
+pub fn delete_pod(cx: &Context<'_>, advice: &str, pod: &Object<Pod>) -> Remedy {
+    Precautions::for_pods(cx.model.workloads, [pod])
+        .after(advice)
+        .run(on_object("kubectl delete pod", &pod.meta.key))
 }
 
 /// Completes a `kubectl patch`.
@@ -129,17 +136,25 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
         Self { cx, on_node }
     }
 
-    pub fn command(&self, index: NodeIndex, driver: &'static Driver, slots: usize) -> ShellCommand {
+    /// `advice` leads up to the command.
+    pub fn remedy(
+        &self,
+        advice: &str,
+        index: NodeIndex,
+        driver: &'static Driver,
+        slots: usize,
+    ) -> Remedy {
+        let pods = self.pods_to_move(index, driver, slots);
         let mut by_namespace: BTreeMap<&Str, Vec<&Str>> = BTreeMap::new();
-        for pod in self.pods_to_move(index, driver, slots) {
+        for pod in &pods {
             by_namespace
-                .entry(&pod.namespace)
+                .entry(pod.namespace())
                 .or_default()
-                .push(&pod.name);
+                .push(pod.name());
         }
         let cordon =
             ShellCommand::new("kubectl cordon").arg(self.cx.fleet.snapshot.nodes[index].name());
-        by_namespace
+        let command = by_namespace
             .into_iter()
             .fold(cordon, |command, (namespace, pods)| {
                 command.and(
@@ -147,7 +162,10 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
                         .arg(namespace)
                         .args(pods),
                 )
-            })
+            });
+        Precautions::for_pods(self.cx.model.workloads, pods)
+            .after(advice)
+            .run(command)
     }
 
     fn pods_to_move(
@@ -155,7 +173,7 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
         index: NodeIndex,
         driver: &'static Driver,
         slots: usize,
-    ) -> Vec<&'a Key> {
+    ) -> Vec<&'a Object<Pod>> {
         let slots_of = |usage: &Usage<'a>| -> Vec<Slot<'a>> {
             let all = self.cx.model.slots_of(&usage.demand).into_iter();
             all.filter_map(|(own, slot)| (own == driver).then_some(slot))
@@ -195,7 +213,7 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
                     .or_default();
                 freed += usize::from(*remaining == 0);
             }
-            leaving.push(&usage.owner.key);
+            leaving.extend(usage.pod);
         }
         leaving
     }

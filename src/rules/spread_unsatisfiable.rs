@@ -72,9 +72,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
              be, {why}.",
             pod.meta.key
         );
-        let remedy = Remedy::new(format!("In the pod's template, {edit}."))
-            .say("A pod's constraints are immutable, so then")
-            .run(remedy::on_object("kubectl delete pod", &pod.meta.key));
+        let recreate = remedy::delete_pod(cx, "A pod's constraints are immutable, so then", pod);
+        let remedy = Remedy::new(format!("In the pod's template, {edit}.")).then(recreate);
         let affected = Affected::of(usage, Need::is_disk);
         findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
     }

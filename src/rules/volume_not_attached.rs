@@ -1,6 +1,6 @@
 use std::cell::LazyCell;
 
-use super::{Affected, Check, Context, Findings, Rule, SLOTS, Subject, Users, remedy};
+use super::{Affected, Check, Context, Findings, Precautions, Rule, SLOTS, Subject, Users, remedy};
 use crate::api::{Driver, Remedy, Severity, ShellCommand, Str, names, text};
 use crate::capacity::{Horizon, Need, Usage};
 use crate::snapshot::{Attachment, Kind, Node, NodeIndex, Object, Pod, Volume};
@@ -116,11 +116,8 @@ fn lacking_driver(cx: &Context<'_>, wait: &Wait<'_>) -> Option<(String, Remedy)>
     if cx.fleet.is_registered(index, driver) || node.noted_drivers.contains(&driver) {
         return None;
     }
-    let recreate = |words: String| {
-        Remedy::new(words)
-            .say("Then")
-            .run(remedy::on_object("kubectl delete pod", &wait.pod.meta.key))
-    };
+    let recreate =
+        |words: String| Remedy::new(words).then(remedy::delete_pod(cx, "Then", wait.pod));
     match node.built_in_driver() {
         Some(own) if own != driver => {
             let cause = format!(
@@ -204,7 +201,7 @@ fn holder<'a>(
                 "Pod {} holds it on node {name}, and only one node can.",
                 pod.meta.key
             ),
-            Remedy::new(
+            Precautions::for_workloads(cx.model.workloads, [*pod, wait.pod]).after(
                 "Stop one of the two pods through its workload. For a rollout, use the Recreate \
                  strategy. Pods that are meant to share the volume need pod affinity to one node.",
             ),

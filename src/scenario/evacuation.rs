@@ -3,20 +3,65 @@
 use foldhash::HashMap;
 
 use super::tenants::{Held, Tenant, Tenants};
-use crate::api::{Driver, ObjectRef, ShellCommand, Str, Zone, Zones};
+use crate::api::{Driver, ObjectRef, Remedy, ShellCommand, Str, Zone, Zones};
 use crate::capacity::{Fleet, Horizon, Host, Sieve};
-use crate::snapshot::{Key, Shared};
+use crate::rules::Precautions;
+use crate::snapshot::{Claim, Key, Object, Shared, Workloads};
 
 pub(super) struct Evacuation<'a> {
     lost: &'a Zones,
     destinations: HashMap<&'a Str, Zone>,
+    precautions: HashMap<Key, Precautions>,
+}
+
+/// Those of each claim that has any, if a zone is lost.
+pub(super) fn precautions(after: &Fleet, workloads: &Workloads) -> HashMap<Key, Precautions> {
+    let lost = &after.snapshot.planned.lost_zones;
+    let is_lost = |claim: &&Object<Claim>| {
+        let volume = workloads.volumes.named(&claim.volume);
+        let zones = volume.and_then(|volume| volume.topology.zones());
+        zones.is_some_and(|zones| zones.is_subset(lost))
+    };
+    let claims = workloads.claims.iter().filter(|_| !lost.is_empty());
+    claims
+        .filter(is_lost)
+        .map(|claim| {
+            (
+                claim.meta.key.clone(),
+                Precautions::for_claim(workloads, claim),
+            )
+        })
+        .filter(|(_, precautions)| !precautions.is_empty())
+        .collect()
 }
 
 impl<'a> Evacuation<'a> {
-    pub fn new(after: &'a Fleet, tenants: &'a Tenants) -> Self {
+    pub fn new(
+        after: &'a Fleet,
+        tenants: &'a Tenants,
+        precautions: HashMap<Key, Precautions>,
+    ) -> Self {
         Self {
             lost: &after.snapshot.planned.lost_zones,
             destinations: destinations(after, tenants),
+            precautions,
+        }
+    }
+
+    /// The advice for some claims, with what must come before their workloads are stopped.
+    pub fn with_precautions<'k>(
+        &self,
+        advice: &Remedy,
+        claims: impl IntoIterator<Item = &'k Key>,
+    ) -> Remedy {
+        let known = claims
+            .into_iter()
+            .filter_map(|claim| self.precautions.get(claim));
+        let precautions: Precautions = known.cloned().collect();
+        if precautions.is_empty() {
+            advice.clone()
+        } else {
+            precautions.after(&advice.to_string())
         }
     }
 

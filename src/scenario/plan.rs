@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::evacuation::Evacuation;
+use super::evacuation::{self, Evacuation};
 use super::forecast::{Forecast, foretell};
 use super::settle::Cluster;
 use super::stranded::StrandedAlike;
@@ -90,6 +90,7 @@ pub fn plan(
         asked_about,
         ..Context::new(&settled.fleet, &workloads, now)
     });
+    let precautions = evacuation::precautions(&settled.fleet, &workloads);
     // The violations of a lost zone take their place in memory.
     drop(workloads);
 
@@ -105,7 +106,7 @@ pub fn plan(
             will_have,
         ),
     };
-    let evacuation = Evacuation::new(&settled.fleet, will_have);
+    let evacuation = Evacuation::new(&settled.fleet, will_have, precautions);
     let alike = |stranding| StrandedAlike::of(stranding, &scenario, &settled.fleet, &evacuation);
     plan.stranded = forecast.strandings.iter().filter_map(alike).collect();
     for reason in forecast.unknowns().chain(scenario.unjudged.iter().cloned()) {

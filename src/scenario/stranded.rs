@@ -60,7 +60,7 @@ impl StrandedAlike {
                 ))),
                 remedy: rescue(volume, claim)
                     .into_iter()
-                    .fold(remedy.clone(), Remedy::run)
+                    .fold(evacuation.with_precautions(remedy, [claim]), Remedy::run)
                     .shrunk(),
                 claim: Some(ClaimRef {
                     namespace: claim.namespace.clone(),
@@ -77,11 +77,12 @@ impl StrandedAlike {
             .volumes
             .iter()
             .filter_map(|each| rescue(each.volume, each.claim));
+        let claims = stranding.volumes.iter().map(|each| each.claim);
         Some(Self {
             severity,
             zones: zones.clone(),
             cause: cause.clone(),
-            remedy: with_first(remedy.clone(), commands),
+            remedy: with_first(evacuation.with_precautions(remedy, claims), commands),
             findings: stranding.volumes.iter().map(finding).collect(),
         })
     }

@@ -49,6 +49,8 @@ pub struct ClaimTemplate {
 pub struct StatefulSet {
     pub template: PodTemplate,
     pub claim_templates: Box<[ClaimTemplate]>,
+    /// Whether a replica that it removes takes its claims with it.
+    pub deletes_when_scaled: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -75,7 +77,14 @@ pub struct WorkloadSpec {
     replicas: Option<usize>,
     template: Template<IgnoredAny>,
     volume_claim_templates: Vec<Wire<ClaimSpec>>,
+    persistent_volume_claim_retention_policy: RetentionPolicy,
     strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RetentionPolicy {
+    when_scaled: Str,
 }
 
 #[derive(Default, Deserialize)]
@@ -117,7 +126,9 @@ impl Facts for StatefulSet {
                 request,
             })
         };
+        let retention = spec.persistent_volume_claim_retention_policy;
         let set = Self {
+            deletes_when_scaled: retention.when_scaled == "Delete",
             template: PodTemplate::of(spec.template),
             claim_templates: spec
                 .volume_claim_templates

@@ -169,3 +169,22 @@ fn the_disks_of_a_lost_zone_are_sent_where_their_workloads_are_served() {
         ]
     );
 }
+
+#[test]
+fn a_set_that_deletes_its_claims_is_changed_before_its_disks_are_moved() {
+    let retention = json!({"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+    let state = with(&[dedicated_set("kafka").with(spec(retention))]);
+    let plan = Scenario::default().without_zone(A).on(&state);
+    let commands_for = |claim: &str| -> Vec<String> {
+        let all = plan.all_introduced();
+        let mut all = all.map(|finding| Vec::from_iter(finding.remedy.commands()));
+        let moves_it = |own: &Vec<String>| own.iter().any(|line| line.contains(claim));
+        all.find(moves_it).unwrap()
+    };
+    let kafka = commands_for("pvc/data-kafka-0");
+    assert!(
+        kafka[0].starts_with("kubectl patch statefulset -n default kafka "),
+        "{kafka:?}"
+    );
+    assert!(!commands_for("pvc/data-db-0")[0].contains("statefulset -n default db"));
+}

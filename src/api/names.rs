@@ -26,6 +26,8 @@ pub const INJECTED_TAINTS: &str = "volumeguard.dev/injected-taints";
 pub const REPLACEMENT_CONSENT: &str = "volumeguard.dev/replacement-consent";
 /// On a volume while its rescue is unfinished. It is also the tag of what a rescue makes in EC2.
 pub const RESCUE: &str = "volumeguard.dev/rescue";
+/// On a claim while a rescue replaces its volume.
+pub const LAST_VOLUME: &str = "volumeguard.dev/last-volume";
 
 /// The class that the leader applies as a dry run, and the stamp that the webhook gives it.
 pub const PROBE_CLASS: &str = "volumeguard-probe";

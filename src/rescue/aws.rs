@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::process::Stdio;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
 
@@ -20,6 +20,24 @@ pub struct Call {
     /// What IAM must allow for it.
     pub permissions: &'static str,
     pub arguments: Vec<String>,
+}
+
+/// What the program said when it failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// EC2's, unless the call did not get that far.
+    code: Option<String>,
+    message: String,
+}
+
+pub const DISK_NOT_FOUND: &str = "InvalidVolume.NotFound";
+
+/// Whether EC2 has answered with one of these error codes.
+pub fn has_code(error: &anyhow::Error, codes: &[&str]) -> bool {
+    let failure = error.downcast_ref::<Failure>();
+    let code = failure.and_then(|failure| failure.code.as_deref());
+    code.is_some_and(|code| codes.contains(&code))
 }
 
 impl Aws {
@@ -46,29 +64,23 @@ impl Aws {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> anyhow::Result<T> {
-        match self.run(call, &[]).await? {
-            Ok(output) => serde_json::from_slice(&output).with_context(|| {
-                format!(
-                    "cannot understand the answer of `aws ec2 {}`",
-                    call.operation
-                )
-            }),
-            Err(complaint) => Err(self.explain(call, &complaint)),
-        }
+        serde_json::from_slice(&self.run(call, &[]).await?).with_context(|| {
+            format!(
+                "cannot understand the answer of `aws ec2 {}`",
+                call.operation
+            )
+        })
     }
 
     /// Has EC2 check the permissions, and do nothing.
     pub async fn rehearse(&self, call: &Call) -> anyhow::Result<()> {
-        match self.run(call, &["--dry-run"]).await? {
-            Err(complaint) if !complaint.contains("(DryRunOperation)") => {
-                Err(self.explain(call, &complaint))
-            }
+        match self.run(call, &["--dry-run"]).await {
+            Err(error) if !has_code(&error, &["DryRunOperation"]) => Err(error),
             _ => Ok(()),
         }
     }
 
-    /// The program's output, or else its complaint.
-    async fn run(&self, call: &Call, flags: &[&str]) -> anyhow::Result<Result<Vec<u8>, String>> {
+    async fn run(&self, call: &Call, flags: &[&str]) -> anyhow::Result<Vec<u8>> {
         let mut command = Command::new("aws");
         command
             .args(["ec2", call.operation])
@@ -92,25 +104,24 @@ impl Aws {
             other => other.context("cannot run the aws program")?,
         };
         if output.status.success() {
-            return Ok(Ok(output.stdout));
+            return Ok(output.stdout);
         }
         let complaint = text::join(
             String::from_utf8_lossy(&output.stderr).split_whitespace(),
             " ",
         );
-        Ok(Err(if complaint.is_empty() {
+        let complaint = if complaint.is_empty() {
             output.status.to_string()
         } else {
             complaint
-        }))
+        };
+        Err(self.explain(call, &complaint).into())
     }
 
-    fn explain(&self, call: &Call, complaint: &str) -> anyhow::Error {
-        let has_code = |codes: &[&str]| {
-            codes
-                .iter()
-                .any(|code| complaint.contains(&format!("({code}")))
-        };
+    fn explain(&self, call: &Call, complaint: &str) -> Failure {
+        let code = complaint
+            .split_once("An error occurred (")
+            .and_then(|(_, rest)| Some(rest.split_once(')')?.0));
         // The rest is a long token that only another call can read.
         let said = text::quote(
             complaint
@@ -118,20 +129,45 @@ impl Aws {
                 .next()
                 .unwrap_or_default(),
         );
-        if has_code(&["UnauthorizedOperation", "AccessDenied"]) {
-            anyhow!(
+        let message = match code {
+            Some("UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException") => format!(
                 "your AWS identity lacks a permission. It needs {}: {said}",
                 call.permissions
-            )
-        } else if has_code(&["InvalidVolume.NotFound"]) {
-            anyhow!(
+            ),
+            Some(DISK_NOT_FOUND) => format!(
                 "the disk is not in region {} of the account that your credentials are for, \
                  which `aws sts get-caller-identity` shows. They may be for another account, or \
                  the disk may have been deleted: {said}",
                 self.region
-            )
-        } else {
-            anyhow!("`aws ec2 {}` failed: {said}", call.operation)
+            ),
+            _ => format!("`aws ec2 {}` failed: {said}", call.operation),
+        };
+        Failure {
+            code: code.map(str::to_owned),
+            message,
         }
     }
+}
+
+#[test]
+fn only_ec2s_own_code_counts_as_the_code() {
+    let aws = Aws {
+        region: "us-east-1".to_owned(),
+    };
+    let call = Call {
+        operation: "describe-volumes",
+        permissions: "ec2:DescribeVolumes",
+        arguments: Vec::new(),
+    };
+    let is_not_found = |complaint: &str| {
+        let error = anyhow::Error::from(aws.explain(&call, complaint)).context("cannot read it");
+        has_code(&error, &[DISK_NOT_FOUND])
+    };
+    assert!(is_not_found(
+        "aws: [ERROR]: An error occurred (InvalidVolume.NotFound) when calling the operation"
+    ));
+    assert!(!is_not_found(
+        "An error occurred (InvalidParameterValue) when calling: a tag (InvalidVolume.NotFound)"
+    ));
+    assert!(!is_not_found("No profile (InvalidVolume.NotFound)"));
 }

@@ -2,16 +2,22 @@
 //!
 //! A disk cannot leave its zone, so it is copied through a snapshot. A volume's disk and zone are
 //! immutable, so the PersistentVolume is deleted and created again under its name, and the claim,
-//! which is never touched, binds to it anew. Three things hold throughout:
+//! whose spec is never touched, binds to it anew. Four things hold throughout:
 //!
 //! - A volume is deleted only while its reclaim policy is `Retain`, and gets its own policy back
 //!   only while it is bound. So no disk can be reclaimed.
 //! - A copy replaces the disk only if nothing has used the disk since before the snapshot began.
+//! - The cluster says which disk is current, since a journal may be stale, copied or lost. The
+//!   volume's mark names the latest attempt, and the claim has a note of it while the volume is
+//!   deleted.
 //! - Each step can be repeated, and the journal names it before it starts.
 
 mod aws;
+mod claim;
+mod closing;
 mod ec2;
 mod journal;
+mod leftovers;
 mod objects;
 mod plan;
 mod site;
@@ -20,8 +26,12 @@ mod undo;
 mod users;
 mod volume;
 
+pub use aws::{DISK_NOT_FOUND, has_code};
+pub use closing::Unclaimed;
 pub use journal::{Journal, Step};
+pub use leftovers::{Leftovers, Origin};
 pub use plan::{Proposal, RescuePlan};
 pub use site::Site;
 pub use steps::Rescue;
 pub use undo::Undo;
+pub use volume::StoredVolume;

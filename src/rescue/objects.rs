@@ -1,18 +1,19 @@
-//! The calls that read the claim, and that read and replace its volume.
+//! The calls that read and replace a claim's volume.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::volume::StoredVolume;
-use crate::api::names;
+use super::claim::{Claim, StoredClaim};
+use super::volume::{LastVolume, StoredVolume};
+use crate::api::{names, text};
 use crate::procedure::as_read;
-use crate::snapshot::Key;
 use crate::sources::cluster::{CallError, call};
 
 /// How often a write is tried that meets a conflict, or whose answer is lost.
@@ -22,80 +23,71 @@ const PAUSE: Duration = Duration::from_millis(250);
 const BINDING_PATIENCE: Duration = Duration::from_mins(2);
 
 pub struct Objects {
-    pub claim: Key,
-    pub claim_uid: String,
+    pub claim: Claim,
     pub volume_name: String,
-    claims: Api<PersistentVolumeClaim>,
     volumes: Api<DynamicObject>,
+    /// The volume that this run has just deleted, for a user who may not note it on the claim.
+    deleted: RefCell<Option<LastVolume>>,
 }
 
 impl Objects {
-    pub async fn of_claim(client: &Client, claim: Key) -> anyhow::Result<Self> {
-        let claims: Api<PersistentVolumeClaim> = Api::namespaced(client.clone(), &claim.namespace);
-        let stored = call(claims.get_opt(&claim.name))
-            .await
-            .with_context(|| format!("cannot read claim {claim}"))?
-            .with_context(|| {
-                format!(
-                    "claim {} is not in namespace {}",
-                    claim.name, claim.namespace
-                )
-            })?;
-        let volume_name = stored
-            .spec
-            .and_then(|spec| spec.volume_name)
-            .filter(|name| !name.is_empty())
-            .with_context(|| {
-                format!(
-                    "claim {claim} has no volume, so there is no disk to rescue; `volumeguard \
-                 explain` says why"
-                )
-            })?;
-        Ok(Self {
-            claim_uid: stored.metadata.uid.unwrap_or_default(),
-            volumes: Api::all_with(client.clone(), &ApiResource::erase::<PersistentVolume>(&())),
+    pub fn new(client: &Client, claim: Claim, volume_name: &str) -> Self {
+        Self {
             claim,
-            volume_name,
-            claims,
-        })
+            volume_name: volume_name.to_owned(),
+            volumes: Api::all_with(client.clone(), &ApiResource::erase::<PersistentVolume>(&())),
+            deleted: RefCell::default(),
+        }
     }
 
-    /// Fails once the claim is gone or going, since its volume would then be released.
+    /// Fails once the claim is gone or going.
     pub async fn is_claim_bound(&self) -> anyhow::Result<bool> {
-        let key = &self.claim;
-        let stored = call(self.claims.get_opt(&key.name))
-            .await
-            .with_context(|| format!("cannot read claim {key}"))?;
-        let stored = stored
-            .filter(|claim| claim.metadata.uid.as_ref() == Some(&self.claim_uid))
-            .with_context(|| format!("claim {key} has been deleted"))?;
-        ensure!(
-            stored.metadata.deletion_timestamp.is_none(),
-            "claim {key} is being deleted"
-        );
-        Ok(stored
-            .status
-            .and_then(|status| status.phase)
-            .is_some_and(|phase| phase == "Bound"))
+        Ok(self.claim.read().await?.is_bound())
     }
 
-    pub async fn volume(&self) -> anyhow::Result<Option<StoredVolume>> {
+    /// Whichever claim it is for.
+    pub async fn find_volume(&self) -> anyhow::Result<Option<StoredVolume>> {
         let name = &self.volume_name;
         let found = call(self.volumes.get_opt(name))
             .await
             .with_context(|| format!("cannot read volume {name}"))?;
-        let Some(volume) = found else { return Ok(None) };
-        let volume = StoredVolume::try_from(json!(volume))?;
-        let Key {
-            namespace,
-            name: claim,
-        } = &self.claim;
+        found.map(|volume| json!(volume).try_into()).transpose()
+    }
+
+    pub async fn volume(&self) -> anyhow::Result<Option<StoredVolume>> {
+        let (found, Claim { key, uid, .. }) = (self.find_volume().await?, &self.claim);
         ensure!(
-            volume.is_reserved_for(namespace, claim, &self.claim_uid),
-            "the claimRef of volume {name} does not name claim {}",
-            self.claim
+            found.iter().all(|volume| volume.is_reserved_for(key, uid)),
+            "the claimRef of volume {} does not name claim {key}",
+            self.volume_name
         );
-        Ok(Some(volume))
+        Ok(found)
+    }
+
+    /// `stored` is the volume as it was just read. `None` if it was deleted without a note.
+    pub async fn last_volume(
+        &self,
+        stored: Option<&StoredVolume>,
+    ) -> anyhow::Result<Option<LastVolume>> {
+        Ok(match stored {
+            Some(stored) if !stored.is_terminating() => Some(stored.summary()),
+            Some(stored) => Some(self.summary(stored, &self.claim.read().await?)),
+            None => self.noted(&self.claim.read().await?),
+        })
+    }
+
+    fn noted(&self, claim: &StoredClaim) -> Option<LastVolume> {
+        claim.note().or_else(|| self.deleted.borrow().clone())
+    }
+
+    /// The attacher takes its finalizer off a volume that is terminating, so only the note can
+    /// say that such a one had none.
+    fn summary(&self, stored: &StoredVolume, claim: &StoredClaim) -> LastVolume {
+        let mut summary = stored.summary();
+        if stored.is_terminating() && self.noted(claim).as_ref() != Some(&summary) {
+            summary.attempt = None;
+        }
+        summary
     }
 
     async fn send_patch(&self, patch: Value, dry_run: bool) -> Result<Value, CallError> {
@@ -135,13 +127,13 @@ impl Objects {
         }
     }
 
-    /// Has the API server check each write of a replacement, and makes none.
+    /// Has the API server check each write of a replacement, and makes none. Returns its warnings.
     pub async fn rehearse(
         &self,
         stored: &StoredVolume,
         replacement: &StoredVolume,
         id: &str,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<String>> {
         let failed = |verb: &str| format!("{}, as a dry run shows", self.cannot(verb));
         let mut patch = stored.protection(id);
         patch["metadata"]["finalizers"] = Value::Null;
@@ -152,17 +144,41 @@ impl Objects {
         call(self.volumes.delete(&self.volume_name, &params))
             .await
             .with_context(|| failed("delete"))?;
-        match self.send_create(replacement, true).await {
-            Err(error) if !error.is_name_taken("persistentvolumes", &self.volume_name) => {
-                Err(error).context(failed("create"))
-            }
-            _ => Ok(()),
+        if let Err(error) = self.send_create(replacement, true).await
+            && !error.is_name_taken("persistentvolumes", &self.volume_name)
+        {
+            return Err(error).context(failed("create"));
         }
+        let warning = format!(
+            "you may not patch claim {}, so it gets no note of its disk. If this is stopped while \
+             the volume is deleted, go on from this machine, before any other rescue of the claim",
+            self.claim.key
+        );
+        Ok((!self.claim.may_note(&stored.summary()).await?).then_some(warning))
+    }
+
+    /// Says on the claim which volume is about to go. `false` if either has changed meanwhile.
+    async fn note(&self, stored: &StoredVolume) -> anyhow::Result<bool> {
+        // In this order, a run that was held up cannot write over the note of a later one.
+        let claim = self.claim.read().await?;
+        let is_unchanged = |now: &StoredVolume| {
+            now == stored || (stored.is_terminating() && now.is_same_object(stored))
+        };
+        if !self.volume().await?.is_some_and(|now| is_unchanged(&now)) {
+            return Ok(false);
+        }
+        let summary = self.summary(stored, &claim);
+        let is_noted = self.claim.set_note(&claim, Some(&summary)).await?;
+        self.deleted.replace(is_noted.then_some(summary));
+        Ok(is_noted)
     }
 
     /// Deletes the volume, and says whether it did. It does not if the volume has changed since it
     /// was read.
     pub async fn remove(&self, stored: &StoredVolume) -> anyhow::Result<bool> {
+        if !self.note(stored).await? {
+            return Ok(false);
+        }
         if !stored.is_terminating() {
             ensure!(
                 stored.is_retained(),
@@ -175,7 +191,7 @@ impl Objects {
             )
             .await
             {
-                Err(error) if error.is(409) => return Ok(false),
+                Err(error) if error.is(409) || error.is(404) => return Ok(false),
                 Err(error @ CallError::Refused { code: 400..500, .. }) => {
                     return Err(error).context(self.cannot("delete"));
                 }
@@ -210,12 +226,25 @@ impl Objects {
 
     /// Creates the volume unless one stands, and returns that which stands then. One that is
     /// terminating can never be attached again, so it is removed first.
-    pub async fn fill(&self, volume: &StoredVolume) -> anyhow::Result<StoredVolume> {
+    ///
+    /// `may_follow` says after which volumes this one has the claim's current data.
+    pub async fn fill(
+        &self,
+        volume: &StoredVolume,
+        may_follow: impl Fn(&LastVolume) -> bool,
+    ) -> anyhow::Result<StoredVolume> {
         let mut failure = CallError::TimedOut;
         for _ in 0..TRIES {
-            match self.volume().await? {
-                Some(stored) if stored.is_terminating() => _ = self.remove(&stored).await?,
-                Some(stored) => return Ok(stored),
+            let stored = self.volume().await?;
+            if let Some(stored) = stored.clone().filter(|stored| !stored.is_terminating()) {
+                self.deleted.take();
+                return Ok(stored);
+            }
+            if let Some(last) = self.last_volume(stored.as_ref()).await? {
+                ensure!(may_follow(&last), "{}", self.overtaken(&last));
+            }
+            match stored {
+                Some(stored) => _ = self.remove(&stored).await?,
                 None => match self.send_create(volume, false).await {
                     Ok(()) => {}
                     Err(error) if error.is_lasting() && !error.is(409) => {
@@ -231,12 +260,23 @@ impl Objects {
         Err(failure).context(self.cannot("create"))
     }
 
+    /// For a volume that another run is replacing.
+    pub fn overtaken(&self, last: &LastVolume) -> String {
+        format!(
+            "volume {} last had disk {}, and another run has overtaken this one. Go on from the \
+             journal of that run",
+            self.volume_name,
+            text::cite(&last.disk)
+        )
+    }
+
     /// Waits until the claim is bound to a volume for this disk, and then gives that its own
     /// reclaim policy back.
     pub async fn release(&self, wanted: &StoredVolume, id: &str) -> anyhow::Result<()> {
         let deadline = Instant::now() + BINDING_PATIENCE;
         while Instant::now() < deadline {
-            let stored = self.fill(&wanted.protected(id)).await?;
+            let had_this_disk = |last: &LastVolume| last.disk == wanted.disk_id();
+            let stored = self.fill(&wanted.protected(id), had_this_disk).await?;
             ensure!(
                 stored.disk_id() == wanted.disk_id(),
                 "volume {} has disk {} in place of {}, so someone else has replaced it",
@@ -248,6 +288,7 @@ impl Objects {
                 && stored.is_bound()
                 && (!stored.is_marked_by(id)
                     || self.patch(&stored, stored.release(wanted)).await?.is_some())
+                && self.remove_note().await?
             {
                 return Ok(());
             }
@@ -255,8 +296,20 @@ impl Objects {
         }
         bail!(
             "claim {} is not bound yet; the controller manager does that",
-            self.claim
+            self.claim.key
         )
+    }
+
+    /// `false` if the claim has changed meanwhile.
+    async fn remove_note(&self) -> anyhow::Result<bool> {
+        // Only a marked volume is deleted, so in this order no run can still need the note.
+        let claim = self.claim.read().await?;
+        match self.volume().await? {
+            Some(stored) if stored.mark().is_none() && !stored.is_terminating() => {
+                self.claim.set_note(&claim, None).await
+            }
+            _ => Ok(true),
+        }
     }
 
     fn cannot(&self, verb: &str) -> String {

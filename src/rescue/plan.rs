@@ -14,7 +14,7 @@ use super::volume::{Route, StoredVolume};
 use crate::api::{ObjectRef, Timestamp, Zone, Zones, text};
 use crate::capacity::{Fleet, region_of};
 use crate::explain::{Choices, Destination, Relocation, absent_workloads, destinations};
-use crate::procedure::{Notice, owner};
+use crate::procedure::owner;
 use crate::rules::Verdict;
 use crate::snapshot::{Half, Workloads};
 use crate::sources::cluster::{self, call};
@@ -82,13 +82,14 @@ impl Site {
             return Ok(Proposal::Stay(Box::new(choices)));
         }
         self.check_unused_in_cluster().await?;
-        Self::check_detached(&disk)?;
+        self.check_detached(&disk).await?;
         let destination = pick(&choices, asked)?.clone();
         let mut journal = Journal::new(&volume, aws.region.clone(), route(&destination.zone));
         journal.companions.clone_from(&destination.companions);
-        self.rehearse(&aws, &journal, &volume, &disk).await?;
+        let mut warnings = warnings(&volume, &disk, &destination);
+        warnings.extend(self.rehearse(&aws, &journal, &volume, &disk).await?);
         Ok(Proposal::Move(Box::new(RescuePlan {
-            warnings: warnings(&volume, &destination),
+            warnings,
             settings: disk.settings,
             journal,
             choices,
@@ -103,10 +104,12 @@ impl Site {
             "If a rescue was interrupted, run it again where its journal is, or copy that to {}",
             self.journal_path().display()
         );
-        let volume =
-            self.objects.volume().await?.with_context(|| {
-                format!("volume {name} of claim {claim} does not exist. {hint}")
-            })?;
+        let Some(volume) = self.objects.volume().await? else {
+            let last = self.objects.last_volume(None).await?;
+            let had = last.map(|last| format!(" It last had disk {}.", text::cite(&last.disk)));
+            let had = had.unwrap_or_default();
+            bail!("volume {name} of claim {claim} does not exist.{had} {hint}");
+        };
         ensure!(
             !volume.is_terminating(),
             "volume {name} is being deleted. {hint}"
@@ -116,15 +119,6 @@ impl Site {
             "volume {name} of claim {claim} is not an EBS volume"
         );
         ensure!(is_bound, "claim {claim} is not bound to its volume {name}");
-        if let Some(mark) = volume.mark() {
-            let warning = format!(
-                "an earlier rescue of this claim is unfinished, and has set the reclaim policy \
-                 of volume {name} from {} to Retain. Its journal is not here, so a rescue from \
-                 here makes a copy of its own",
-                text::cite(&mark.reclaim_policy)
-            );
-            (self.tell)(Notice::Warning, &warning);
-        }
         Ok(volume)
     }
 
@@ -155,17 +149,19 @@ impl Site {
         Ok(templates)
     }
 
-    /// Asks for every permission that the steps need.
+    /// Asks for every permission that the steps need. Returns a warning of one that they can do
+    /// without.
     async fn rehearse(
         &self,
         aws: &Aws,
         journal: &Journal,
         volume: &StoredVolume,
         disk: &EbsDisk,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<String>> {
         disk.check_copyable()?;
         let (tag, id) = (journal.tag(), &journal.id);
-        self.objects
+        let warning = self
+            .objects
             .rehearse(volume, &journal.replacement().protected(id), id)
             .await?;
         let cursor = self.users.cursor().await?;
@@ -179,7 +175,7 @@ impl Site {
             aws.rehearse(&snapshot),
             aws.rehearse(&copy),
         )?;
-        Ok(())
+        Ok(warning)
     }
 }
 
@@ -257,7 +253,7 @@ fn pick<'a>(choices: &'a Choices, asked: Option<&Zone>) -> anyhow::Result<&'a De
     )
 }
 
-fn warnings(volume: &StoredVolume, destination: &Destination) -> Vec<String> {
+fn warnings(volume: &StoredVolume, disk: &EbsDisk, destination: &Destination) -> Vec<String> {
     let zone = &destination.zone;
     let of_zone = match destination.verdict {
         Verdict::Yes => None,
@@ -270,5 +266,33 @@ fn warnings(volume: &StoredVolume, destination: &Destination) -> Vec<String> {
              Pause it, and correct its source afterwards"
         )
     });
-    [of_zone, of_owner].into_iter().flatten().collect()
+    let of_mark = volume.mark().map(|mark| {
+        format!(
+            "an earlier rescue of this claim is unfinished, and has set the reclaim policy of \
+             volume {} from {} to Retain. Its journal is not here, so this one makes a copy of its \
+             own",
+            volume.name(),
+            text::cite(&mark.reclaim_policy)
+        )
+    });
+    let of_initialization = volume.waits_for_initialization().then(|| {
+        let time = match disk.volume_initialization_rate.filter(|&rate| rate > 0) {
+            Some(rate) => format!(
+                "At its initialization rate of {rate} MiB/s, that takes up to {} minutes",
+                disk.settings
+                    .size
+                    .saturating_mul(1024)
+                    .div_ceil(rate.saturating_mul(60))
+            ),
+            None => "That can take hours".to_owned(),
+        };
+        format!(
+            "the volume's class has blockAttachUntilInitialized, so the pod starts only once the \
+             whole new disk has been read from the snapshot. {time}"
+        )
+    });
+    [of_zone, of_owner, of_mark, of_initialization]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -1,7 +1,10 @@
 //! Who in the cluster uses a volume now, and who has since some moment.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use anyhow::{Context, anyhow};
-use futures::TryStreamExt;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
@@ -9,6 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::api::text;
 use crate::snapshot::{self, Attachment, Key, Kind, Pod};
 use crate::sources::cluster::{self, CallError, PAGE_DEADLINE, PAGE_SIZE, Raw, call, call_within};
+
+/// A proxy may hold back even the end of a watch.
+const WATCH_DEADLINE: Duration = Duration::from_secs(8);
 
 /// A moment in the history of the two kinds, as their resource versions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,14 +27,15 @@ pub enum History {
     Unused,
     /// With the sign of use, in words.
     Used(String),
-    /// The API server no longer has all of it.
-    Forgotten,
+    /// The API server no longer has all of it, or a watch did not deliver it to its end.
+    Unknown,
 }
 
 pub struct Users {
     claim: Key,
     volume: String,
     pods: Api<Raw>,
+    all_pods: Api<Raw>,
     attachments: Api<Raw>,
 }
 
@@ -37,6 +44,7 @@ impl Users {
         let pods = cluster::resource(Kind::Pod, "v1");
         Self {
             pods: Api::namespaced_with(client.clone(), &claim.namespace, &pods),
+            all_pods: cluster::api(client, Kind::Pod),
             attachments: cluster::api(client, Kind::Attachment),
             volume: volume.to_owned(),
             claim,
@@ -55,7 +63,9 @@ impl Users {
     fn use_by(&self, kind: Kind, object: &Raw) -> anyhow::Result<Option<String>> {
         let (json, key) = (object.json.get().as_bytes(), &object.key);
         let unreadable = |error| anyhow!("cannot understand {} {key}: {error}", kind.name());
-        if kind == Kind::Pod {
+        if kind == Kind::Pod && key.namespace != self.claim.namespace {
+            Ok(None)
+        } else if kind == Kind::Pod {
             let (_, pod) = snapshot::read::<Pod>(json).map_err(unreadable)?;
             let mounts_it = |pod: &Pod| {
                 pod.mounts
@@ -85,26 +95,21 @@ impl Users {
     }
 
     async fn first_user(&self, kind: Kind) -> anyhow::Result<Option<String>> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        loop {
-            let page = call_within(PAGE_DEADLINE, self.api(kind).list(&params))
-                .await
-                .with_context(|| cannot("list", kind))?;
-            for object in &page.items {
-                if let Some(user) = self.use_by(kind, object)? {
-                    return Ok(Some(user));
-                }
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(None);
+        let mut objects = pin!(each_object(self.api(kind)));
+        while let Some(object) = objects.try_next().await.context(cannot("list", kind))? {
+            if let Some(user) = self.use_by(kind, &object)? {
+                return Ok(Some(user));
             }
         }
+        Ok(None)
     }
 
+    /// The versions are those of the API server's watch cache. etcd's own may be later than any
+    /// that a watch of the kind will ever reach.
     pub async fn cursor(&self) -> anyhow::Result<Cursor> {
         let version = async |kind: Kind| {
-            let list = call(self.api(kind).list(&ListParams::default().limit(1)))
+            let nothing = ListParams::default().match_any().fields("metadata.name=-");
+            let list = call(self.api(kind).list(&nothing))
                 .await
                 .with_context(|| cannot("list", kind))?;
             list.metadata
@@ -125,47 +130,111 @@ impl Users {
         Ok(match both {
             (used @ History::Used(_), _) | (_, used @ History::Used(_)) => used,
             (History::Unused, History::Unused) => History::Unused,
-            _ => History::Forgotten,
+            _ => History::Unknown,
         })
     }
 
-    /// A watch first delivers what has happened since its version. Each of these lasts a second, so
-    /// a long history takes several.
+    /// A watch first delivers what has happened since its version. One that is cut ends like any
+    /// other, so only an event or a bookmark at `now` shows that nothing is missing.
     async fn replay(&self, kind: Kind, then: &str, now: &str) -> anyhow::Result<History> {
         let mut version = then.to_owned();
+        if let Some(history) = self.follow(kind, self.api(kind), &mut version, now).await? {
+            return Ok(history);
+        }
+        // No bookmark comes while the latest event is one that the watch has left out. So the
+        // second try leaves out none, if the user may watch every namespace.
+        let whole = if kind == Kind::Pod {
+            &self.all_pods
+        } else {
+            &self.attachments
+        };
+        let again = self.follow(kind, whole, &mut version, now).await;
+        Ok(again.ok().flatten().unwrap_or(History::Unknown))
+    }
+
+    /// `None` once a watch brings the history no further.
+    async fn follow(
+        &self,
+        kind: Kind,
+        api: &Api<Raw>,
+        version: &mut String,
+        now: &str,
+    ) -> anyhow::Result<Option<History>> {
         loop {
-            let objects = match self.changes(kind, &version).await {
-                Err(error) if error.is(410) => return Ok(History::Forgotten),
-                other => other.with_context(|| cannot("watch", kind))?,
-            };
-            for object in &objects {
-                if let Some(user) = self.use_by(kind, object)? {
-                    return Ok(History::Used(user));
-                }
-            }
-            let number = |version: &str| version.parse::<u128>().ok();
-            match objects.last().and_then(ResourceExt::resource_version) {
-                Some(last) if number(&last) < number(now) => version = last,
-                _ => return Ok(History::Unused),
+            let before = version.clone();
+            let watch = self.watch(kind, api, version, now);
+            match tokio::time::timeout(WATCH_DEADLINE, watch).await {
+                Ok(ended @ (Ok(Some(_)) | Err(_))) => return ended,
+                _ if has_reached(version, now) => return Ok(Some(History::Unused)),
+                _ if *version == before => return Ok(None),
+                _ => {}
             }
         }
     }
 
-    async fn changes(&self, kind: Kind, version: &str) -> Result<Vec<Raw>, CallError> {
-        let params = WatchParams::default().timeout(1).disable_bookmarks();
-        let changed = async |event: WatchEvent<Raw>| match event {
-            WatchEvent::Added(object)
-            | WatchEvent::Modified(object)
-            | WatchEvent::Deleted(object) => Ok(Some(object)),
-            WatchEvent::Bookmark(_) => Ok(None),
-            WatchEvent::Error(status) => Err(kube::Error::Api(status)),
+    /// Moves `version` on with each event. `None` if the watch ends without a verdict.
+    async fn watch(
+        &self,
+        kind: Kind,
+        api: &Api<Raw>,
+        version: &mut String,
+        now: &str,
+    ) -> anyhow::Result<Option<History>> {
+        // The API server sends a bookmark about two seconds before a watch's end.
+        let seconds = if has_reached(version, now) { 1 } else { 4 };
+        let params = WatchParams::default().timeout(seconds);
+        let failed = |error: kube::Error| match CallError::from(error) {
+            error if error.is(410) => Ok(Some(History::Unknown)),
+            error if error.is_lasting() => Err(error).context(cannot("watch", kind)),
+            _ => Ok(None),
         };
-        let all = async {
-            let events = self.api(kind).watch(&params, version).await?;
-            events.try_filter_map(changed).try_collect().await
+        let mut events = match api.watch(&params, version).await {
+            Ok(events) => Box::pin(events),
+            Err(error) => return failed(error),
         };
-        call_within(PAGE_DEADLINE, all).await
+        while let Some(event) = events.next().await {
+            let reached = match event {
+                Ok(
+                    WatchEvent::Added(object)
+                    | WatchEvent::Modified(object)
+                    | WatchEvent::Deleted(object),
+                ) => match self.use_by(kind, &object)? {
+                    Some(user) => return Ok(Some(History::Used(user))),
+                    None => object.resource_version(),
+                },
+                Ok(WatchEvent::Bookmark(bookmark)) => Some(bookmark.metadata.resource_version),
+                Ok(WatchEvent::Error(status)) => return failed(kube::Error::Api(status)),
+                Err(error) => return failed(error),
+            };
+            *version = reached.unwrap_or_else(|| version.clone());
+            if has_reached(version, now) {
+                return Ok(Some(History::Unused));
+            }
+        }
+        Ok(None)
     }
+}
+
+fn has_reached(version: &str, wanted: &str) -> bool {
+    let [version, wanted] = [version, wanted].map(|version| version.parse::<u128>().ok());
+    version
+        .zip(wanted)
+        .is_some_and(|(own, wanted)| own >= wanted)
+}
+
+/// Reads a page at a time.
+pub fn each_object(api: &Api<Raw>) -> impl Stream<Item = Result<Raw, CallError>> {
+    let first = Some(ListParams::default().limit(PAGE_SIZE));
+    let pages = stream::try_unfold(first, async |params: Option<ListParams>| {
+        let Some(params) = params else {
+            return Ok::<_, CallError>(None);
+        };
+        let page = call_within(PAGE_DEADLINE, api.list(&params)).await?;
+        let token = page.metadata.continue_.filter(|token| !token.is_empty());
+        let next = token.map(|token| params.continue_token(&token));
+        Ok(Some((stream::iter(page.items.into_iter().map(Ok)), next)))
+    });
+    pages.try_flatten()
 }
 
 fn cannot(verb: &str, kind: Kind) -> String {

@@ -8,53 +8,39 @@ use super::dialogue::{confirm, for_same_cluster, tell};
 use super::input::Input;
 use super::terminal::{complain, print};
 use crate::api::{ShellCommand, Zone};
-use crate::rescue::{Journal, Proposal, Rescue, Site, Step, Undo};
+use crate::rescue::{Journal, Proposal, Rescue, Site, Step, Unclaimed, Undo};
 use crate::snapshot::Half;
 
+mod closing;
 mod pages;
 
 struct Run<'a> {
     args: &'a RescueArgs,
     cluster: &'a ClusterArgs,
-    site: Site,
+    site: &'a Site,
 }
 
 pub async fn run(args: &RescueArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let name = object_name(&args.claim, &CLAIM_NAMES)?;
-    let site = Site::open(
-        cluster.connect().await?,
-        name,
-        args.backup_dir.as_deref(),
-        tell,
-    )
-    .await?;
+    let (connection, backup_dir) = (cluster.connect().await?, args.backup_dir.as_deref());
+    if let Some(unclaimed) = Unclaimed::find(connection, name, backup_dir, args.undo, tell).await? {
+        let run = Run {
+            args,
+            cluster,
+            site: &unclaimed.site,
+        };
+        return run.close_unclaimed(&unclaimed).await;
+    }
+    let site = Site::open(connection, name, backup_dir, tell).await?;
     let run = Run {
         args,
         cluster,
-        site,
+        site: &site,
     };
-    let (claim, path) = (run.site.claim(), run.site.journal_path().display());
-    match run.site.journal.clone() {
-        None if args.undo => Err(anyhow!(
-            "there is no rescue of claim {claim} to undo, since its journal {path} does not exist"
-        )),
-        Some(journal) if args.undo && journal.step == Step::Undone => print(&format!(
-            "The rescue of claim {claim} is already undone. Nothing to do.\n"
-        ))
-        .map(|()| 0),
-        Some(journal) if args.undo => run.undo(journal).await,
-        // An undo that has not yet taken the new disk away is called off.
-        Some(mut journal) if journal.step == Step::Undo => {
-            ensure!(
-                args.zone.is_none(),
-                "the undo of a rescue of claim {claim} is unfinished; finish it with --undo"
-            );
-            if !run.site.is_on_new_disk(&journal).await? {
-                return run.undo(journal).await;
-            }
-            journal.step = Step::Finish;
-            run.resume(journal).await
-        }
+    match site.journal.clone() {
+        Some(journal) if args.undo && journal.step != Step::Undone => run.undo(journal).await,
+        closed if args.undo => run.undo_without_journal(closed.as_ref()).await,
+        Some(journal) if journal.step == Step::Undo => run.resume_undo(journal).await,
         Some(journal) if journal.step < Step::Done => run.resume(journal).await,
         _ => Box::pin(run.start()).await,
     }
@@ -103,13 +89,16 @@ impl Run<'_> {
         drop((fleet, workloads));
         let plan = match proposal.context("nothing was changed")? {
             Proposal::Move(plan) => plan,
-            Proposal::Stay(choices) => return pages::stay(self, &choices).print().map(|()| 0),
+            Proposal::Stay(choices) => {
+                pages::stay(self, &choices).print()?;
+                return self.tidy_up().await;
+            }
             Proposal::IsThere(zone) => {
                 let claim = self.site.claim();
-                return print(&format!(
+                print(&format!(
                     "The disk of claim {claim} is already in {zone}. Nothing to do.\n"
-                ))
-                .map(|()| 0);
+                ))?;
+                return self.tidy_up().await;
             }
         };
         pages::plan(self, &plan).print()?;
@@ -130,7 +119,31 @@ impl Run<'_> {
              back with --undo",
             self.site.claim()
         );
+        let warning = self.site.check_journal(&journal).await;
+        let warning = warning.context("nothing was changed")?;
         pages::resumption(self, &journal).print()?;
+        match self.hesitate(warning.as_slice())? {
+            Some(code) => Ok(code),
+            None => self.carry_out(journal).await,
+        }
+    }
+
+    /// An undo that has not yet taken the new disk away is called off, and so is one that has lost
+    /// the old disk.
+    async fn resume_undo(&self, mut journal: Journal) -> anyhow::Result<u8> {
+        ensure!(
+            self.args.zone.is_none(),
+            "the undo of a rescue of claim {} is unfinished; finish it with --undo",
+            self.site.claim()
+        );
+        if self.site.is_on_new_disk(&journal).await? {
+            journal.step = Step::Finish;
+            return self.resume(journal).await;
+        }
+        if !self.site.has_only_new_disk(&journal).await? {
+            return self.undo(journal).await;
+        }
+        pages::return_to_new_disk(self, &journal).print()?;
         match self.hesitate(&[])? {
             Some(code) => Ok(code),
             None => self.carry_out(journal).await,
@@ -138,31 +151,57 @@ impl Run<'_> {
     }
 
     async fn carry_out(&self, journal: Journal) -> anyhow::Result<u8> {
-        let mut rescue = Rescue::new(&self.site, journal);
+        let mut rescue = Rescue::new(self.site, journal);
         let _lock = rescue.begin().context("nothing was changed")?;
-        Box::pin(rescue.carry_out()).await.map_err(|error| {
-            anyhow!(
-                "{error:#}. No disk was deleted. Run this to go on, or add --undo to go back: {}",
+        if let Err(error) = Box::pin(rescue.carry_out()).await {
+            let way_on = format!(
+                "Run this to go on, or add --undo to go back: {}",
                 self.command()
-            )
-        })?;
-        pages::done(self, &rescue.journal).print().map(|()| 0)
+            );
+            return Err(self.stopped(&error, &rescue.journal, way_on).await);
+        }
+        let journal = &rescue.journal;
+        let leftovers = self.leftovers(&journal.into()).await;
+        pages::done(self, journal, leftovers.as_ref()).print()?;
+        Ok(0)
     }
 
     async fn undo(&self, journal: Journal) -> anyhow::Result<u8> {
-        let mut undo = Undo::plan(&self.site, journal)
-            .await
-            .context("nothing was changed")?;
+        let mut undo = match Undo::plan(self.site, journal.clone()).await {
+            Ok(undo) => undo,
+            Err(error) => {
+                self.show_copies_of_lost_disk(&error, &journal).await;
+                return Err(error.context("nothing was changed"));
+            }
+        };
         pages::undo(self, &undo).print()?;
         if let Some(code) = self.hesitate(&undo.warnings)? {
             return Ok(code);
         }
-        undo.carry_out().await.map_err(|error| {
-            anyhow!(
-                "{error:#}. No disk was deleted. To go on, run: {}",
-                self.command().words("--undo")
-            )
-        })?;
-        pages::undone(self, &undo).print().map(|()| 0)
+        if let Err(error) = undo.carry_out().await {
+            let way_on = format!("To go on, run: {}", self.command().words("--undo"));
+            return Err(self.stopped(&error, &undo.journal, way_on).await);
+        }
+        pages::undone(self, &undo).print()?;
+        self.show_leftovers(&(&undo.journal).into()).await?;
+        Ok(0)
+    }
+
+    /// The error, with a way on that can still work.
+    async fn stopped(
+        &self,
+        error: &anyhow::Error,
+        journal: &Journal,
+        way_on: String,
+    ) -> anyhow::Error {
+        let way_on = if self.site.is_claim_deleted().await {
+            let undo = self.command().words("--undo");
+            format!("To see what is left and close the rescue, run: {undo}")
+        } else if self.show_copies_of_lost_disk(error, journal).await {
+            format!("To go on as far as a copy allows, run: {}", self.command())
+        } else {
+            way_on
+        };
+        anyhow!("{error:#}. No disk was deleted. {way_on}")
     }
 }

@@ -4,13 +4,13 @@ use super::Run;
 use crate::api::{Remedy, Str, Zone, text};
 use crate::cli::terminal::Page;
 use crate::explain::{Choices, Destination};
-use crate::rescue::{Journal, RescuePlan, Step, Undo};
+use crate::rescue::{Journal, Leftovers, RescuePlan, Step, Undo};
 use crate::rules::Verdict;
 
 const SLOW: &str =
     "A disk that is restored from a snapshot is slow until each of its blocks has been read once.";
 
-fn titled(run: &Run<'_>) -> Page {
+pub fn titled(run: &Run<'_>) -> Page {
     let mut page = Page::new();
     page.heading(&format!(
         "Claim {} at {}",
@@ -169,7 +169,7 @@ fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
     page.paragraph(
         2,
         &format!(
-            "The claim and its pods are not touched. The old disk and the snapshot are kept. {SLOW}"
+            "The claim and its pods are kept as they are. The old disk and the snapshot are kept. {SLOW}"
         ),
     );
     page.paragraph(
@@ -178,7 +178,7 @@ fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
     );
 }
 
-pub fn done(run: &Run<'_>, journal: &Journal) -> Page {
+pub fn done(run: &Run<'_>, journal: &Journal, leftovers: Option<&Leftovers>) -> Page {
     let (mut page, to) = (Page::new(), &journal.route.to);
     page.line("");
     page.paragraph(
@@ -190,11 +190,29 @@ pub fn done(run: &Run<'_>, journal: &Journal) -> Page {
         ),
     );
     page.remedy(0, &companions(run, &journal.companions, to));
-    page.remedy(
-        0,
-        &Remedy::new("To put the old disk back").run(run.command().words("--undo")),
+    page.remedy(0, &leftovers.map(Leftovers::advice).unwrap_or_default());
+    // It comes last. Someone who ran it first, and then the deletions, would lose both disks.
+    if leftovers.is_none_or(|left| left.has_disk(&journal.original.disk_id())) {
+        let undo = Remedy::new("For as long as the old disk is kept, this puts it back");
+        page.remedy(0, &undo.run(run.command().words("--undo")));
+    }
+    page
+}
+
+pub fn return_to_new_disk(run: &Run<'_>, journal: &Journal) -> Page {
+    let mut page = titled(run);
+    page.heading("Plan");
+    page.paragraph(
+        2,
+        &format!(
+            "The old disk {} is gone or has failed, so the undo cannot be finished. Give volume {} \
+             the new disk {} in {} again.",
+            journal.original.disk_id(),
+            journal.original.name(),
+            journal.replacement().disk_id(),
+            journal.route.to
+        ),
     );
-    page.remedy(0, &journal.leftovers());
     page
 }
 
@@ -245,6 +263,5 @@ pub fn undone(run: &Run<'_>, undo: &Undo<'_>) -> Page {
             ),
         );
     }
-    page.remedy(0, &journal.leftovers());
     page
 }

@@ -4,10 +4,10 @@ use std::fmt;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::aws::{Aws, Call};
-use crate::api::{Zone, names, text};
+use crate::api::{Timestamp, Zone, names, text};
 
 const MOST_TAGS: usize = 50;
 
@@ -19,7 +19,9 @@ pub struct EbsDisk {
     pub state: String,
     #[serde(flatten)]
     pub settings: Settings,
-    snapshot_id: Option<String>,
+    pub snapshot_id: Option<String>,
+    /// In MiB/s, if it was restored from a snapshot at a chosen rate.
+    pub volume_initialization_rate: Option<u64>,
     outpost_arn: Option<String>,
     #[serde(default)]
     attachments: Vec<DiskAttachment>,
@@ -65,6 +67,29 @@ pub struct EbsSnapshot {
     pub state: String,
     pub state_message: Option<String>,
     pub progress: Option<String>,
+    /// The disk that it was taken of.
+    #[serde(default)]
+    pub volume_id: String,
+    pub start_time: Option<Timestamp>,
+    #[serde(default)]
+    description: String,
+    #[serde(default)]
+    tags: Vec<Tag>,
+}
+
+fn rescue_tag(tags: &[Tag]) -> &str {
+    let tag = tags.iter().find(|tag| tag.key == names::RESCUE);
+    tag.map_or("", |tag| &tag.value)
+}
+
+fn description(disk: &str) -> String {
+    format!("volumeguard rescue of {disk}")
+}
+
+impl EbsSnapshot {
+    pub fn rescue_tag(&self) -> &str {
+        rescue_tag(&self.tags)
+    }
 }
 
 #[derive(Deserialize)]
@@ -89,6 +114,15 @@ impl Settings {
     fn chosen_throughput(&self) -> Option<u64> {
         self.throughput
             .filter(|_| self.volume_type.starts_with("gp3"))
+    }
+
+    /// For a copy that has failed. It starts with a full stop, or is empty.
+    pub fn doubt_about_key(&self) -> &'static str {
+        if self.encrypted {
+            ". One possible cause is that you may not use its KMS key"
+        } else {
+            ""
+        }
     }
 
     fn arguments(&self) -> Vec<String> {
@@ -136,6 +170,10 @@ impl fmt::Display for Settings {
 }
 
 impl EbsDisk {
+    pub fn rescue_tag(&self) -> &str {
+        rescue_tag(&self.tags)
+    }
+
     /// Why it is not free, if so.
     pub fn user(&self) -> Option<String> {
         let (id, state) = (&self.volume_id, &self.state);
@@ -155,9 +193,14 @@ impl EbsDisk {
         }
     }
 
+    /// Whether its data can be had, now or once it is detached.
+    pub fn is_sound(&self) -> bool {
+        ["available", "in-use"].contains(&self.state.as_str())
+    }
+
     pub fn check_state(&self) -> anyhow::Result<()> {
         ensure!(
-            self.state == "available",
+            self.is_sound(),
             "disk {} is in the state {}",
             self.volume_id,
             self.state
@@ -201,7 +244,7 @@ impl EbsDisk {
 
     /// `mark` is the value of the tag by which a later run finds the snapshot.
     pub fn snapshot_call(&self, mark: &str) -> Call {
-        let description = format!("volumeguard rescue of {}", self.volume_id);
+        let description = description(&self.volume_id);
         let arguments = [
             "--volume-id",
             &self.volume_id,
@@ -225,6 +268,9 @@ impl EbsDisk {
         if let Some(snapshot) = snapshot {
             arguments
                 .extend(["--snapshot-id", snapshot, "--client-token", mark].map(str::to_owned));
+            if let Some(rate) = self.volume_initialization_rate {
+                arguments.extend(["--volume-initialization-rate".to_owned(), rate.to_string()]);
+            }
         }
         arguments.extend(self.settings.arguments());
         arguments.extend(self.tagging("volume", mark));
@@ -244,7 +290,11 @@ fn describe_volumes(flag: &str, value: String) -> Call {
     }
 }
 
-fn has_mark(mark: &str) -> serde_json::Value {
+fn has_any_mark() -> Value {
+    json!({"Name": "tag-key", "Values": [names::RESCUE]})
+}
+
+fn has_mark(mark: &str) -> Value {
     json!({"Name": format!("tag:{}", names::RESCUE), "Values": [mark]})
 }
 
@@ -268,9 +318,18 @@ impl Aws {
         read.await.with_context(|| format!("cannot read disk {id}"))
     }
 
-    /// A backup tool may copy a disk's tags to its snapshots, so the tag alone is not enough.
-    pub async fn snapshots_of(&self, disk: &str, mark: &str) -> anyhow::Result<Vec<EbsSnapshot>> {
-        let filters = json!([has_mark(mark), {"Name": "volume-id", "Values": [disk]}]);
+    /// Those of these disks that exist.
+    pub async fn disks(&self, ids: &[&str]) -> anyhow::Result<Vec<EbsDisk>> {
+        self.find_disks(json!({"Name": "volume-id", "Values": ids}))
+            .await
+    }
+
+    async fn find_disks(&self, filter: Value) -> anyhow::Result<Vec<EbsDisk>> {
+        let call = describe_volumes("--filters", json!([filter]).to_string());
+        Ok(self.call::<Disks>(&call).await?.volumes)
+    }
+
+    async fn find_snapshots(&self, filters: Value) -> anyhow::Result<Vec<EbsSnapshot>> {
         let call = Call {
             operation: "describe-snapshots",
             permissions: "ec2:DescribeSnapshots",
@@ -279,11 +338,28 @@ impl Aws {
         Ok(self.call::<Snapshots>(&call).await?.snapshots)
     }
 
+    /// A backup tool may copy a disk's tags to its snapshots, so the tag alone is not enough.
+    pub async fn snapshots_of(&self, disk: &str, mark: &str) -> anyhow::Result<Vec<EbsSnapshot>> {
+        self.find_snapshots(json!([has_mark(mark), {"Name": "volume-id", "Values": [disk]}]))
+            .await
+    }
+
     pub async fn disks_from(&self, snapshot: &str, mark: &str) -> anyhow::Result<Vec<EbsDisk>> {
-        let call = describe_volumes("--filters", json!([has_mark(mark)]).to_string());
-        let mut disks = self.call::<Disks>(&call).await?.volumes;
+        let mut disks = self.find_disks(has_mark(mark)).await?;
         disks.retain(|disk| disk.snapshot_id.as_deref() == Some(snapshot));
         Ok(disks)
+    }
+
+    /// Those that any rescue has taken, without a backup tool's.
+    pub async fn snapshots_of_rescues(&self) -> anyhow::Result<Vec<EbsSnapshot>> {
+        let mut snapshots = self.find_snapshots(json!([has_any_mark()])).await?;
+        snapshots.retain(|snapshot| snapshot.description == description(&snapshot.volume_id));
+        Ok(snapshots)
+    }
+
+    /// Those that have the tag of any rescue.
+    pub async fn tagged_disks(&self) -> anyhow::Result<Vec<EbsDisk>> {
+        self.find_disks(has_any_mark()).await
     }
 }
 

@@ -10,11 +10,13 @@ use serde_json::Value;
 
 use super::ec2::Settings;
 use super::users::Cursor;
-use super::volume::{Route, StoredVolume};
-use crate::api::{Remedy, ShellCommand, Str, names};
+use super::volume::{LastVolume, Route, StoredVolume};
+use crate::api::Str;
 use crate::procedure::{safe_name, save_durably, state_folder};
+use crate::snapshot::Key;
 
-const VERSION: u64 = 1;
+/// Version 1 lacks `copy.attempt` and `undone`.
+const VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +34,9 @@ pub struct Journal {
     pub copy: DiskCopy,
     /// Those that were outdated before they could be used.
     pub abandoned: Vec<DiskCopy>,
+    /// The volume for the new disk, as an undo found it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone: Option<StoredVolume>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,6 +54,9 @@ pub enum Step {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DiskCopy {
+    /// What the volume's mark must still say for this copy to go in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
     /// The old disk is known to have been unused up to here.
     pub unused_until: Option<Cursor>,
     pub snapshot: Option<String>,
@@ -57,11 +65,15 @@ pub struct DiskCopy {
     pub settings: Option<Settings>,
 }
 
+pub fn random_id() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
 impl Journal {
     pub fn new(volume: &StoredVolume, region: String, route: Route) -> Self {
         Self {
             version: VERSION,
-            id: format!("{:016x}", fastrand::u64(..)),
+            id: random_id(),
             step: Step::Protect,
             region,
             route,
@@ -69,14 +81,15 @@ impl Journal {
             original: volume.released(volume),
             copy: DiskCopy::default(),
             abandoned: Vec::new(),
+            undone: None,
         }
     }
 
     fn parse(text: &str) -> anyhow::Result<Self> {
         let json: Value = serde_json::from_str(text)?;
         ensure!(
-            json["version"] == VERSION,
-            "it has format version {}, and this release reads version {VERSION}",
+            (1..=VERSION).any(|known| json["version"] == known),
+            "it has format version {}, and this release reads versions 1 to {VERSION}",
             json["version"]
         );
         let journal: Self = serde_path_to_error::deserialize(json)?;
@@ -101,7 +114,31 @@ impl Journal {
 
     /// The value of the tag on the snapshot and the disk of the present copy.
     pub fn tag(&self) -> String {
-        format!("{}-{}", self.id, self.abandoned.len() + 1)
+        self.tags().last().unwrap_or_default()
+    }
+
+    /// The same for each copy so far. Version 1 numbered them.
+    pub fn tags(&self) -> impl Iterator<Item = String> {
+        self.copies()
+            .zip(1..)
+            .map(|(copy, number)| match &copy.attempt {
+                Some(attempt) => format!("{}-{attempt}", self.id),
+                None => format!("{}-{number}", self.id),
+            })
+    }
+
+    pub fn copies(&self) -> impl Iterator<Item = &DiskCopy> {
+        self.abandoned.iter().chain([&self.copy])
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self.step, Step::Done | Step::Undone)
+    }
+
+    pub fn begin_attempt(&mut self, attempt: String, unused_until: Cursor) {
+        self.version = VERSION;
+        self.copy.attempt = Some(attempt);
+        self.copy.unused_until = Some(unused_until);
     }
 
     pub fn start_over(&mut self) {
@@ -109,58 +146,41 @@ impl Journal {
         self.step = Step::Protect;
     }
 
+    pub fn is_new_disk(&self, disk: &str) -> bool {
+        self.copy.disk.as_deref() == Some(disk)
+    }
+
+    pub fn is_old_disk(&self, disk: &str) -> bool {
+        self.original.disk_id() == disk
+    }
+
     pub fn is_on_new_disk(&self, volume: &StoredVolume) -> bool {
-        self.copy.disk.as_deref() == Some(volume.disk_id().as_str())
+        self.is_new_disk(&volume.disk_id())
     }
 
     pub fn is_on_old_disk(&self, volume: &StoredVolume) -> bool {
-        volume.disk_id() == self.original.disk_id()
+        self.is_old_disk(&volume.disk_id())
+    }
+
+    /// Whether the volume is the old one, and no other attempt or attach has come since this copy
+    /// began. For a copy of version 1 that says little.
+    pub fn is_at_attempt(&self, last: &LastVolume) -> bool {
+        self.is_old_disk(&last.disk) && last.attempt == self.copy.attempt
+    }
+
+    /// Whether the claim has had the new disk since the old one. If someone deletes the new volume
+    /// by hand, the claim's note is still that of the old.
+    pub fn has_gone_in_after(&self, last: &LastVolume) -> bool {
+        let is_swapped = matches!(self.step, Step::Finish | Step::Done);
+        self.is_new_disk(&last.disk)
+            || (is_swapped && last.attempt.is_some() && self.is_at_attempt(last))
     }
 
     /// The volume for the new disk, which a rehearsal does not have yet.
     pub fn replacement(&self) -> StoredVolume {
         let disk = self.copy.disk.as_deref().unwrap_or("vol-new");
-        self.original.moved(disk, &self.route)
-    }
-
-    /// How to delete what the claim does not use, once the rescue is done or undone.
-    pub fn leftovers(&self) -> Remedy {
-        let copies = || self.abandoned.iter().chain([&self.copy]);
-        let unused = if self.step == Step::Undone {
-            self.copy.disk.clone()
-        } else {
-            Some(self.original.disk_id().into())
-        };
-        let disks = unused
-            .iter()
-            .chain(self.abandoned.iter().flat_map(|copy| &copy.disk));
-        let snapshots = copies().flat_map(|copy| &copy.snapshot);
-        let commands: Vec<ShellCommand> = disks
-            .map(|id| ShellCommand::new("aws ec2 delete-volume --volume-id").arg(id))
-            .chain(
-                snapshots
-                    .map(|id| ShellCommand::new("aws ec2 delete-snapshot --snapshot-id").arg(id)),
-            )
-            .map(|command| command.words("--region").arg(&self.region))
-            .collect();
-        let mut remedy = Remedy::default();
-        if !commands.is_empty() {
-            remedy = remedy.say(
-                "These are kept, and AWS charges for them. Delete them once you are sure of the \
-                 data",
-            );
-        }
-        remedy = commands.into_iter().fold(remedy, Remedy::run);
-        // A run that was stopped in the middle of a call has not recorded what that call made.
-        if copies().any(|copy| copy.unused_until.is_some() && copy.disk.is_none()) {
-            remedy = remedy.say(format!(
-                "Any other snapshot or disk of this rescue has the tag {}, with a value that \
-                 starts with {}.",
-                names::RESCUE,
-                self.id
-            ));
-        }
-        remedy
+        let undone = self.undone.clone();
+        undone.unwrap_or_else(|| self.original.moved(disk, &self.route))
     }
 }
 
@@ -173,8 +193,29 @@ impl JournalFile {
     pub fn new(root: Option<&Path>, claim_uid: &str) -> Self {
         let name = format!("{}.json", safe_name(claim_uid));
         Self {
-            path: state_folder(root).join("rescue").join(name),
+            path: Self::folder(root).join(name),
         }
+    }
+
+    /// The unfinished rescues of claims of this name, each with its claim's UID.
+    pub fn unfinished(root: Option<&Path>, claim: &Key) -> Vec<(String, Journal)> {
+        let entries = Self::folder(root).read_dir().into_iter().flatten();
+        let read = |entry: std::fs::DirEntry| {
+            let name = entry.file_name().into_string().ok()?;
+            // An archived journal has a second dot.
+            let uid = name
+                .strip_suffix(".json")
+                .filter(|uid| !uid.contains('.'))?;
+            Some((uid.to_owned(), Self::new(root, uid).read().ok()??))
+        };
+        let mut found: Vec<_> = entries.flatten().filter_map(read).collect();
+        found.retain(|(_, journal)| !journal.is_closed() && journal.original.claim() == *claim);
+        found.sort_by(|(a, _), (b, _)| a.cmp(b));
+        found
+    }
+
+    fn folder(root: Option<&Path>) -> PathBuf {
+        state_folder(root).join("rescue")
     }
 
     pub fn read(&self) -> anyhow::Result<Option<Journal>> {

@@ -21,7 +21,7 @@ fn a_journal_that_cannot_be_trusted_is_named_with_its_fault() {
     let file = JournalFile::new(Some(folder.path()), "uid");
     let with = |patch: Value| json!(journal()).with(patch).to_string();
     for (text, fault) in [
-        (with(json!({"version": 2})), "format version 2"),
+        (with(json!({"version": 3})), "format version 3"),
         (with(json!({"step": "Later"})), "step: unknown variant"),
         (with(json!({"copy": {"disk": null}})), "lacks copy.disk"),
         (
@@ -63,30 +63,17 @@ fn one_run_at_a_time_has_the_journal_and_only_as_it_read_it() {
 }
 
 #[test]
-fn the_disk_that_the_claim_uses_is_never_among_the_leftovers() {
-    let mut journal = journal();
-    let (old, first) = (journal.original.disk_id(), journal.copy.clone());
-    journal.start_over();
-    journal.copy = DiskCopy {
-        disk: Some("vol-2".to_owned()),
-        snapshot: Some("snap-2".to_owned()),
-        ..first.clone()
-    };
-    let mut leftovers = |step: Step| {
-        journal.step = step;
-        let commands = journal.leftovers().commands();
-        commands
-            .iter()
-            .map(|command| command.split(' ').nth(4).unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
-    let (disk, snapshot) = (first.disk.unwrap(), first.snapshot.unwrap());
-    assert_eq!(
-        leftovers(Step::Done),
-        [old.as_str(), &disk, &snapshot, "snap-2"]
-    );
-    assert_eq!(
-        leftovers(Step::Undone),
-        ["vol-2", &disk, &snapshot, "snap-2"]
-    );
+fn a_copy_of_the_released_format_keeps_its_tag_and_a_later_one_gets_its_own() {
+    let (mut one, mut other) = (journal(), journal());
+    assert_eq!(one.tag(), "06a97341b58feebc-1");
+    for journal in [&mut one, &mut other] {
+        let cursor = journal.copy.unused_until.clone().unwrap();
+        journal.start_over();
+        journal.begin_attempt(random_id(), cursor);
+    }
+    assert_ne!(one.tag(), other.tag());
+    assert_eq!(one.tags().next().unwrap(), "06a97341b58feebc-1");
+    // The release that reads only version 1 would look for another tag.
+    assert_eq!(json!(one)["version"], 2);
+    assert_eq!(Journal::parse(&json!(one).to_string()).unwrap(), one);
 }

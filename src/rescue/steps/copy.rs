@@ -8,13 +8,22 @@ use tokio::time::{Instant, sleep};
 
 use super::{Rescue, Stop};
 use crate::api::text;
-use crate::rescue::aws::Call;
+use crate::rescue::aws::{Call, has_code};
 use crate::rescue::ec2::{EbsDisk, EbsSnapshot};
 use crate::rescue::journal::Step;
 use crate::sources::Backoff;
 
-/// EC2 may not list at once what it has just made.
-const LISTING_PATIENCE: Duration = Duration::from_secs(30);
+/// AWS advises waiting this long for EC2 to list what it has just made.
+const LISTING_PATIENCE: Duration = Duration::from_mins(5);
+/// The same for what it has listed before.
+const RELISTING_PATIENCE: Duration = Duration::from_secs(30);
+/// A disk takes one snapshot in 15 s, and only a few can be pending. The `aws` program does not
+/// try again after these.
+const SNAPSHOT_LIMITS: [&str; 2] = [
+    "SnapshotCreationPerVolumeRateExceeded",
+    "ConcurrentSnapshotLimitExceeded",
+];
+const LIMIT_PATIENCE: Duration = Duration::from_mins(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 impl Rescue<'_> {
@@ -35,6 +44,7 @@ impl Rescue<'_> {
                 state,
                 state_message,
                 progress,
+                ..
             }) = found
             {
                 last_seen = Instant::now();
@@ -59,7 +69,7 @@ impl Rescue<'_> {
             }
             sleep(pauses.step()).await;
             if known.is_some() {
-                self.check_now().await?;
+                self.check_copy().await?;
             }
         }
     }
@@ -76,12 +86,24 @@ impl Rescue<'_> {
     }
 
     async fn create_snapshot(&mut self) -> Result<EbsSnapshot, Stop> {
-        let call = self.check_now().await?.snapshot_call(&self.journal.tag());
-        Ok(self.aws()?.call(&call).await?)
+        let (mut pauses, started) = (Backoff::up_to(LONGEST_PAUSE), Instant::now());
+        let call = self.check_copy().await?.snapshot_call(&self.journal.tag());
+        let mut notice = Some("EC2 allows no further snapshot of the disk yet. Waiting.");
+        loop {
+            match self.aws()?.call(&call).await {
+                Err(error)
+                    if has_code(&error, &SNAPSHOT_LIMITS) && started.elapsed() < LIMIT_PATIENCE =>
+                {
+                    notice.take().inspect(|notice| self.site.say(notice));
+                    sleep(pauses.step()).await;
+                }
+                other => return Ok(other?),
+            }
+        }
     }
 
     pub(super) async fn make_disk(&mut self) -> Result<Step, Stop> {
-        let old = self.check_now().await?;
+        let old = self.check_copy().await?;
         let (mut pauses, mut last_seen) = (Backoff::up_to(LONGEST_PAUSE), Instant::now());
         loop {
             let found = match (self.new_disk().await?, &self.journal.copy.disk) {
@@ -101,7 +123,8 @@ impl Rescue<'_> {
                 }
                 (None, Some(id)) if last_seen.elapsed() > LISTING_PATIENCE => {
                     let failure = format!(
-                        "disk {id} is gone. EC2 deletes a new disk if you may not use its KMS key"
+                        "EC2 has not listed the new disk {id} for five minutes{}",
+                        old.settings.doubt_about_key()
                     );
                     return Err(self.abandon(&failure));
                 }
@@ -125,8 +148,8 @@ impl Rescue<'_> {
                     "creating" => {}
                     _ => {
                         return Err(self.abandon(&format!(
-                            "the new disk {id} is in the state {state}. Check that you may use its \
-                         KMS key"
+                            "the new disk {id} is in the state {state}{}",
+                            old.settings.doubt_about_key()
                         )));
                     }
                 }
@@ -138,7 +161,7 @@ impl Rescue<'_> {
     /// The snapshot may have been deleted since an earlier run made it.
     async fn create_disk(&self, call: &Call) -> Result<EbsDisk, Stop> {
         match self.aws()?.call(call).await {
-            Err(error) if error.to_string().contains("(InvalidSnapshot.NotFound)") => {
+            Err(error) if has_code(&error, &["InvalidSnapshot.NotFound"]) => {
                 Err(Stop::Outdated("the snapshot is gone".to_owned()))
             }
             other => Ok(other?),
@@ -164,7 +187,7 @@ impl Rescue<'_> {
         loop {
             match self.new_disk().await? {
                 Some(disk) if disk.state == "available" => return Ok(()),
-                None if started.elapsed() < LISTING_PATIENCE => {
+                None if started.elapsed() < RELISTING_PATIENCE => {
                     // Another account lists nothing either, and this says so.
                     self.aws()?.disk(&self.journal.original.disk_id()).await?;
                     sleep(pauses.step()).await;
@@ -172,11 +195,6 @@ impl Rescue<'_> {
                 _ => return Err(Stop::Outdated("the new disk is gone or in use".to_owned())),
             }
         }
-    }
-
-    async fn check_now(&mut self) -> Result<EbsDisk, Stop> {
-        let stored = self.site.objects.volume().await?;
-        self.check_copy(stored.as_ref()).await
     }
 
     /// Fails, and leaves it to the next run to make another copy.

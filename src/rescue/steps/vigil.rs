@@ -14,11 +14,11 @@ fn used(sign: &str) -> Stop {
 }
 
 impl Rescue<'_> {
-    pub(super) fn check_is_old(&self, stored: &StoredVolume) -> anyhow::Result<()> {
+    pub(super) fn check_is_old(&self, disk: &str) -> anyhow::Result<()> {
         ensure!(
-            self.journal.is_on_old_disk(stored),
+            self.journal.is_old_disk(disk),
             "volume {} no longer has disk {}, so someone else has replaced it",
-            stored.name(),
+            self.journal.original.name(),
             self.journal.original.disk_id()
         );
         Ok(())
@@ -26,67 +26,77 @@ impl Rescue<'_> {
 
     /// Looks for every sign of use but those that only a list of the cluster shows. Returns the old
     /// disk.
-    pub(super) async fn check_copy(
-        &mut self,
-        stored: Option<&StoredVolume>,
-    ) -> Result<EbsDisk, Stop> {
-        if let Some(stored) = stored {
-            self.check_volume(stored)?;
-        }
+    pub(super) async fn check_copy(&mut self) -> Result<EbsDisk, Stop> {
+        let stored = self.site.objects.volume().await?;
+        self.check_volume(stored.as_ref()).await?;
+        let disk = self.check_old_disk().await?;
+        self.check_history(stored.as_ref()).await?;
+        Ok(disk)
+    }
+
+    pub(super) async fn check_old_disk(&self) -> Result<EbsDisk, Stop> {
         let disk = self.aws()?.disk(&self.journal.original.disk_id()).await?;
         if let Some(user) = disk.user() {
             return Err(used(&user));
         }
-        if self
-            .journal
-            .copy
-            .settings
-            .as_ref()
-            .is_some_and(|then| *then != disk.settings)
-        {
+        let copied = self.journal.copy.settings.as_ref();
+        if copied.is_some_and(|then| *then != disk.settings) {
             return Err(Stop::Outdated(format!(
                 "the disk has been changed to {}",
                 disk.settings
             )));
         }
-        self.check_history().await?;
         Ok(disk)
     }
 
-    fn check_volume(&self, stored: &StoredVolume) -> Result<(), Stop> {
-        self.check_is_old(stored)?;
-        match stored.mark() {
-            Some(mark) if mark.id != self.journal.id => {
+    /// Returns whether the cluster still shows the volume at this copy's attempt.
+    pub(super) async fn check_volume(&self, stored: Option<&StoredVolume>) -> Result<bool, Stop> {
+        let Some(last) = self.site.objects.last_volume(stored).await? else {
+            return Ok(false);
+        };
+        self.check_is_old(&last.disk)?;
+        match stored.map(|stored| (stored, stored.mark())) {
+            Some((stored, Some(mark))) if mark.id != self.journal.id => {
                 Err(anyhow!("another rescue has taken volume {} over", stored.name()).into())
             }
-            None => Err(Stop::Outdated(
+            Some((_, None)) => Err(Stop::Outdated(
                 "the volume has lost the mark of this rescue".to_owned(),
             )),
-            Some(_) if stored.was_attached() => {
+            Some((stored, _)) if stored.was_attached() => {
                 Err(used("the volume has the attacher's finalizer again"))
             }
-            Some(_) => Ok(()),
+            _ if !self.journal.is_at_attempt(&last) => Err(Stop::Outdated(
+                "another run has been at the volume since this copy began, and the disk may have \
+                 been used in between"
+                    .to_owned(),
+            )),
+            _ => Ok(last.attempt.is_some()),
         }
     }
 
-    async fn check_history(&mut self) -> Result<(), Stop> {
+    pub(super) async fn check_history(
+        &mut self,
+        stored: Option<&StoredVolume>,
+    ) -> Result<(), Stop> {
         let users = &self.site.users;
         let now = users.cursor().await?;
         let history = match &self.journal.copy.unused_until {
             Some(then) => users.since(then, &now).await?,
-            None => History::Forgotten,
+            None => History::Unknown,
         };
         match history {
             History::Used(sign) => return Err(used(&sign)),
             // The finalizer's absence is evidence only where the attacher is known to set it.
-            History::Forgotten if !self.journal.original.was_attached() => {
+            History::Unknown
+                if !(self.journal.original.was_attached() && self.check_volume(stored).await?) =>
+            {
                 return Err(Stop::Outdated(
                     "the API server no longer shows whether the disk was used after its snapshot \
                      began"
                         .to_owned(),
                 ));
             }
-            History::Forgotten | History::Unused => {}
+            History::Unknown | History::Unused => {}
         }
         self.journal.copy.unused_until = Some(now);
         Ok(self.save()?)

@@ -1,11 +1,11 @@
 //! A PersistentVolume as it is stored, and the forms that a rescue gives it. No I/O.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::api::{Str, Zone, names};
 use crate::procedure::manifest;
-use crate::snapshot::{self, Disk, Object, Volume};
+use crate::snapshot::{self, Disk, Key, Object, Volume};
 
 const RETAIN: &str = "Retain";
 /// external-attacher puts such a finalizer on a volume before each attach, and takes it off only
@@ -15,6 +15,17 @@ const ATTACHER_PREFIX: &str = "external-attacher/";
 const IN_TREE_FINALIZER: &str = "kubernetes.io/pv-controller";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+/// The driver sets it for a class that has the parameter `blockAttachUntilInitialized`.
+const BLOCKS_ATTACH: &str = "blockattachuntilinitialized";
+/// The fields of a spec that describe one disk, and so never pass to another.
+const OF_THE_DISK: [&str; 6] = [
+    "awsElasticBlockStore",
+    "capacity",
+    "claimRef",
+    "csi",
+    "nodeAffinity",
+    "volumeAttributesClassName",
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
@@ -27,6 +38,22 @@ pub struct Mark {
     pub id: String,
     /// The one that it is to get back.
     pub reclaim_policy: String,
+    /// Where the disk goes, while the volume still has the old one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Zone>,
+    /// New each time that the attacher's finalizer is taken off to begin a copy. A mark that is
+    /// written on any other occasion has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
+}
+
+/// What the cluster shows of a claim's latest volume, even while that is deleted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastVolume {
+    pub disk: Str,
+    /// The attempt since whose start the attacher has not been at the disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
 }
 
 /// The two ends of a move.
@@ -94,11 +121,21 @@ impl StoredVolume {
         self.0["spec"]["persistentVolumeReclaimPolicy"] == RETAIN
     }
 
-    pub fn is_reserved_for(&self, namespace: &str, name: &str, uid: &str) -> bool {
-        let claim = &self.0["spec"]["claimRef"];
-        claim["namespace"] == namespace
-            && claim["name"] == name
-            && (claim["uid"].is_null() || claim["uid"] == uid)
+    pub fn claim(&self) -> Key {
+        let part = |name: &str| {
+            self.0["spec"]["claimRef"][name]
+                .as_str()
+                .unwrap_or_default()
+        };
+        Key {
+            namespace: part("namespace").into(),
+            name: part("name").into(),
+        }
+    }
+
+    pub fn is_reserved_for(&self, claim: &Key, uid: &str) -> bool {
+        let own = &self.0["spec"]["claimRef"]["uid"];
+        self.claim() == *claim && (own.is_null() || own == uid)
     }
 
     pub fn mark(&self) -> Option<Mark> {
@@ -123,15 +160,41 @@ impl StoredVolume {
         all.into_iter().flatten().filter_map(Value::as_str)
     }
 
-    /// Whether it has been attached since it was made, or since [`Self::protection`].
+    /// Whether it has been attached since it was made, or since it was marked.
     pub fn was_attached(&self) -> bool {
         self.finalizers()
             .any(|name| name.starts_with(ATTACHER_PREFIX))
     }
 
+    pub fn summary(&self) -> LastVolume {
+        let mark = self.mark().filter(|_| !self.was_attached());
+        LastVolume {
+            disk: self.disk_id(),
+            attempt: mark.and_then(|mark| mark.attempt),
+        }
+    }
+
+    /// Whether the driver attaches its disk only once that has been read whole from its snapshot.
+    pub fn waits_for_initialization(&self) -> bool {
+        self.0["spec"]["csi"]["volumeAttributes"][BLOCKS_ATTACH] == "true"
+    }
+
     /// The patch that keeps its disk from being reclaimed, and that makes any later attach show.
     pub fn protection(&self, id: &str) -> Value {
-        let mark = self.mark_of(id);
+        self.marking(&self.mark_of(id))
+    }
+
+    /// The same, which also names the attempt, and tells the rescues of other replicas where this
+    /// one goes.
+    pub fn announcement(&self, id: &str, zone: &Zone, attempt: Option<&str>) -> Value {
+        self.marking(&Mark {
+            zone: Some(zone.clone()),
+            attempt: attempt.map(str::to_owned),
+            ..self.mark_of(id)
+        })
+    }
+
+    fn marking(&self, mark: &Mark) -> Value {
         let others = self
             .finalizers()
             .filter(|name| !name.starts_with(ATTACHER_PREFIX));
@@ -144,19 +207,12 @@ impl StoredVolume {
         })
     }
 
-    /// The same, which also tells the rescues of other replicas where this one goes.
-    pub fn announcement(&self, id: &str, zone: &Zone) -> Value {
-        let mut patch = self.protection(id);
-        let mut mark = json!(self.mark_of(id));
-        mark["zone"] = json!(zone);
-        patch["metadata"]["annotations"][names::RESCUE] = mark.to_string().into();
-        patch
-    }
-
     fn mark_of(&self, id: &str) -> Mark {
         Mark {
             id: id.to_owned(),
             reclaim_policy: self.reclaim_policy(),
+            zone: None,
+            attempt: None,
         }
     }
 
@@ -181,11 +237,49 @@ impl StoredVolume {
 
     /// What is created. A volume that has no claim for a moment must not be reclaimed.
     pub fn protected(&self, id: &str) -> Self {
-        Self(manifest(&self.patched(&self.protection(id)).0))
+        self.manifest_with(&self.protection(id))
     }
 
-    pub fn with_reclaim_policy(&self, policy: &str) -> Self {
-        self.patched(&json!({"spec": {"persistentVolumeReclaimPolicy": policy}}))
+    pub fn manifest_with(&self, patch: &Value) -> Self {
+        Self(manifest(&self.patched(patch).0))
+    }
+
+    /// This volume, with the edits that turned `made`, the volume for its copy, into `now`.
+    pub fn with_edits(&self, made: &Self, now: &Self, route: &Route) -> Self {
+        let edits = |pointer: &str| edits(made.0.pointer(pointer), now.0.pointer(pointer));
+        let back = Route {
+            from: route.to.clone(),
+            to: route.from.clone(),
+            to_zone_id: None,
+        };
+        let in_old_zone = |pointer: &str| {
+            let mut edits = edits(pointer);
+            let mut kept = edits.clone();
+            kept.retain(|_, value| !value.is_null());
+            if let Value::Object(changes) = back.changes_to(&kept.into()) {
+                edits.extend(changes);
+            }
+            edits
+        };
+        let mut spec = edits("/spec");
+        spec.retain(|field, _| !OF_THE_DISK.contains(&field.as_str()));
+        let is_added = |name: &&str| {
+            let mut known = self.finalizers().chain(made.finalizers());
+            !name.starts_with(ATTACHER_PREFIX) && known.all(|own| own != *name)
+        };
+        let finalizers = self.finalizers().chain(now.finalizers().filter(is_added));
+        let mut patch =
+            json!({"metadata": {"finalizers": finalizers.collect::<Value>()}, "spec": spec});
+        for map in ["labels", "annotations"] {
+            let edits = in_old_zone(&format!("/metadata/{map}"));
+            if !edits.is_empty() {
+                patch["metadata"][map] = edits.into();
+            }
+        }
+        if let Some(owners) = edits("/metadata").remove("ownerReferences") {
+            patch["metadata"]["ownerReferences"] = owners;
+        }
+        self.patched(&patch)
     }
 
     fn patched(&self, patch: &Value) -> Self {
@@ -263,6 +357,17 @@ impl StoredVolume {
         }
         terms
     }
+}
+
+/// The merge patch for the entries in which two objects differ.
+fn edits(before: Option<&Value>, after: Option<&Value>) -> Map<String, Value> {
+    let [before, after] = [before, after].map(|object| object.unwrap_or(&Value::Null));
+    let objects = [before, after].into_iter().filter_map(Value::as_object);
+    objects
+        .flat_map(Map::keys)
+        .filter(|key| before[key] != after[key])
+        .map(|key| (key.clone(), after[key].clone()))
+        .collect()
 }
 
 fn only(key: &str, value: &str) -> Value {

@@ -1,8 +1,14 @@
 //! `rescue`, on a real controller manager and scheduler, with the real `aws` program against moto.
 
+mod advice;
+mod dead_ends;
 mod ec2;
 mod faults;
+mod lost_disk;
 mod moves;
+mod random;
 mod refusals;
+mod released;
 mod scene;
+mod stale_journals;
 mod use_meanwhile;

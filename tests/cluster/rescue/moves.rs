@@ -11,10 +11,6 @@ const TUNED: &str = "VolumeType=gp3&Iops=4000&Throughput=250&Encrypted=true&KmsK
                      TagSpecification.1.Tag.2.Value=true&TagSpecification.1.Tag.3.Key=note&\
                      TagSpecification.1.Tag.3.Value=a,%20b%3D%22c%22";
 
-fn words(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 /// The real controller makes its pods.
 fn run_set(scene: &Scene, set: Value, replicas: usize) {
     let ending = template(json!({"terminationGracePeriodSeconds": 0}));

@@ -1,7 +1,7 @@
 //! A cluster with nodes in zones a and b and disks in zone c. The command reaches AWS and the API
 //! server through proxies, so that a test can step in at any call.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
@@ -46,11 +46,64 @@ pub fn refuse(call: Intercepted) {
     } else {
         status.to_string()
     };
-    call.answer(403, &body).unwrap();
+    // Its caller may have been killed.
+    _ = call.answer(403, &body);
 }
 
 pub fn pass(call: Intercepted) {
     std::thread::spawn(|| call.forward());
+}
+
+/// Answers a watch as the API server does once its history has expired.
+pub fn without_history(call: Intercepted, _: u32) {
+    let expired =
+        json!({"type": "ERROR", "object": {"kind": "Status", "status": "Failure", "code": 410}});
+    if call.head.contains("watch=true") {
+        _ = call.answer(200, &format!("{expired}\n"));
+    } else {
+        pass(call);
+    }
+}
+
+/// The disks and snapshots that a run has said to delete.
+pub fn to_delete(ran: &Ran) -> Vec<&str> {
+    let commands = ran.out.lines().map(str::trim);
+    commands
+        .filter(|line| line.starts_with("aws ec2 delete-"))
+        .map(|line| line.split(' ').nth(4).unwrap())
+        .collect()
+}
+
+pub fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The controllers that bind and protect volumes, and that make a StatefulSet's pods.
+pub fn start_controllers(cluster: &Cluster, others: &[&str]) -> Process {
+    let own = [
+        "persistentvolume-protection-controller",
+        "statefulset-controller",
+    ];
+    let flags = [
+        format!("--controllers={}", [&own, others].concat().join(",")),
+        "--pvclaimbinder-sync-period=1s".to_owned(),
+    ];
+    cluster.start_part_with("controllers", &flags)
+}
+
+/// What a pod's run leaves behind: some history, and the attacher's finalizer.
+pub fn run_a_pod(cluster: &Cluster, case: &Case) {
+    let app = pod(&format!("{}-app", case.name), &[&case.name]).with(on("gone"));
+    cluster.put(&app);
+    wait("the attacher's write", || {
+        let stored = cluster.get(&case.volume)["metadata"].take();
+        let mut finalizers = items(&stored["finalizers"]).to_vec();
+        finalizers.retain(|name| name != ATTACHER);
+        finalizers.push(ATTACHER.into());
+        let patch = json!({"finalizers": finalizers, "resourceVersion": stored["resourceVersion"]});
+        cluster.try_patch(&case.volume, &json!({"metadata": patch}))
+    });
+    cluster.delete(&app);
 }
 
 pub fn in_another_account(mut call: Intercepted, _: u32) {
@@ -69,7 +122,7 @@ pub struct Scene {
     pub starts_aws: bool,
     aws: Listener,
     _proxies: (Process, Listener),
-    _parts: Vec<Process>,
+    parts: Vec<Process>,
     pub moto: Moto,
     pub cluster: Cluster,
 }
@@ -80,6 +133,53 @@ pub struct Case {
     pub disk: String,
     pub volume: Value,
     pub claim: Value,
+}
+
+impl Case {
+    pub fn bind(cluster: &Cluster, name: &str, zone: &str, disk: &str, patch: Value) -> Self {
+        let mut volume = volume(name, zone)
+            .with(annotations(
+                json!({"pv.kubernetes.io/provisioned-by": DRIVER}),
+            ))
+            .with(json!({"metadata": {"finalizers": [PROVISIONER, ATTACHER]}, "status": null}))
+            .with(spec(
+                json!({"persistentVolumeReclaimPolicy": "Delete", "csi": {"volumeHandle": disk}}),
+            ))
+            .with(patch);
+        if volume["spec"]["awsElasticBlockStore"].is_object() {
+            volume["spec"]["csi"] = Value::Null;
+        }
+        let claim = new_claim(name, text(&volume["spec"]["storageClassName"]))
+            .with(json!({"status": null}));
+        cluster
+            .request("POST", &Cluster::collection(&volume), &volume)
+            .unwrap();
+        cluster.put(&claim);
+        becomes(&"Bound", || cluster.get(&claim)["status"]["phase"].clone());
+        until("the volume's protection", || {
+            items(&cluster.get(&volume)["metadata"]["finalizers"])
+                .contains(&json!("kubernetes.io/pv-protection"))
+        });
+        Self {
+            name: name.to_owned(),
+            disk: disk.to_owned(),
+            volume: cluster.get(&volume),
+            claim: cluster.get(&claim),
+        }
+    }
+
+    /// Under the folder that `--backup-dir` names.
+    pub fn journal(&self, root: &Path) -> PathBuf {
+        root.join(format!(
+            "rescue/{}.json",
+            text(&self.claim["metadata"]["uid"])
+        ))
+    }
+
+    pub fn copy_journal(&self, from: &Path, to: &Path) {
+        std::fs::create_dir_all(to.join("rescue")).unwrap();
+        std::fs::copy(self.journal(from), self.journal(to)).unwrap();
+    }
 }
 
 fn hand_over(calls: &Sender<Intercepted>, call: Intercepted) -> std::io::Result<()> {
@@ -95,13 +195,9 @@ impl Scene {
     pub fn start_as(user: impl FnOnce(&Cluster) -> PathBuf) -> Self {
         require("aws");
         let cluster = Cluster::start();
-        let flags = [
-            "--controllers=persistentvolume-protection-controller,statefulset-controller",
-            "--pvclaimbinder-sync-period=1s",
-        ];
         let parts = vec![
-            cluster.start_part_with("controllers", &flags.map(str::to_owned)),
             cluster.start_part("scheduler"),
+            start_controllers(&cluster, &[]),
         ];
         let moto = Moto::start();
         cluster.put_all(&[driver(), class("gp3")]);
@@ -124,10 +220,17 @@ impl Scene {
             starts_aws: false,
             aws,
             _proxies: proxies,
-            _parts: parts,
+            parts,
             moto,
             cluster,
         }
+    }
+
+    pub fn with_garbage_collector(mut self) -> Self {
+        self.parts.pop();
+        let controllers = start_controllers(&self.cluster, &["garbage-collector-controller"]);
+        self.parts.push(controllers);
+        self
     }
 
     pub fn stranded(&self, name: &str) -> Case {
@@ -142,36 +245,8 @@ impl Scene {
         settings: &str,
         patch: impl Fn(&str) -> Value,
     ) -> Case {
-        let (cluster, disk) = (&self.cluster, self.moto.add_disk(name, zone, settings));
-        let mut volume = volume(name, zone)
-            .with(annotations(
-                json!({"pv.kubernetes.io/provisioned-by": DRIVER}),
-            ))
-            .with(json!({"metadata": {"finalizers": [PROVISIONER, ATTACHER]}, "status": null}))
-            .with(spec(
-                json!({"persistentVolumeReclaimPolicy": "Delete", "csi": {"volumeHandle": disk}}),
-            ))
-            .with(patch(&disk));
-        if volume["spec"]["awsElasticBlockStore"].is_object() {
-            volume["spec"]["csi"] = Value::Null;
-        }
-        let claim = new_claim(name, text(&volume["spec"]["storageClassName"]))
-            .with(json!({"status": null}));
-        cluster
-            .request("POST", &Cluster::collection(&volume), &volume)
-            .unwrap();
-        cluster.put(&claim);
-        becomes(&"Bound", || cluster.get(&claim)["status"]["phase"].clone());
-        until("the volume's protection", || {
-            items(&cluster.get(&volume)["metadata"]["finalizers"])
-                .contains(&json!("kubernetes.io/pv-protection"))
-        });
-        Case {
-            name: name.to_owned(),
-            disk,
-            volume: cluster.get(&volume),
-            claim: cluster.get(&claim),
-        }
+        let disk = self.moto.add_disk(name, zone, settings);
+        Case::bind(&self.cluster, name, zone, &disk, patch(&disk))
     }
 
     pub fn command(&self, case: &Case, flags: &str) -> Command {
@@ -242,6 +317,41 @@ impl Scene {
         });
     }
 
+    /// Where the journals are without `--backup-dir`.
+    pub fn here(&self) -> PathBuf {
+        self.cluster.path("home/volumeguard")
+    }
+
+    /// The flags for a run on another machine, which gets a copy of the journal if there is one.
+    pub fn elsewhere(&self, case: &Case, machine: &str) -> String {
+        let root = self.cluster.path(machine);
+        if case.journal(&self.here()).exists() {
+            case.copy_journal(&self.here(), &root);
+        }
+        format!("--yes --backup-dir {}", root.display())
+    }
+
+    /// The call at `point` never arrives.
+    #[track_caller]
+    pub fn kill_before(&self, case: &Case, flags: &str, point: Point) {
+        self.rescue_until(case, flags, point, |call, id| {
+            signal(id, "KILL");
+            refuse(call);
+        });
+    }
+
+    pub fn rescue_without_history(&self, case: &Case, flags: &str) -> Ran {
+        self.steer(&mut self.command(case, flags), "", without_history)
+    }
+
+    #[track_caller]
+    pub fn assert_copied_from_the_last_snapshot(&self, case: &Case, snapshots: usize) {
+        let all = self.moto.snapshots(&case.name);
+        assert_eq!(all.len(), snapshots);
+        let source = self.moto.of_disk(&self.disk_of(case), "snapshotId");
+        assert_eq!(source, all[snapshots - 1]);
+    }
+
     pub fn disk_of(&self, case: &Case) -> String {
         let spec = &self.cluster.get(&case.volume)["spec"];
         let id = spec["csi"]["volumeHandle"]
@@ -304,6 +414,10 @@ impl Scene {
                 && volume["metadata"]["annotations"]
                     .get(super::ec2::TAG)
                     .is_none()
+        );
+        assert_eq!(
+            claim["metadata"]["annotations"],
+            case.claim["metadata"]["annotations"]
         );
         self.assert_never_reclaimable(case);
     }

@@ -1,5 +1,7 @@
 //! The disk is used after its snapshot began.
 
+use std::io::Write;
+
 use super::scene::*;
 use crate::support::*;
 
@@ -12,16 +14,6 @@ fn set_finalizers(scene: &Scene, case: &Case, names: &[&str]) {
     scene
         .cluster
         .patch(&case.volume, &json!({"metadata": {"finalizers": names}}));
-}
-
-#[track_caller]
-fn assert_copied_from_the_last_snapshot(scene: &Scene, case: &Case, snapshots: usize) {
-    let all = scene.moto.snapshots(&case.name);
-    assert_eq!(all.len(), snapshots);
-    assert_eq!(
-        scene.moto.of_disk(&scene.disk_of(case), "snapshotId"),
-        all[snapshots - 1]
-    );
 }
 
 #[test]
@@ -44,7 +36,7 @@ fn a_use_that_is_over_makes_it_start_over() {
         "{ran:#?}"
     );
     scene.assert_rescued(&case, 2);
-    assert_copied_from_the_last_snapshot(&scene, &case, 3);
+    scene.assert_copied_from_the_last_snapshot(&case, 3);
 }
 
 #[test]
@@ -73,7 +65,7 @@ fn a_use_between_two_runs_is_not_forgotten() {
     scene.cluster.delete(&late);
     scene.rescue(&case, "--yes").ok();
     scene.assert_rescued(&case, 2);
-    assert_copied_from_the_last_snapshot(&scene, &case, 4);
+    scene.assert_copied_from_the_last_snapshot(&case, 4);
 }
 
 #[test]
@@ -100,6 +92,52 @@ fn without_the_history_only_the_attachers_finalizer_vouches_for_a_copy() {
             .steer(&mut scene.command(&case, "--yes"), "", forget)
             .ok();
         scene.assert_rescued(&case, 1);
-        assert_copied_from_the_last_snapshot(&scene, &case, snapshots);
+        scene.assert_copied_from_the_last_snapshot(&case, snapshots);
     }
+}
+
+#[test]
+fn a_watch_that_is_cut_or_silent_proves_nothing() {
+    let scene = Scene::start();
+    let never_attached = |_: &str| json!({"metadata": {"finalizers": [PROVISIONER]}});
+    for name in ["cut", "silent"] {
+        let case = scene.bound(name, C, "VolumeType=gp3", never_attached);
+        scene.kill_before(&case, "--yes", DELETE);
+        come_and_go(&scene, &pod("app", &[name]).with(on("gone")));
+        let (mut is_broken, mut held) = (true, Vec::new());
+        let ran = scene.steer(&mut scene.command(&case, "--yes"), "", |mut call, _| {
+            is_broken &= !PROTECT.is(&call);
+            if !(is_broken && call.head.contains("/pods?") && call.head.contains("watch=true")) {
+                pass(call);
+            } else if name == "cut" {
+                call.answer(200, "").unwrap();
+            } else {
+                call.client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+                held.push(call);
+            }
+        });
+        assert!(
+            ran.ok()
+                .err
+                .contains("no longer shows whether the disk was used")
+        );
+        scene.assert_copied_from_the_last_snapshot(&case, 2);
+    }
+}
+
+#[test]
+fn other_pods_that_come_and_go_cost_no_copy() {
+    let scene = Scene::start();
+    let never_attached = |_: &str| json!({"metadata": {"finalizers": [PROVISIONER]}});
+    let case = scene.bound("data", C, "VolumeType=gp3", never_attached);
+    scene.cluster.put(&object("v1", "Namespace", "other"));
+    // A watch of the claim's namespace cannot show that it has come so far.
+    let elsewhere = json!({"metadata": {"namespace": "other"}});
+    let stranger = pod("app", &["data"]).with(on("gone")).with(elsewhere);
+    let ran = scene.rescue_until(&case, "--yes", DISK, |call, _| {
+        come_and_go(&scene, &stranger);
+        pass(call);
+    });
+    assert_eq!(ran.ok().err, "");
+    scene.assert_copied_from_the_last_snapshot(&case, 1);
 }

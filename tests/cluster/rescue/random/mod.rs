@@ -14,9 +14,10 @@ use crate::support::*;
 use machines::{Machines, Mishaps};
 
 const STORIES: u64 = 8;
-const EVENTS: usize = 40;
+const EVENTS: usize = 30;
 /// Those of a whole rescue.
 const WRITES: usize = 9;
+const BEFORE_THE_SWAP: usize = 3;
 
 struct Story<'a> {
     cluster: &'a Cluster,
@@ -59,9 +60,14 @@ impl<'a> Story<'a> {
         *self.seen.entry(event).or_default() += 1;
     }
 
-    fn machine(&mut self) -> PathBuf {
-        let number = self.rng.u8(..2);
-        self.cluster.path(&format!("{}-{number}", self.case.name))
+    /// The folders of their journals.
+    fn both_machines(&self) -> [PathBuf; 2] {
+        [0, 1].map(|number| self.cluster.path(&format!("{}-{number}", self.case.name)))
+    }
+
+    fn other_than(&self, machine: &Path) -> PathBuf {
+        let [first, second] = self.both_machines();
+        if first == machine { second } else { first }
     }
 
     fn journal(&self, machine: &Path) -> Value {
@@ -70,40 +76,57 @@ impl<'a> Story<'a> {
     }
 
     fn next_event(&mut self) {
-        let machine = self.machine();
+        let machine = self.rng.choice(self.both_machines()).unwrap();
         let has_journal = self.case.journal(&machine).exists();
-        let volume = self.cluster.get(&self.case.volume);
-        let stands = volume.is_object() && volume["metadata"]["deletionTimestamp"].is_null();
         match self.rng.u8(..100) {
-            0..25 if stands => {
-                run_a_pod(self.cluster, &self.case);
-                self.writes += 1;
-                let mut shared = self.machines.shared();
-                shared.ec2.contents.insert(self.disk.clone(), self.writes);
-                drop(shared);
-                self.note("write", "");
-            }
-            25..30 if has_journal => self.copy_journal(&machine),
-            30..34 if has_journal => {
+            0..20 => self.write(),
+            20..25 => self.copy_journal(&machine),
+            25..29 if has_journal => {
                 std::fs::remove_file(self.case.journal(&machine)).unwrap();
                 self.note("journal lost", &machine.to_string_lossy());
             }
-            34..46 if has_journal || self.rng.u8(..4) == 0 => self.run(&machine, true),
-            46..70 if self.journal(&machine)["step"] == "Done" => self.run(&machine, true),
-            _ => self.run(&machine, false),
+            29..41 if has_journal || self.rng.u8(..4) == 0 => self.run(&machine, true, None),
+            41..60 if self.journal(&machine)["step"] == "Done" => self.run(&machine, true, None),
+            60..75 => self.hand_over(&machine),
+            _ => self.run(&machine, false, None),
         }
+    }
+
+    /// Both machines stop before the swap, and the first goes on. Chance alone seldom gets there.
+    fn hand_over(&mut self, first: &Path) {
+        let mut writes = || self.rng.usize(1..=BEFORE_THE_SWAP);
+        let (here, there) = (writes(), writes());
+        self.run(first, false, Some(here));
+        if self.rng.u8(..4) > 0 {
+            self.copy_journal(first);
+        }
+        self.write();
+        self.run(&self.other_than(first), false, Some(there));
+        self.run(first, false, None);
+    }
+
+    fn write(&mut self) {
+        let volume = self.cluster.get(&self.case.volume);
+        if volume.is_null() || !volume["metadata"]["deletionTimestamp"].is_null() {
+            return;
+        }
+        run_a_pod(self.cluster, &self.case);
+        self.writes += 1;
+        let mut shared = self.machines.shared();
+        shared.ec2.contents.insert(self.disk.clone(), self.writes);
+        drop(shared);
+        self.note("write", "");
     }
 
     fn copy_journal(&mut self, machine: &Path) {
-        let other = self.machine();
-        if other != machine {
-            self.case.copy_journal(machine, &other);
-            let route = format!("{} to {}", machine.display(), other.display());
-            self.note("journal copied", &route);
+        if self.case.journal(machine).exists() {
+            self.case.copy_journal(machine, &self.other_than(machine));
+            self.note("journal copied", &machine.to_string_lossy());
         }
     }
 
-    fn run(&mut self, machine: &Path, is_undo: bool) {
+    /// Without `writes`, it is left to chance whether and when the run is killed.
+    fn run(&mut self, machine: &Path, is_undo: bool, writes: Option<usize>) {
         let journal = self.journal(machine);
         let is_open = journal.is_object() && !["Done", "Undone"].contains(&text(&journal["step"]));
         let flags = if is_undo {
@@ -118,14 +141,9 @@ impl<'a> Story<'a> {
         } else {
             format!("--zone {}", self.rng.choice([A, B]).unwrap())
         };
-        // Most mistakes need a run that stops just after its mark, or just before its swap.
-        let writes = match self.rng.u8(..3) {
-            0 => self.rng.usize(..WRITES),
-            1 => 1,
-            _ => 3,
-        };
+        let writes = writes.or_else(|| Some(self.rng.usize(..2 * WRITES)).filter(|n| *n < WRITES));
         let mishaps = Mishaps {
-            kill: (self.rng.u8(..4) > 0).then(|| (writes, self.rng.bool())),
+            kill: writes.map(|writes| (writes, self.rng.bool())),
             has_no_history: self.rng.u8(..4) > 0,
         };
         let ran = self.machines.rescue(&self.case, machine, &flags, mishaps);
@@ -144,9 +162,6 @@ impl<'a> Story<'a> {
         }
         self.check_volume();
         self.follow_advice(&ran);
-        if outcome == "killed" && self.case.journal(machine).exists() {
-            self.copy_journal(machine);
-        }
     }
 
     fn check_volume(&mut self) {

@@ -23,7 +23,15 @@ fn a_bad_value_is_named() {
 }
 
 fn rendered(kind: &str) -> Value {
-    let objects = documents(&render(&everything()).ok().out);
+    rendered_with(&everything(), kind)
+}
+
+fn default_pod() -> Value {
+    rendered_with(&json!({}), "Deployment")["spec"]["template"]["spec"].take()
+}
+
+fn rendered_with(values: &Value, kind: &str) -> Value {
+    let objects = documents(&render(values).ok().out);
     objects
         .into_iter()
         .find(|object| object["kind"] == kind)
@@ -37,7 +45,7 @@ fn the_crate_the_chart_and_the_manual_have_one_version() {
     let read = |path: &str| std::fs::read_to_string(root().join(path)).unwrap();
     let chart = documents(&read("charts/volumeguard/Chart.yaml")).remove(0);
     assert_eq!([&chart["version"], &chart["appVersion"]], [VERSION; 2]);
-    let pod = &rendered("Deployment")["spec"]["template"]["spec"];
+    let pod = default_pod();
     let image = text(&pod["containers"][0]["image"]);
     assert!(image.ends_with(&format!(":{VERSION}")), "{image}");
     for page in ["README.md", "docs/install.md"] {
@@ -51,7 +59,7 @@ fn the_crate_the_chart_and_the_manual_have_one_version() {
 /// Karpenter ignores a pod that excludes the label of its pools, even as a preference.
 #[test]
 fn karpenter_may_launch_a_node_for_the_operator() {
-    let pod = rendered("Deployment")["spec"]["template"]["spec"].to_string();
+    let pod = default_pod().to_string();
     assert!(pod.contains("karpenter.sh/capacity-type"), "{pod}");
     for label in ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"] {
         assert!(!pod.contains(label), "{pod}");

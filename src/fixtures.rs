@@ -14,8 +14,8 @@ use proptest::sample::{select, subsequence};
 pub use serde_json::{Value, json};
 pub use stateful::*;
 
-use crate::api::Timestamp;
 use crate::capacity::Fleet;
+use crate::k8s::Timestamp;
 use crate::snapshot::{AnyTable, Snapshot, State, Workloads};
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);

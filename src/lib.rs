@@ -4,24 +4,23 @@
 
 // The core: synchronous, no I/O, the time as an argument.
 mod api;
+mod aws;
 mod capacity;
 mod explain;
-mod fix;
+mod k8s;
 mod manifest;
 mod mutate;
+mod plan;
+mod remedy;
 mod rules;
-mod scenario;
 mod snapshot;
+mod text;
 
 // The shell around it.
 mod cli;
-mod controller;
-mod migrate;
 mod operator;
-mod procedure;
-mod rescue;
+mod ops;
 mod sources;
-mod webhook;
 
 #[cfg(test)]
 mod fixtures;

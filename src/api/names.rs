@@ -1,6 +1,7 @@
 //! Every label and annotation, once. Those of a CSI driver are in its row of the table of drivers.
 
-use super::Driver;
+use crate::aws::{Driver, drivers};
+use crate::k8s::{Operator, Requirement, Taint};
 
 pub const GROUP: &str = "volumeguard.dev";
 pub const POLICY_NAME: &str = "default";
@@ -154,6 +155,17 @@ pub const READINESS_TAINT_PREFIX: &str = "readiness.k8s.io/";
 /// The ending that drivers and network plugins give their startup taints.
 pub const STARTUP_TAINT_SUFFIX: &str = "/agent-not-ready";
 
+impl Taint {
+    /// Whether the taint goes away by itself, so that it says nothing of where a pod can run
+    /// tomorrow.
+    pub fn is_passing(&self) -> bool {
+        self.key.ends_with(STARTUP_TAINT_SUFFIX)
+            || PASSING_TAINT_PREFIXES
+                .iter()
+                .any(|prefix| self.key.starts_with(prefix))
+    }
+}
+
 // Resources.
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -199,7 +211,7 @@ pub const FLUX_TRACKING: [&str; 2] = [
 
 // Karpenter.
 pub const AWS_NODE_CLASS_GROUP: &str = "karpenter.k8s.aws";
-pub const AUTO_MODE_GROUP: &str = "eks.amazonaws.com";
+pub const AUTO_MODE_GROUP: &str = drivers::AUTO_MODE.node_class_group;
 /// The start of an instance type's labels in Karpenter, and in Auto Mode.
 pub const INSTANCE_PREFIX: &str = "karpenter.k8s.aws/instance-";
 pub const AUTO_MODE_INSTANCE_PREFIX: &str = "eks.amazonaws.com/instance-";
@@ -261,6 +273,14 @@ pub fn canonical_label(key: &str) -> &str {
 
 pub fn is_zone_key(key: &str) -> bool {
     canonical_label(key) == ZONE
+}
+
+impl Requirement {
+    /// Whether only a node with one of its values meets it. Nodes are known by their zones even
+    /// under a key that they lack.
+    pub fn lists_nodes(&self) -> bool {
+        self.operator == Operator::In && !is_zone_key(&self.key)
+    }
 }
 
 /// The labels that name a node's zone, the most trusted first.

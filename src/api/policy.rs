@@ -6,10 +6,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Effect, PolicyStatus, Selector, Severity, SignedDuration, Str, Taint, Timestamp, Zone, drivers,
-    parse_duration,
-};
+use super::{PolicyStatus, Severity};
+use crate::aws::{Zone, drivers};
+use crate::k8s::{Effect, Selector, SignedDuration, Taint, Timestamp, parse_duration};
+use crate::text::Str;
 
 /// What volumeguard may change, and how it judges the cluster. Every field is optional.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]

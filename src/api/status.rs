@@ -6,7 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SignedDuration, Str, Timestamp, Zone};
+use crate::aws::Zone;
+use crate::k8s::{SignedDuration, Timestamp};
+use crate::text::Str;
 
 /// The most bytes of a message in the status or in an Event.
 pub const MAX_MESSAGE: usize = 1024;

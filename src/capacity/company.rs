@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::pod_index::Avoiders;
 use super::{Memo, Model};
-use crate::api::Str;
 use crate::snapshot::{NodeSet, Object, Pod, PodQuery, PodTerm};
+use crate::text::Str;
 
 /// The domains of one topology key that have such a pod.
 pub(super) struct Company<'a> {

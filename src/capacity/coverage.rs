@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::discover::karpenter;
 use super::label_space::Fit;
 use super::{Fleet, Host, Misfit, NodeGroup};
-use crate::api::{Driver, Operator, Requirement, Str, Taint, Version, Zone, Zones, names};
+use crate::api::names;
+use crate::aws::{Driver, Zone, Zones};
+use crate::k8s::{Operator, Requirement, Taint, Version};
 use crate::snapshot::{DaemonSet, LaunchSpec, Object, Pool};
+use crate::text::Str;
 
 /// Whether the driver would run on some nodes and remove the startup taint.
 #[derive(Debug, PartialEq)]

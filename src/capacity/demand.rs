@@ -6,8 +6,10 @@ use super::label_space::Fit;
 use super::launch::karpenter_objection;
 use super::offers::Offers;
 use super::{Fleet, Horizon, Host, Misfit, NodeGroup, Scaler};
-use crate::api::{Driver, Str, Zone, Zones, drivers, names, text};
+use crate::api::names;
+use crate::aws::{Driver, Zone, Zones, drivers};
 use crate::snapshot::{BindingMode, Claim, Class, Object, Placement, Shared, Volume};
+use crate::text::{self, Str};
 
 #[derive(Clone)]
 pub enum Need<'a> {

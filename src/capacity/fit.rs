@@ -3,10 +3,13 @@
 use super::label_space::Fit;
 use super::passing_taints::PassingTaints;
 use super::{Misfit, NodeGroup};
-use crate::api::{Driver, Effect, Operator, Requirement, Str, Taint, Zone, names};
+use crate::api::names;
+use crate::aws::{Driver, Zone};
+use crate::k8s::{Effect, Operator, Requirement, Taint};
 use crate::snapshot::{
     CsiNode, Node, NodeIndex, NodeSelectorTerm, Object, Placement, VolumeTopology,
 };
+use crate::text::Str;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Horizon {

@@ -8,10 +8,13 @@ use super::installation::Installation;
 use super::passing_taints::PassingTaints;
 use super::pool_nodes::PoolNodes;
 use super::{Horizon, Host, NodeGroup};
-use crate::api::{Driver, PolicySpec, Version, Zones, text};
+use crate::api::PolicySpec;
+use crate::aws::{Driver, Zones};
+use crate::k8s::Version;
 use crate::snapshot::{
     ByNode, Class, CsiNode, Half, Infrastructure, Meta, NodeIndex, NodeSet, Object, State,
 };
+use crate::text;
 
 pub struct Fleet {
     /// Its nodes are in the order of their names.

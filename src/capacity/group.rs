@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use super::label_space::{Fit, LabelSpace};
 use super::{Host, Refusal};
-use crate::api::{Driver, Labels, Operator, Requirement, Str, Taint, Zone, Zones, names, text};
+use crate::api::names;
+use crate::aws::{Driver, Zone, Zones, region_of};
+use crate::k8s::{Labels, Operator, Requirement, Taint};
 use crate::snapshot::{GroupId, Limit, NodeIndex, PoolKind, Resources, UnsureZones};
+use crate::text::{self, Str};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -260,17 +263,6 @@ impl NodeGroup {
             || Driver::is_outpost_key(key)
             || names::INSTANCE_LABELS.contains(&key)
     }
-}
-
-/// A region's name ends with the first number in its zones' names, Local Zones and Wavelength
-/// included.
-pub fn region_of(zone: &Zone) -> Option<&str> {
-    let name: &str = zone.as_ref();
-    let digit = name.find(|c: char| c.is_ascii_digit())?;
-    let end = name[digit..]
-        .find(|c: char| !c.is_ascii_digit())
-        .map_or(name.len(), |length| digit + length);
-    Some(&name[..end])
 }
 
 /// Whether `long` is the name that EKS, eksctl, kOps, Gardener or Cluster API gives the cloud's

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use super::label_space::Fit;
 use super::{Fleet, Horizon, Host, Misfit, Source};
-use crate::api::{Driver, Str, Zones, names};
+use crate::api::names;
+use crate::aws::{Driver, Zones};
 use crate::snapshot::{ByNode, DaemonSet, NodeIndex};
+use crate::text::Str;
 
 /// What the pods for which zones are sought put up with.
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{Labels, Operator, Requirement, Str, names};
+use crate::api::names;
+use crate::k8s::{Labels, Operator, Requirement};
+use crate::text::Str;
 
 /// Ordered from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,8 +10,10 @@ use foldhash::{HashMap, HashSet};
 use super::fit::CORDON;
 use super::offers::OffersKey;
 use super::{Demand, Fleet, Horizon, Need};
-use crate::api::{Driver, Requirement, Str, Taint, Toleration};
+use crate::aws::Driver;
+use crate::k8s::{Requirement, Taint, Toleration};
 use crate::snapshot::{NodeSelectorTerm, Object, Placement, Shared, VolumeTopology};
+use crate::text::Str;
 
 /// Equal for placements with the same node selector, affinity and node name.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

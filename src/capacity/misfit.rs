@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use crate::api::{Driver, Requirement, Str, Taint, text};
+use crate::aws::Driver;
+use crate::k8s::{Requirement, Taint};
 use crate::snapshot::{Class, HostPort, Key, Object, Pod, Volume};
+use crate::text::{self, Str};
 
 /// Why a host does not fit.
 #[derive(Clone, Copy)]

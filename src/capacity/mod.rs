@@ -39,7 +39,7 @@ pub use demand::{Demand, Need};
 pub use discover::Gap;
 pub use fit::{Horizon, Host};
 pub use fleet::Fleet;
-pub use group::{NodeGroup, Scaler, Source, region_of};
+pub use group::{NodeGroup, Scaler, Source};
 pub use launch::{Launch, Refusal, ZeroGap, gap_at_zero};
 pub use likeness::{DemandKey, PlacementKey, Tolerance};
 pub use memo::Memo;

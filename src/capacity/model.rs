@@ -15,11 +15,12 @@ use super::room::Room;
 use super::slots::Slots;
 use super::spread::Spreads;
 use super::{Demand, DemandKey, Fleet, Horizon, LastPods, Memo, Need, Reach, Sieve, Usage, usage};
-use crate::api::{ObjectRef, Str};
+use crate::api::ObjectRef;
 use crate::snapshot::{
     Attachment, Claim, ClaimEvent, Class, HostPort, Key, Kind, Mount, NodeIndex, NodeSet, Object,
     Placement, Pod, Shared, StatefulSet, Workloads,
 };
+use crate::text::Str;
 
 /// Indexes are built on first use, so a model that judges one class costs nothing to make.
 pub struct Model<'a> {

@@ -4,10 +4,11 @@
 use std::rc::Rc;
 
 use super::company::{Company, precedence};
-use super::group::region_of;
 use super::{Horizon, Host, Misfit, Model};
-use crate::api::{Str, names};
+use crate::api::names;
+use crate::aws::region_of;
 use crate::snapshot::{HostPort, NodeIndex, NodeSet, Object, Pod, PodTerm};
+use crate::text::Str;
 
 /// Where one pod must be and may not be, on account of the pods that have a node.
 pub struct Neighbourhood<'a> {

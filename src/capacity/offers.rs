@@ -6,10 +6,12 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::{Horizon, Host, Memo, Sieve};
-use crate::api::{Requirement, Selector, Str, names};
+use crate::api::names;
+use crate::k8s::{Quantity, Requirement, Selector};
 use crate::snapshot::{
-    AccessModes, Claim, Key, NodeSet, Object, Quantity, Shared, Table, Volume, VolumeTopology,
+    AccessModes, Claim, Key, NodeSet, Object, Shared, Table, Volume, VolumeTopology,
 };
+use crate::text::Str;
 
 type Label<'a> = (&'a str, &'a str);
 /// A claim's class, access modes, whether it is a block device, and its selector.

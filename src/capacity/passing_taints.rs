@@ -3,8 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{Str, Taint, names};
+use crate::api::names;
+use crate::k8s::Taint;
 use crate::snapshot::Infrastructure;
+use crate::text::Str;
 
 /// What the kubelet, the cloud controller and Karpenter put on a node until it is ready.
 const OF_EVERY_BOOT: [&str; 5] = [

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::api::Str;
 use crate::snapshot::{Object, Pod, PodQuery, PodTerm, Table};
+use crate::text::Str;
 
 type Pods<'a> = Rc<[&'a Object<Pod>]>;
 type ByValue<'a> = HashMap<&'a str, Pods<'a>>;

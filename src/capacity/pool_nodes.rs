@@ -3,8 +3,10 @@
 use foldhash::HashMap;
 
 use super::Fleet;
-use crate::api::{PolicySpec, Str, Taint, Timestamp};
+use crate::api::PolicySpec;
+use crate::k8s::{Taint, Timestamp};
 use crate::snapshot::{Infrastructure, NodeClaim, Object, Pool, PoolKind};
+use crate::text::Str;
 
 pub(super) struct PoolNodes {
     pools: HashMap<(PoolKind, Str), Members>,

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::{Demand, Horizon, Host, Need, NodeGroup, Sieve, Source};
-use crate::api::{Zone, Zones};
+use crate::aws::{Zone, Zones};
 use crate::snapshot::NodeIndex;
 
 pub struct Reach<'a> {

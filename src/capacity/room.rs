@@ -6,8 +6,9 @@ use foldhash::HashMap;
 
 use super::launch::InstanceType;
 use super::{Demand, Memo, Misfit, Model, Need, NodeGroup};
-use crate::api::{Str, names};
+use crate::api::names;
 use crate::snapshot::{ByNode, Key, NodeIndex, NodeSet, Object, Pod, Resources};
+use crate::text::Str;
 
 #[derive(Default)]
 pub(super) struct Room<'a> {

@@ -11,8 +11,11 @@ use foldhash::HashMap;
 use super::label_space::Fit;
 use super::likeness::{Likeness, NeedKey, Selection, Tolerance};
 use super::{Demand, Fleet, Horizon, Memo, Misfit, Need, NodeGroup};
-use crate::api::{Driver, Operator, Requirement, Str, Taint, Zone, Zones, names};
+use crate::api::names;
+use crate::aws::{Driver, Zone, Zones};
+use crate::k8s::{Operator, Requirement, Taint};
 use crate::snapshot::{NodeIndex, NodeSelectorTerm, NodeSet, Placement, Shared};
+use crate::text::Str;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Test<'a> {

@@ -6,8 +6,9 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 
 use super::{Demand, Memo, Misfit, Model, Need};
-use crate::api::{Driver, Str};
+use crate::aws::Driver;
 use crate::snapshot::{Key, NodeIndex, NodeSet};
+use crate::text::Str;
 
 /// What takes a slot. A volume that several pods share takes one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

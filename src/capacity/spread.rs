@@ -6,8 +6,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::likeness::PlacementKey;
 use super::{Horizon, Host, Memo, Misfit, Model, Sieve};
-use crate::api::{Selector, Str, Zone, names};
+use crate::api::names;
+use crate::aws::Zone;
+use crate::k8s::Selector;
 use crate::snapshot::{NodeIndex, NodeSet, Object, Pod, PodQuery, Spread};
+use crate::text::Str;
 
 /// For each of one pod's constraints, how its like are spread now.
 pub struct Spreading<'a>(Vec<Rc<Domains<'a>>>);

@@ -4,8 +4,9 @@
 use foldhash::HashMap;
 
 use super::{Model, Need, Usage};
-use crate::api::{ObjectRef, Str, names};
+use crate::api::{ObjectRef, names};
 use crate::snapshot::{Claim, Key, Object, Placement, Pod, Shared};
+use crate::text::Str;
 
 /// For each claim, the last pod of an operator that was seen to use it.
 #[derive(Default)]

@@ -1,8 +1,8 @@
 //! Node groups from each source, and when they are all known.
 
 use super::Fleet;
-use crate::api::text::join;
 use crate::fixtures::*;
+use crate::text::join;
 
 fn fleet(objects: &[Value]) -> Fleet {
     cluster(&[&[driver()], objects].concat()).0

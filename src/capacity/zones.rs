@@ -2,7 +2,9 @@
 
 use super::installation::{Installation, Tolerates};
 use super::{Fleet, Horizon, Host, NodeGroup, Source};
-use crate::api::{Requirement, Selector, Zones, names};
+use crate::api::names;
+use crate::aws::Zones;
+use crate::k8s::{Requirement, Selector};
 use crate::snapshot::{BindingMode, Class, NodeIndex, Placement};
 
 impl Fleet {

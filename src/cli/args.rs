@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::api::Severity;
+use crate::operator::webhook::certificate;
 use crate::sources::files::Exclusion;
-use crate::webhook::certificate;
 
 /// Keeps pods with EBS volumes from staying Pending
 #[derive(Parser)]
@@ -384,7 +384,7 @@ pub struct RunArgs {
 
 fn duration<const LEAST_SECONDS: u64>(text: &str) -> Result<Duration, String> {
     let range = Duration::from_secs(LEAST_SECONDS)..=Duration::from_hours(87_600);
-    let parsed = crate::api::parse_duration(text).filter(|duration| range.contains(duration));
+    let parsed = crate::k8s::parse_duration(text).filter(|duration| range.contains(duration));
     parsed.ok_or_else(|| {
         format!("expected a duration such as 30s or 1h, from {LEAST_SECONDS}s to 87600h")
     })

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::args::ClusterArgs;
 use super::terminal::{complain, print};
-use crate::api::{ShellCommand, text};
-use crate::procedure::Notice;
+use crate::ops::Notice;
+use crate::remedy::ShellCommand;
+use crate::text;
 
 pub fn confirm() -> anyhow::Result<bool> {
     print("\nGo ahead? [y/N] ")?;

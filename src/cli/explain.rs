@@ -1,14 +1,15 @@
 //! `volumeguard explain`
 
-use super::FAILED;
 use super::args::{CLAIM_NAMES, ClusterArgs, ExplainArgs, TextOrJson, object_name};
 use super::audit::show_finding;
 use super::input::Input;
-use super::terminal::{self, GREEN, Page, RED};
-use crate::api::{Timestamp, text};
+use super::terminal::{GREEN, Page, RED};
+use super::{FAILED, terminal};
 use crate::explain::{Alike, Answer, Explanation, Subject, explain};
+use crate::k8s::Timestamp;
 use crate::rules::Verdict;
 use crate::snapshot::{Object, Table};
+use crate::text;
 
 const POD: [&str; 3] = ["pod", "pods", "po"];
 const STATEFUL_SET: [&str; 5] = [

@@ -6,12 +6,11 @@ use anyhow::Context;
 
 use super::args::{ClusterArgs, FixArgs};
 use super::input::add_aws;
-use super::terminal::{self, Page, complain};
-use super::{FAILED, FOUND};
+use super::terminal::{Page, complain};
+use super::{FAILED, FOUND, terminal};
 use crate::capacity::Fleet;
-use crate::fix::Fixer;
 use crate::manifest::{self, Encoding, Fault};
-use crate::mutate::{FixOptions, FixScope};
+use crate::mutate::fix::{FixOptions, FixScope, Fixer};
 use crate::snapshot::{Half, Infrastructure, Kind, State};
 use crate::sources::files::{self, Loaded, Overlays};
 
@@ -59,7 +58,7 @@ pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     for error in &errors {
         complain("error", error);
     }
-    let files = crate::api::text::count(changed, "file");
+    let files = crate::text::count(changed, "file");
     match changed {
         0 if errors.is_empty() => complain("note", "nothing to change"),
         0 => {}

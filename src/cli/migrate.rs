@@ -6,10 +6,11 @@ use super::FOUND;
 use super::args::{ClusterArgs, MigrateArgs, object_name};
 use super::dialogue::{confirm, for_same_cluster, tell};
 use super::terminal::{Page, complain, print};
-use crate::api::{ShellCommand, names};
+use crate::api::names;
 use crate::capacity::Fleet;
-use crate::migrate::{Migration, MigrationPlan, Situation};
-use crate::procedure::manifest;
+use crate::ops::manifest;
+use crate::ops::migrate::{Migration, MigrationPlan, Situation};
+use crate::remedy::ShellCommand;
 use crate::snapshot::{AnyTable, Kind};
 
 const KIND_NAMES: [&str; 4] = [

@@ -6,8 +6,8 @@ use anyhow::Context;
 use tracing_subscriber::EnvFilter;
 
 use super::args::{ClusterArgs, RunArgs, TextOrJson};
+use crate::operator::webhook::certificate::CertificateSettings;
 use crate::operator::{self, Settings};
-use crate::webhook::certificate::CertificateSettings;
 
 pub async fn run(args: &RunArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     start_logging(args)?;

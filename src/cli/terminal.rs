@@ -8,7 +8,8 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 
-use crate::api::{Remedy, ShellCommand, text};
+use crate::remedy::{Remedy, ShellCommand};
+use crate::text;
 
 /// Writes to standard output. A reader that has gone, such as `head`, is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {

@@ -7,13 +7,15 @@ use std::process::Command;
 
 use proptest::prelude::*;
 
+use super::explain::show;
 use super::terminal::Page;
-use super::{audit, explain::show, sarif, zones};
-use crate::api::{WebhookState, text};
+use super::{audit, sarif, zones};
+use crate::api::WebhookState;
 use crate::explain::{explain, overview};
 use crate::fixtures::*;
 use crate::rules::{self, Context};
 use crate::sources::files::Loaded;
+use crate::text;
 
 /// Clusters in which every remedy that has a command is given.
 fn clusters() -> [Vec<Value>; 3] {
@@ -129,7 +131,7 @@ fn outputs(json: &str) -> Outputs {
             .map(|finding| &finding.remedy)
             .chain(&explanation.advice);
         all.commands
-            .extend(remedies.flat_map(crate::api::Remedy::commands));
+            .extend(remedies.flat_map(crate::remedy::Remedy::commands));
         all.pages.push(show(&explanation).text);
     }
     all

@@ -8,10 +8,12 @@ use super::FAILED;
 use super::args::{ClusterArgs, InputArgs};
 use super::input::Input;
 use super::terminal::{Page, RED};
-use crate::api::{Timestamp, Zone, text};
+use crate::aws::Zone;
 use crate::capacity::{Fleet, NodeGroup};
 use crate::explain::{self, ZoneOverview, ZoneState};
+use crate::k8s::Timestamp;
 use crate::rules::Context;
+use crate::text;
 
 type Column<'a> = (&'a Zone, &'a ZoneOverview<'a>);
 

@@ -1,10 +1,10 @@
 //! Whether a pod that runs could start again if its node went.
 
 use super::Answer;
-use crate::api::{Str, text};
 use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
 use crate::rules::{self, Context, Finding, Subject, Verdict};
 use crate::snapshot::Half;
+use crate::text::{self, Str};
 
 pub fn comeback<'a>(
     cx: &Context<'a>,

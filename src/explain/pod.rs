@@ -6,10 +6,13 @@ use serde::Serialize;
 
 use super::comeback::comeback;
 use super::volume::VolumeFacts;
-use crate::api::{ObjectRef, Remedy, Severity, Str, Zone};
+use crate::api::{ObjectRef, Severity};
+use crate::aws::Zone;
 use crate::capacity::{Launch, Misfit, NodeGroup, PodFit};
+use crate::remedy::Remedy;
 use crate::rules::{self, Bearing, Context, Finding, Outlook, Verdict};
 use crate::snapshot::{Kind, Object, Pod};
+use crate::text::Str;
 
 const MOST_VIOLATIONS: usize = 5;
 

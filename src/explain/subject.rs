@@ -3,8 +3,9 @@
 use foldhash::HashSet;
 
 use super::pod::{Answer, Explanation, Replica, Waiting, explain_pod};
-use crate::api::{Severity, Timestamp};
+use crate::api::Severity;
 use crate::capacity::{Fleet, Model, Need, Usage};
+use crate::k8s::Timestamp;
 use crate::rules::{self, Bearing, Context, Verdict};
 use crate::snapshot::{
     Claim, ClaimTemplate, Key, Kind, Meta, Mount, Object, Pod, Shared, StatefulSet, Workloads,

@@ -1,5 +1,5 @@
 use super::*;
-use crate::api::Zone;
+use crate::aws::Zone;
 use crate::capacity::Fleet;
 use crate::fixtures::*;
 use crate::rules::{Context, Verdict};

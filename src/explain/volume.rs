@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use crate::api::{Str, Zones, text};
+use crate::aws::Zones;
 use crate::capacity::Need;
+use crate::text::{self, Str};
 
 #[derive(Serialize)]
 pub struct VolumeFacts {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use crate::api::{Driver, Severity, Str, Zone, names};
+use crate::api::{Severity, names};
+use crate::aws::{Driver, Zone};
 use crate::capacity::Horizon;
 use crate::rules::{self, Context, Rule, Subject};
+use crate::text::Str;
 
 #[derive(Default)]
 pub struct ZoneOverview<'a> {

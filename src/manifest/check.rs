@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{Manifest, field, item_kind};
-use crate::api::{Driver, PolicySpec};
+use crate::api::PolicySpec;
+use crate::aws::Driver;
 use crate::mutate::mutable_kind;
 use crate::snapshot::{Kind, ReadError, Snapshot};
 

@@ -9,8 +9,8 @@ use serde::de::{self, DeserializeOwned, Deserializer as _, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Fault, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_VALUES, Manifest, Sink, item_kind, yaml};
-use crate::api::Str;
 use crate::snapshot::Snapshot;
+use crate::text::Str;
 
 pub fn starts_like_json(head: &[u8]) -> bool {
     let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());

@@ -4,7 +4,7 @@ use granit_parser::ScalarStyle;
 use serde_json::Value;
 
 use super::yaml;
-use crate::api::text::join;
+use crate::text::join;
 
 pub struct Layout {
     pub line_end: &'static str,

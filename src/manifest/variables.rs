@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::api::text;
+use crate::text;
 
 /// What a variable's braces are while the YAML is parsed. They have the same length.
 const MASK: (&str, &str) = ("$<", ">");

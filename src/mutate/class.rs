@@ -1,12 +1,16 @@
 //! The changes to a StorageClass: provisioner, binding mode and zone list.
 
+use super::fix::{FixOptions, FixScope};
 use super::gate::Gate;
 use super::parameters::{Translated, stored_key, translate};
 use super::patch::Patch;
-use super::{FixOptions, FixScope, Outcome, Writer};
-use crate::api::{Driver, ShellCommand, Str, names, text};
+use super::{Outcome, Writer};
+use crate::api::names;
+use crate::aws::Driver;
 use crate::capacity::Fleet;
+use crate::remedy::ShellCommand;
 use crate::snapshot::{BindingMode, Class, ManagedTopology, Object};
+use crate::text::{self, Str};
 
 /// The class as it is to be stored, built up step by step.
 struct Draft<'a> {

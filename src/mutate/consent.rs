@@ -3,8 +3,9 @@
 //!
 //! The chart's taint guard repeats [`Consent::may_drop`] in CEL.
 
-use crate::api::{Str, names};
+use crate::api::names;
 use crate::snapshot::{Object, Pool};
+use crate::text::Str;
 
 const OPEN: &str = "open";
 const USED: &str = "used";

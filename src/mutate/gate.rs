@@ -1,8 +1,10 @@
 //! Whether an object may get a new change.
 
 use super::Writer;
-use crate::api::{Labels, PolicyMode, Selector, Str, names};
+use crate::api::{PolicyMode, names};
 use crate::capacity::Fleet;
+use crate::k8s::{Labels, Selector};
+use crate::text::Str;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Gate {

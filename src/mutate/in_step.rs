@@ -4,8 +4,9 @@
 use super::Writer;
 use super::class::{first_list, gate, lacks_topology};
 use super::gate::Gate;
-use crate::api::{Timestamp, Zones};
+use crate::aws::Zones;
 use crate::capacity::Fleet;
+use crate::k8s::Timestamp;
 use crate::snapshot::{BindingMode, Class, ManagedTopology, Object};
 
 /// The marker that a stored class should be given now, if it needs a write. A marker without zones

@@ -6,7 +6,7 @@
 
 mod class;
 mod consent;
-mod fix;
+pub mod fix;
 mod gate;
 mod in_step;
 mod node_claim;
@@ -19,15 +19,14 @@ mod taint_advice;
 #[cfg(test)]
 mod tests;
 
-pub use fix::{FixOptions, FixScope, fix};
 pub use in_step::next_marker;
 pub use report::report;
 pub use taint_advice::taint_advice;
 
 use serde_json::Value;
 
-use crate::api::Timestamp;
 use crate::capacity::Fleet;
+use crate::k8s::Timestamp;
 use crate::snapshot::{Class, Facts, Kind, Object, Pool, ReadError, read};
 
 /// Who is writing the object, which decides what may be changed.

@@ -10,9 +10,12 @@ use super::gate::Gate;
 use super::patch::Patch;
 use super::startup_taints::{driver_fault, marker_for, wanted};
 use super::{Outcome, Writer};
-use crate::api::{Driver, Str, Taint, Timestamp, Version, names};
+use crate::api::names;
+use crate::aws::Driver;
 use crate::capacity::{Coverage, Fleet, NewNodes};
+use crate::k8s::{Taint, Timestamp, Version};
 use crate::snapshot::{AnyTable, LaunchSpec, NewNodeClaim, Object, Pool, PoolKind, State};
+use crate::text::Str;
 
 /// Why a NodeClaim does not get a taint, the policy's mode aside.
 #[derive(Debug, PartialEq)]

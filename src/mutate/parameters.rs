@@ -4,8 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::api::{Driver, Requirement, Str, names};
+use crate::api::names;
+use crate::aws::Driver;
+use crate::k8s::Requirement;
 use crate::snapshot::{Class, Topology};
+use crate::text::Str;
 
 pub struct Translated {
     pub parameters: BTreeMap<Str, Str>,
@@ -34,7 +37,7 @@ pub fn translate(
         ([(name, _)], _) if !class.topology.is_empty() && Some(&class.topology) != stored => {
             return Err(format!("parameter {name} conflicts with allowedTopologies"));
         }
-        ([(name, value)], _) if crate::api::text::has_variable(value) => {
+        ([(name, value)], _) if crate::text::has_variable(value) => {
             return Err(format!(
                 "parameter {name} has a variable, which may stand for several zones"
             ));

@@ -6,8 +6,9 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::api::{Labels, Str, Taint};
+use crate::k8s::{Labels, Taint};
 use crate::snapshot::LaunchSpec;
+use crate::text::Str;
 
 /// Builds a JSON Patch.
 #[derive(Debug, Default)]

@@ -11,9 +11,12 @@ use super::gate::Gate;
 use super::patch::Patch;
 use super::startup_taints::{is_known_to_stay, marker_for, replacement, wanted, why_it_stays};
 use super::{Outcome, Writer};
-use crate::api::{Driver, Str, Taint, names};
+use crate::api::names;
+use crate::aws::Driver;
 use crate::capacity::Fleet;
+use crate::k8s::Taint;
 use crate::snapshot::{Object, Pool, PoolKind};
+use crate::text::Str;
 
 pub fn gate(pool: &Pool, old: Option<&Pool>, writer: Writer, fleet: &Fleet) -> Gate {
     let managers = pool

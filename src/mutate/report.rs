@@ -4,13 +4,14 @@ use super::gate::Gate;
 use super::parameters::translate;
 use super::startup_taints::{wanted, why_it_stays};
 use super::{Writer, class, node_claim, taint_advice};
-use crate::api::MutationState::{Applied, Declined, Waiting};
-use crate::api::{
-    Change, Driver, MAX_MESSAGE, Mutation, MutationState, ObjectRef, Remedy, ShellCommand, Taint,
-    Timestamp, WebhookState, names, text,
-};
+use crate::api::MutationState::{self, Applied, Declined, Waiting};
+use crate::api::{Change, MAX_MESSAGE, Mutation, ObjectRef, WebhookState, names};
+use crate::aws::Driver;
 use crate::capacity::Fleet;
+use crate::k8s::{Taint, Timestamp};
+use crate::remedy::{Remedy, ShellCommand};
 use crate::snapshot::{BindingMode, Class, Kind, ManagedTopology, Object, Pool};
+use crate::text;
 
 /// How a change stands, and the next step.
 type Standing = (MutationState, Remedy);

@@ -3,9 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{Driver, Str, Taint, text};
+use crate::aws::Driver;
 use crate::capacity::{Coverage, Fleet, NewNodes};
+use crate::k8s::Taint;
 use crate::snapshot::{LaunchSpec, Object, Pool};
+use crate::text::{self, Str};
 
 /// The policy's taints that a pool's template or NodeClaim lacks. Auto Mode has its own driver, and
 /// other clouds have none.

@@ -2,12 +2,14 @@
 //! do.
 
 use super::gate::Gate;
-use super::node_claim::{self, Obstacle};
+use super::node_claim::Obstacle;
 use super::startup_taints::replacement;
-use super::{Writer, pool};
+use super::{Writer, node_claim, pool};
 use crate::api::MutationState::{self, Declined, Waiting};
-use crate::api::{Remedy, Requirement, ShellCommand, Taint, Timestamp, WebhookState, names};
+use crate::api::{WebhookState, names};
 use crate::capacity::Fleet;
+use crate::k8s::{Requirement, Taint, Timestamp};
+use crate::remedy::{Remedy, ShellCommand};
 use crate::snapshot::{Object, Pool};
 
 const THEN: &str = "volumeguard then gives each new node the taint, and leaves the pool as it is.";

@@ -10,8 +10,9 @@ use axum_server::Handle;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-use crate::webhook::certificate::ServingCertificate;
-use crate::webhook::{self, Webhook};
+use super::webhook;
+use super::webhook::Webhook;
+use super::webhook::certificate::ServingCertificate;
 
 const MAX_THREADS: usize = 4;
 /// How long requests in flight get to finish. The API server waits no longer for one.

@@ -1,7 +1,9 @@
 //! Wires the operator together, and takes it down in order.
 
 mod admission;
+mod controller;
 mod signal;
+pub mod webhook;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -15,12 +17,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::capacity::Fleet;
-use crate::controller::{Election, Health, Leader, Metrics};
-use crate::scenario::Census;
+use crate::operator::controller::{Election, Health, Leader, Metrics};
+use crate::operator::webhook::Webhook;
+use crate::operator::webhook::certificate::{CertificateSettings, Keeper, ServingCertificate};
+use crate::plan::Census;
 use crate::snapshot::{Infrastructure, Workloads};
 use crate::sources::{self, Store, Worker};
-use crate::webhook::Webhook;
-use crate::webhook::certificate::{CertificateSettings, Keeper, ServingCertificate};
 use admission::Admission;
 
 pub struct Settings {

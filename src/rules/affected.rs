@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use crate::api::{ClaimRef, ObjectRef, Str};
+use crate::api::{ClaimRef, ObjectRef};
 use crate::capacity::{Model, Need, Usage};
 use crate::snapshot::{Key, Object, Pod};
+use crate::text::Str;
 
 /// Of each, a finding names one only if there is no other.
 #[derive(Clone, Default)]

@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 
 use super::{Finding, Subject};
-use crate::api::{ObjectRef, Severity, Str};
+use crate::api::{ObjectRef, Severity};
 use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup, PodFit};
 use crate::snapshot::{Kind, NodeSet, Object, Pod};
+use crate::text::Str;
 
 /// The findings that are more than Info.
 pub struct Bearing<'f> {
@@ -122,15 +123,15 @@ impl Finding {
     /// does not depend on the severity that a policy gives its rule.
     pub fn blocks_a_pod(&self) -> bool {
         let blocking = [
-            super::volume_stranded::RULE.name,
-            super::no_default_class::RULE.name,
-            super::selected_node_gone::RULE.name,
-            super::claim_cannot_provision::RULE.name,
-            super::pod_blocked_by_attach_limit::RULE.name,
-            super::spread_unsatisfiable::RULE.name,
-            super::volume_not_attached::RULE.name,
-            super::stale_attachment::RULE.name,
-            super::local_volume_cannot_scale::RULE.name,
+            super::volume::volume_stranded::RULE.name,
+            super::claim::no_default_class::RULE.name,
+            super::claim::selected_node_gone::RULE.name,
+            super::claim::claim_cannot_provision::RULE.name,
+            super::pod::pod_blocked_by_attach_limit::RULE.name,
+            super::pod::spread_unsatisfiable::RULE.name,
+            super::pod::volume_not_attached::RULE.name,
+            super::volume::stale_attachment::RULE.name,
+            super::claim::local_volume_cannot_scale::RULE.name,
         ];
         blocking.contains(&self.rule) && !self.is_in_doubt
     }

@@ -1,9 +1,11 @@
 //! What the provisioner, the driver or EC2 will refuse in a claim or a claim template.
 
 use super::Context;
-use crate::api::{Driver, Remedy, Str, text};
+use crate::aws::Driver;
 use crate::capacity::Need;
+use crate::remedy::Remedy;
 use crate::snapshot::{AnyTable, ClaimRequest, Class, DataSource, Kind, Object, State};
+use crate::text::{self, Str};
 
 /// Words that follow "it", and what to do. A claim's spec is immutable.
 pub struct Fault {
@@ -241,7 +243,7 @@ pub fn for_ec2_error(error: &str, driver: &Driver) -> Remedy {
 
 #[cfg(test)]
 mod tests {
-    use crate::api::drivers;
+    use crate::aws::drivers;
 
     #[test]
     fn each_error_of_ec2_has_its_own_remedy() {

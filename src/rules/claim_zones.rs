@@ -1,10 +1,13 @@
 //! The part of `ClaimCannotProvision` in which a new claim and its pod have no zone in common.
 
 use super::claim_faults::Fault;
-use super::{Affected, Context, Findings, more_capacity, remedy};
-use crate::api::{Driver, Remedy, Severity, text};
+use super::{Affected, Context, Findings, advice, more_capacity};
+use crate::api::Severity;
+use crate::aws::Driver;
 use crate::capacity::{Demand, Need, Usage};
+use crate::remedy::Remedy;
 use crate::snapshot::{Claim, ClaimRequest, Class, Kind, Object, PodTemplate, Topology};
+use crate::text;
 
 pub fn check(cx: &Context<'_>, findings: &mut Findings) {
     for usage in cx.model.waiting_usages() {
@@ -106,7 +109,7 @@ fn with_class<'a>(
         let wider = Topology::of(installation.topology_key(), allowed.union(&fitting));
         remedy = remedy
             .say("Or widen the class")
-            .run(remedy::set_topology(class, &wider));
+            .run(advice::set_topology(class, &wider));
     }
     let fits = if fitting.is_empty() {
         "in no zone".to_owned()

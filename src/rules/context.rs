@@ -6,9 +6,12 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use super::{more_capacity, obstacles};
-use crate::api::{Driver, Str, Timestamp, WebhookState};
+use crate::api::WebhookState;
+use crate::aws::Driver;
 use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup};
+use crate::k8s::Timestamp;
 use crate::snapshot::{Half, Key, Kind, Meta, NodeSet, State, Workloads};
+use crate::text::Str;
 
 /// For each node that an attachment or a claim names and the cluster lacks: when it was first seen
 /// gone.

@@ -1,8 +1,11 @@
 //! The class parameters that are each valid, but that the driver, EC2 or the file system refuses
 //! together.
 
-use crate::api::{Driver, Severity, Str, Version, names, text};
+use crate::api::{Severity, names};
+use crate::aws::Driver;
+use crate::k8s::Version;
 use crate::snapshot::Class;
+use crate::text::{self, Str};
 
 const SENDS_IOPS_FOR_ANY_TYPE_SINCE: Version = Version(1, 52, 0);
 const LACKS_EXT2_SINCE: Version = Version(1, 38, 0);

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Serialize, Serializer};
 
 use super::{Affected, Rule, Subject};
-use crate::api::{
-    ClaimRef, MAX_MESSAGE, ObjectRef, Remedy, Severity, Skipped, Str, Summary, Violation, text,
-};
+use crate::api::{ClaimRef, MAX_MESSAGE, ObjectRef, Severity, Skipped, Summary, Violation};
+use crate::remedy::Remedy;
 use crate::snapshot::{Kind, Meta, Origin};
+use crate::text::{self, Str};
 
 #[derive(Clone, Debug)]
 pub struct Finding {

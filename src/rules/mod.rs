@@ -3,6 +3,7 @@
 //! To add a rule, write its file, declare it and list it in [`RULES`]. `docs/rules.md` is
 //! generated from the files.
 
+mod advice;
 mod affected;
 mod bearing;
 mod claim_faults;
@@ -14,50 +15,62 @@ mod finding;
 mod more_capacity;
 mod obstacles;
 mod outlook;
-mod precautions;
 mod refusals;
-mod remedy;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
 mod tests;
 mod zero_gaps;
 
-// The rules.
-mod api_version_unserved;
-mod attach_limit_exceeded;
-mod attach_limit_near;
-mod attach_limit_unknown;
-mod claim_cannot_provision;
-mod driver_cannot_run;
-mod driver_missing;
-mod immediate_binding;
-mod in_tree_storage_class;
-mod in_tree_volume;
-mod invalid_class_parameter;
-mod local_volume_cannot_scale;
-mod multi_zone_node_group;
-mod no_default_class;
-mod pod_blocked_by_attach_limit;
-mod pod_stuck;
-mod region_as_zone;
-mod rolling_update_shares_volume;
-mod scale_from_zero_label_missing;
-mod selected_node_gone;
-mod several_default_classes;
-mod spread_unsatisfiable;
-mod stale_attachment;
-mod startup_taint_misplaced;
-mod startup_taint_missing;
-mod startup_taint_stuck;
-mod startup_taint_undeclared;
-mod topology_key_unsupported;
-mod topology_missing;
-mod topology_without_capacity;
-mod volume_at_risk;
-mod volume_not_attached;
-mod volume_stranded;
-mod volume_without_affinity;
+// The rules, by what they report.
+mod claim {
+    pub mod claim_cannot_provision;
+    pub mod local_volume_cannot_scale;
+    pub mod no_default_class;
+    pub mod selected_node_gone;
+}
+mod class {
+    pub mod driver_missing;
+    pub mod immediate_binding;
+    pub mod in_tree_storage_class;
+    pub mod invalid_class_parameter;
+    pub mod region_as_zone;
+    pub mod several_default_classes;
+    pub mod topology_key_unsupported;
+    pub mod topology_missing;
+    pub mod topology_without_capacity;
+}
+mod group {
+    pub mod multi_zone_node_group;
+    pub mod scale_from_zero_label_missing;
+    pub mod startup_taint_undeclared;
+}
+mod node {
+    pub mod attach_limit_exceeded;
+    pub mod attach_limit_near;
+    pub mod attach_limit_unknown;
+    pub mod startup_taint_stuck;
+}
+mod pod {
+    pub mod pod_blocked_by_attach_limit;
+    pub mod pod_stuck;
+    pub mod rolling_update_shares_volume;
+    pub mod spread_unsatisfiable;
+    pub mod volume_not_attached;
+}
+mod pool {
+    pub mod api_version_unserved;
+    pub mod driver_cannot_run;
+    pub mod startup_taint_misplaced;
+    pub mod startup_taint_missing;
+}
+mod volume {
+    pub mod in_tree_volume;
+    pub mod stale_attachment;
+    pub mod volume_at_risk;
+    pub mod volume_stranded;
+    pub mod volume_without_affinity;
+}
 
 pub use bearing::Bearing;
 pub use context::{Context, GoneSince};
@@ -65,55 +78,56 @@ pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
 pub use finding::{Finding, Report};
 pub use obstacles::describe as obstacles;
 pub use outlook::{Outlook, Verdict, outlook, unjudged};
-pub use precautions::Precautions;
 
-use crate::api::{Driver, PolicySpec, text};
+use crate::api::PolicySpec;
+use crate::aws::Driver;
 use crate::snapshot::{Class, Kind, Object, Pool};
+use crate::text;
 use affected::{Affected, Users};
 use finding::Findings;
 use refusals::remedy_for_pod;
 
 /// In the order in which they run.
 pub const RULES: &[Rule] = &[
-    in_tree_storage_class::RULE,
-    invalid_class_parameter::RULE,
-    driver_missing::RULE,
-    immediate_binding::RULE,
-    topology_missing::RULE,
-    topology_without_capacity::RULE,
-    topology_key_unsupported::RULE,
-    region_as_zone::RULE,
-    api_version_unserved::RULE,
-    several_default_classes::RULE,
-    startup_taint_missing::RULE,
-    startup_taint_misplaced::RULE,
-    driver_cannot_run::RULE,
-    startup_taint_stuck::RULE,
-    attach_limit_unknown::RULE,
-    attach_limit_near::RULE,
-    attach_limit_exceeded::RULE,
-    stale_attachment::RULE,
-    in_tree_volume::RULE,
-    volume_without_affinity::RULE,
-    volume_stranded::RULE,
-    volume_at_risk::RULE,
-    multi_zone_node_group::RULE,
-    scale_from_zero_label_missing::RULE,
-    startup_taint_undeclared::RULE,
-    no_default_class::RULE,
-    selected_node_gone::RULE,
-    claim_cannot_provision::RULE,
-    local_volume_cannot_scale::RULE,
-    rolling_update_shares_volume::RULE,
-    pod_blocked_by_attach_limit::RULE,
-    spread_unsatisfiable::RULE,
-    volume_not_attached::RULE,
-    pod_stuck::RULE,
+    class::in_tree_storage_class::RULE,
+    class::invalid_class_parameter::RULE,
+    class::driver_missing::RULE,
+    class::immediate_binding::RULE,
+    class::topology_missing::RULE,
+    class::topology_without_capacity::RULE,
+    class::topology_key_unsupported::RULE,
+    class::region_as_zone::RULE,
+    pool::api_version_unserved::RULE,
+    class::several_default_classes::RULE,
+    pool::startup_taint_missing::RULE,
+    pool::startup_taint_misplaced::RULE,
+    pool::driver_cannot_run::RULE,
+    node::startup_taint_stuck::RULE,
+    node::attach_limit_unknown::RULE,
+    node::attach_limit_near::RULE,
+    node::attach_limit_exceeded::RULE,
+    volume::stale_attachment::RULE,
+    volume::in_tree_volume::RULE,
+    volume::volume_without_affinity::RULE,
+    volume::volume_stranded::RULE,
+    volume::volume_at_risk::RULE,
+    group::multi_zone_node_group::RULE,
+    group::scale_from_zero_label_missing::RULE,
+    group::startup_taint_undeclared::RULE,
+    claim::no_default_class::RULE,
+    claim::selected_node_gone::RULE,
+    claim::claim_cannot_provision::RULE,
+    claim::local_volume_cannot_scale::RULE,
+    pod::rolling_update_shares_volume::RULE,
+    pod::pod_blocked_by_attach_limit::RULE,
+    pod::spread_unsatisfiable::RULE,
+    pod::volume_not_attached::RULE,
+    pod::pod_stuck::RULE,
 ];
 
-pub const VOLUME_STRANDED: &str = volume_stranded::RULE.name;
-pub const VOLUME_AT_RISK: &str = volume_at_risk::RULE.name;
-pub const POD_STUCK: &str = pod_stuck::RULE.name;
+pub const VOLUME_STRANDED: &str = volume::volume_stranded::RULE.name;
+pub const VOLUME_AT_RISK: &str = volume::volume_at_risk::RULE.name;
+pub const POD_STUCK: &str = pod::pod_stuck::RULE.name;
 
 pub struct Rule {
     pub name: &'static str,

@@ -3,9 +3,12 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use super::{Context, remedy};
-use crate::api::{ObjectRef, Taint, Zone, Zones, names, text};
+use super::{Context, advice};
+use crate::api::{ObjectRef, names};
+use crate::aws::{Zone, Zones};
 use crate::capacity::{Demand, DemandKey, Horizon, Host, Memo, Misfit, Need, NodeGroup, Tolerance};
+use crate::k8s::Taint;
+use crate::text;
 
 /// A demand, and the places in the fleet of the groups that its workload runs on.
 type Seeker = (DemandKey, Vec<usize>);
@@ -145,9 +148,9 @@ fn word_it<'a>(
                 }) && cx.fleet.installation(driver).zones.is_disjoint(zones) =>
             {
                 if demand.needs.iter().any(|need| need.bound_disk().is_some()) {
-                    remedy::mixed_up(driver)
+                    advice::mixed_up(driver)
                 } else {
-                    remedy::mixed_up_class(driver)
+                    advice::mixed_up_class(driver)
                 }
             }
             _ => format!(

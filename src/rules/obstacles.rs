@@ -2,10 +2,13 @@
 
 use std::rc::Rc;
 
-use super::{Context, Precautions, more_capacity, refusals, remedy, remedy_for_pod};
-use crate::api::{Remedy, Str, Zone, Zones, names, text};
+use super::{Context, more_capacity, refusals, remedy_for_pod};
+use crate::api::names;
+use crate::aws::{Zone, Zones};
 use crate::capacity::{DemandKey, Host, Launch, Memo, Misfit, Need, NodeGroup, PodFit};
+use crate::remedy::{self, Precautions, Remedy};
 use crate::snapshot::{BindingMode, Mount, NodeIndex, NodeSet, Object, Pod};
+use crate::text::{self, Str};
 
 const MOST_NAMED: usize = 2;
 

@@ -3,10 +3,12 @@
 
 use serde::Serialize;
 
-use super::{Context, obstacles, remedy};
-use crate::api::{Remedy, Str, names, text};
+use super::{Context, obstacles};
+use crate::api::names;
 use crate::capacity::{Launch, Misfit, Need, NodeGroup, PodFit};
+use crate::remedy::{self, Remedy};
 use crate::snapshot::{BindingMode, Half, NodeIndex, NodeSet, Unscheduled};
+use crate::text::{self, Str};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Verdict {

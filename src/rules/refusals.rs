@@ -1,9 +1,11 @@
 //! What to do about a group that launches no node for a pod.
 
-use super::remedy;
-use crate::api::{Remedy, ShellCommand, Taint, names, text};
+use crate::api::names;
 use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
+use crate::k8s::Taint;
+use crate::remedy::{self, Remedy, ShellCommand};
 use crate::snapshot::PoolKind;
+use crate::text;
 
 /// The groups that refuse. One whose nodes are too small was seldom meant for the pod, and comes
 /// last.

@@ -6,9 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::{Affected, Context};
-use crate::api::{Severity, Str, Taint};
+use crate::api::Severity;
 use crate::capacity::{Demand, DemandKey, Horizon, Need, NodeGroup, Scaler, ZeroGap, gap_at_zero};
+use crate::k8s::Taint;
 use crate::snapshot::Kind;
+use crate::text::Str;
 
 /// What one group's template lacks for all of those workloads.
 pub struct Shortfall<'a> {

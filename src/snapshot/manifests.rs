@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::object::Wire;
 use super::{AnyTable, Infrastructure, Origin, ReadError, Snapshot, State};
-use crate::api::Driver;
+use crate::aws::Driver;
 
 impl Snapshot {
     /// Adds an object from a manifest to each table that keeps facts of its kind. Other kinds are

@@ -3,68 +3,52 @@
 //! Raw JSON stops here: each kind's file says which fields are read, and makes facts of them as an
 //! object arrives.
 
-mod attachment;
-mod autoscaler;
-mod autoscaler_status;
-mod claim;
-mod claim_event;
-mod class;
-mod cluster_api;
-mod daemon_set;
-mod karpenter;
 mod kind;
+mod kinds;
 mod manifests;
-mod namespace;
 mod neighbours;
-mod node;
 mod node_index;
 mod object;
 mod placement;
 mod planned;
-mod pod;
 mod pod_spec;
-mod policy;
 mod program;
-mod quantity;
 mod resources;
 mod scaling_group;
 mod table;
 #[cfg(test)]
 mod tests;
-mod volume;
-mod volume_snapshot;
-mod workload;
 
-pub use attachment::Attachment;
-pub use autoscaler::{Autoscaler, Flags};
-pub use autoscaler_status::{AutoscalerStatus, StatusGroup};
-pub use claim::{AccessModes, Claim, ClaimRequest, DataSource};
-pub use claim_event::ClaimEvent;
-pub use class::{BindingMode, Class, ManagedTopology, Topology};
-pub use cluster_api::MachineGroup;
-pub use daemon_set::{DaemonSet, Plugin};
-pub use karpenter::{
+pub use kind::Kind;
+pub use kinds::attachment::Attachment;
+pub use kinds::autoscaler::{Autoscaler, Flags};
+pub use kinds::autoscaler_status::{AutoscalerStatus, StatusGroup};
+pub use kinds::claim::{AccessModes, Claim, ClaimRequest, DataSource};
+pub use kinds::claim_event::ClaimEvent;
+pub use kinds::class::{BindingMode, Class, ManagedTopology, Topology};
+pub use kinds::cluster_api::MachineGroup;
+pub use kinds::daemon_set::{DaemonSet, Plugin};
+pub use kinds::karpenter::{
     LaunchSpec, Limit, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind, Subnet,
 };
-pub use kind::Kind;
-pub use namespace::IgnoredNamespace;
+pub use kinds::namespace::IgnoredNamespace;
+pub use kinds::node::{CsiNode, Node};
+pub use kinds::pod::{Mount, Pod, Unscheduled};
+pub use kinds::policy::Policy;
+pub use kinds::volume::{Disk, Volume, VolumeTopology};
+pub use kinds::volume_snapshot::VolumeSnapshot;
+pub use kinds::workload::{ClaimTemplate, CronJob, Deployment, Job, PodTemplate, StatefulSet};
 pub use neighbours::{HostPort, PodQuery, PodTerm};
-pub use node::{CsiNode, Node};
 pub use node_index::{ByNode, NodeIndex, NodeSet};
 pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, drop_nulls, read};
 pub use placement::{NodeSelectorTerm, Placement, Spread};
 pub use planned::{GroupId, Planned, UnsureZones};
-pub use pod::{Mount, Pod, Unscheduled};
-pub use policy::Policy;
-pub use quantity::Quantity;
 pub use resources::Resources;
 pub use scaling_group::{ManagedGroup, ScalingGroup};
 pub use table::{AnyTable, State, Table};
-pub use volume::{Disk, Volume, VolumeTopology};
-pub use volume_snapshot::VolumeSnapshot;
-pub use workload::{ClaimTemplate, CronJob, Deployment, Job, PodTemplate, StatefulSet};
 
-use crate::api::{Driver, Str};
+use crate::aws::Driver;
+use crate::text::Str;
 
 /// The half of which each fleet has a copy. It alone feeds `mutate`.
 #[derive(Clone, Default)]

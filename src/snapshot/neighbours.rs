@@ -5,7 +5,9 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::{Object, Pod};
-use crate::api::{Selector, Str, names};
+use crate::api::names;
+use crate::k8s::Selector;
+use crate::text::Str;
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Neighbours {

@@ -7,7 +7,9 @@ use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::api::{Labels, ObjectRef, Str, Timestamp, names};
+use crate::api::{ObjectRef, names};
+use crate::k8s::{Labels, Timestamp};
+use crate::text::Str;
 
 /// One copy of a value that many objects have in common. It compares and hashes by address.
 pub type Shared<T> = internment::ArcIntern<T>;

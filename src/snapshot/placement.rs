@@ -4,7 +4,8 @@ use serde::Deserialize;
 
 use super::neighbours::own_labels;
 use super::{Object, Pod, PodQuery, PodTerm, Shared};
-use crate::api::{Labels, Requirement, Selector, Str, Toleration};
+use crate::k8s::{Labels, Requirement, Selector, Toleration};
+use crate::text::Str;
 
 /// A node selector term. All of it must hold, and an empty one matches nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]

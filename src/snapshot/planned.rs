@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Node, Object, PoolKind, ScalingGroup};
-use crate::api::{Driver, Str, Zones};
+use crate::aws::{Driver, Zones};
+use crate::text::Str;
 
 /// Empty in the snapshot of a real cluster.
 #[derive(Clone, Default)]

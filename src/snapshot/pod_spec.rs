@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::claim::ClaimSpec;
+use super::kinds::claim::ClaimSpec;
 use super::neighbours::Neighbours;
 use super::placement::Affinity;
 use super::{ClaimRequest, HostPort, Mount, Placement, Resources, Spread};
-use crate::api::{Labels, Str, Toleration};
+use crate::k8s::{Labels, Toleration};
+use crate::text::Str;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -42,7 +43,7 @@ struct WireVolume {
     name: Str,
     persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<Ephemeral>,
-    aws_elastic_block_store: Option<super::volume::InTreeSource>,
+    aws_elastic_block_store: Option<super::kinds::volume::InTreeSource>,
     host_path: Option<HostPath>,
 }
 

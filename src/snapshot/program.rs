@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::pod_spec::Template;
-use crate::api::{Selector, Str, Version, text};
+use crate::k8s::{Selector, Version};
+use crate::text::{self, Str};
 
 /// Anyone who can create a Deployment chooses its command line, so only this much of one is read.
 const MAX_WORDS: usize = 512;

@@ -7,8 +7,9 @@ use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use super::Shared;
-use super::quantity::Quantity;
-use crate::api::{Str, names};
+use crate::api::names;
+use crate::k8s::Quantity;
+use crate::text::Str;
 
 /// cpu is counted in thousandths, and everything else in whole units.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Resources;
-use crate::api::{Labels, Str, Taint, Zone, names};
+use crate::api::names;
+use crate::aws::Zone;
+use crate::k8s::{Labels, Taint};
+use crate::text::Str;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScalingGroup {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::backoff::delays_up_to;
-use crate::api::Str;
 use crate::snapshot::{Key, Kind, Snapshot, State};
+use crate::text::Str;
 
 pub const CALL_DEADLINE: Duration = Duration::from_secs(10);
 pub const PAGE_DEADLINE: Duration = Duration::from_mins(1);

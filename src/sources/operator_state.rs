@@ -5,7 +5,8 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 
 use super::cluster::call;
-use crate::api::{PolicyStatus, SignedDuration, Timestamp, WebhookState, names};
+use crate::api::{PolicyStatus, WebhookState, names};
+use crate::k8s::{SignedDuration, Timestamp};
 
 /// A leader renews every few seconds. The rest is room for this machine's clock.
 const LEASE_SILENCE: SignedDuration = SignedDuration::from_mins(1);

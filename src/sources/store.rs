@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use super::Worker;
 use crate::capacity::Fleet;
-use crate::scenario::Census;
+use crate::plan::Census;
 use crate::snapshot::{Infrastructure, Workloads};
 
 #[derive(Default)]

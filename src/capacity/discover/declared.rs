@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{Labels, PolicySpec, StaticGroup, Zone, names};
+use crate::api::{PolicySpec, StaticGroup, names};
+use crate::aws::Zone;
 use crate::capacity::group::Declared;
 use crate::capacity::label_space::LabelSpace;
 use crate::capacity::launch::{architecture_of, discovers};
 use crate::capacity::{NodeGroup, Refusal, Scaler, Source};
+use crate::k8s::Labels;
 use crate::snapshot::{Infrastructure, Kind, MachineGroup, Object, ScalingGroup};
 
 pub fn from_aws(listed: &ScalingGroup, snapshot: &Infrastructure, cluster: &str) -> NodeGroup {

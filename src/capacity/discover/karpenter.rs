@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use crate::api::{Requirement, Str, Zone, names};
+use crate::api::names;
+use crate::aws::Zone;
 use crate::capacity::{NodeGroup, Refusal, Scaler, Source};
+use crate::k8s::Requirement;
 use crate::snapshot::{Infrastructure, LaunchSpec, Limit, Object, Pool, PoolKind};
+use crate::text::Str;
 
 pub type ZoneIds = BTreeMap<Zone, Str>;
 

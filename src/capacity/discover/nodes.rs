@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::karpenter::ZoneIds;
-use crate::api::{Str, Taint, names};
+use crate::api::names;
 use crate::capacity::{NodeGroup, Scaler, Source};
+use crate::k8s::Taint;
 use crate::snapshot::{Infrastructure, Node, PoolKind};
+use crate::text::Str;
 
 pub fn zone_ids(snapshot: &Infrastructure) -> ZoneIds {
     let id = |node: &Node| Some((node.zone.clone()?, node.labels.get(names::ZONE_ID)?.clone()));

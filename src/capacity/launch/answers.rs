@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::{Check, Launch, Obstacle, Refusal, cluster_autoscaler, doubt, karpenter, refuse};
-use crate::api::Zone;
+use crate::aws::Zone;
 use crate::capacity::{DemandKey, Host, Memo, NodeGroup, PodFit, Scaler, Source, Spreading};
 use crate::snapshot::{NodeIndex, Resources};
 

@@ -3,9 +3,10 @@
 
 use std::ops::RangeInclusive;
 
-use crate::api::{Str, names};
+use crate::api::names;
 use crate::capacity::label_space::{Fit, LabelSpace};
 use crate::snapshot::{Limit, Node, Resources};
+use crate::text::Str;
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;

@@ -18,7 +18,8 @@ pub(super) use instance_type::{InstanceType, architecture_of};
 pub(super) use karpenter::objection as karpenter_objection;
 pub use refusal::Refusal;
 
-use crate::api::{Zone, text};
+use crate::aws::Zone;
+use crate::text;
 
 /// The answer to one pod of a group whose node would fit.
 pub enum Launch<'a> {

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::api::{Str, Taint, text};
+use crate::k8s::Taint;
 use crate::snapshot::{Key, Limit, Resources};
+use crate::text::{self, Str};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {

@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::args::{AuditArgs, AuditFormat, ClusterArgs};
 use super::input::Input;
-use super::terminal::{self};
-use super::{FAILED, FOUND, sarif};
-use crate::api::{Skipped, Summary, Timestamp, WebhookState};
+use super::{FAILED, FOUND, sarif, terminal};
+use crate::api::{Skipped, Summary, WebhookState};
 use crate::capacity::Fleet;
+use crate::k8s::Timestamp;
 use crate::rules::{self, Context, Finding, Report};
 use crate::snapshot::Workloads;
 use crate::sources::files::Loaded;

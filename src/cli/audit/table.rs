@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
-use crate::api::{Remedy, Severity, Skipped, Summary, text};
+use crate::api::{Severity, Skipped, Summary};
 use crate::cli::terminal::{BOLD, CYAN, Page, RED, YELLOW};
+use crate::remedy::Remedy;
 use crate::rules::{Finding, Report};
 use crate::snapshot::{Kind, Mount, Workloads};
 use crate::sources::files::Loaded;
+use crate::text;
 
 const MOST_LISTED: usize = 10;
 

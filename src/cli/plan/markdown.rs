@@ -1,10 +1,11 @@
 //! A plan as a comment on a pull request.
 
 use super::{Outcome, columns};
-use crate::api::{Remedy, text};
 use crate::cli::audit::skipped_by_reason;
+use crate::plan::StrandedAlike;
+use crate::remedy::Remedy;
 use crate::rules::Finding;
-use crate::scenario::StrandedAlike;
+use crate::text;
 
 /// GitHub takes no comment over 65,536 characters.
 const MOST_BYTES: usize = 60_000;

@@ -9,13 +9,16 @@ use serde_json::json;
 use super::args::{ClusterArgs, PlanArgs, PlanFormat};
 use super::audit::{Located, webhook_state};
 use super::input::Input;
-use super::terminal::{self, complain};
-use super::{FAILED, FOUND, sarif};
-use crate::api::{Aws, Severity, Skipped, Timestamp, WebhookState, Zone, text};
+use super::terminal::complain;
+use super::{FAILED, FOUND, sarif, terminal};
+use crate::api::{Aws, Severity, Skipped, WebhookState};
+use crate::aws::Zone;
+use crate::k8s::Timestamp;
+use crate::plan::{self, Deleted, Plan, Scenario};
 use crate::rules::{self, Report};
-use crate::scenario::{self, Deleted, Plan, Scenario};
 use crate::snapshot::{Kind, Snapshot};
 use crate::sources::files::Loaded;
+use crate::text;
 
 pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let targets: Vec<Target<'_>> = args
@@ -46,7 +49,7 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
         files,
         ..
     } = input;
-    let plan = scenario::plan(scenario, fleet, workloads, webhook, now);
+    let plan = plan::plan(scenario, fleet, workloads, webhook, now);
     for fault in &plan.faults {
         complain("error", fault);
     }

@@ -3,11 +3,11 @@
 use comfy_table::{Table, presets};
 
 use super::{Outcome, columns};
-use crate::api::Remedy;
 use crate::cli::audit::{show_findings, skipped_by_reason, style_of};
 use crate::cli::terminal::{BOLD, CYAN, GREEN, Page};
+use crate::plan::StrandedAlike;
+use crate::remedy::Remedy;
 use crate::rules::VOLUME_STRANDED;
-use crate::scenario::StrandedAlike;
 
 pub fn page(outcome: Outcome<'_>) -> Page {
     let (plan, mut page) = (outcome.plan, Page::new());

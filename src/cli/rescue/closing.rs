@@ -3,11 +3,12 @@
 use anyhow::bail;
 
 use super::{Run, pages};
-use crate::api::{ShellCommand, text};
 use crate::cli::terminal::{Page, complain, print};
-use crate::rescue::{
+use crate::ops::rescue::{
     DISK_NOT_FOUND, Journal, Leftovers, Origin, Step, StoredVolume, Unclaimed, has_code,
 };
+use crate::remedy::ShellCommand;
+use crate::text;
 
 impl Run<'_> {
     /// The work is done by now, so a failure here is only a warning.

@@ -7,8 +7,9 @@ use super::args::{CLAIM_NAMES, ClusterArgs, RescueArgs, object_name};
 use super::dialogue::{confirm, for_same_cluster, tell};
 use super::input::Input;
 use super::terminal::{complain, print};
-use crate::api::{ShellCommand, Zone};
-use crate::rescue::{Journal, Proposal, Rescue, Site, Step, Unclaimed, Undo};
+use crate::aws::Zone;
+use crate::ops::rescue::{Journal, Proposal, Rescue, Site, Step, Unclaimed, Undo};
+use crate::remedy::ShellCommand;
 use crate::snapshot::Half;
 
 mod closing;

@@ -1,11 +1,13 @@
 //! What `rescue` shows before it asks, and once it is done.
 
 use super::Run;
-use crate::api::{Remedy, Str, Zone, text};
+use crate::aws::Zone;
 use crate::cli::terminal::Page;
 use crate::explain::{Choices, Destination};
-use crate::rescue::{Journal, Leftovers, RescuePlan, Step, Undo};
+use crate::ops::rescue::{Journal, Leftovers, RescuePlan, Step, Undo};
+use crate::remedy::Remedy;
 use crate::rules::Verdict;
+use crate::text::{self, Str};
 
 const SLOW: &str =
     "A disk that is restored from a snapshot is slow until each of its blocks has been read once.";

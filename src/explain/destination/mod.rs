@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::subject::imagine;
-use crate::api::{ObjectRef, Remedy, Str, Timestamp, Zone, Zones, text};
+use crate::api::ObjectRef;
+use crate::aws::{Zone, Zones};
 use crate::capacity::{Demand, Fleet, Launch, Model, Need, NodeGroup, PodFit, Usage};
+use crate::k8s::Timestamp;
+use crate::remedy::Remedy;
 use crate::rules::{self, Context, Verdict};
 use crate::snapshot::{self, Key, Kind, Object, Pod, Volume, Workloads};
+use crate::text::{self, Str};
 
 mod replicas;
 #[cfg(test)]

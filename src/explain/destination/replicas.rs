@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{Zone, Zones, names};
+use crate::api::names;
+use crate::aws::{Zone, Zones};
 use crate::capacity::{Model, Need, Usage};
 use crate::snapshot::{Kind, Object, Pod, Volume};
 

@@ -1,6 +1,7 @@
 //! `fix` with a cluster to go by.
 
 use super::*;
+use crate::mutate::fix::{FixOptions, FixScope, fix};
 use crate::snapshot::{AnyTable, State};
 
 fn fixed_in(fleet: &Fleet, manifest: &Value, scope: FixScope, pin_zones: bool) -> Value {
@@ -9,7 +10,7 @@ fn fixed_in(fleet: &Fleet, manifest: &Value, scope: FixScope, pin_zones: bool) -
         manifest["kind"].as_str().unwrap(),
     )
     .unwrap();
-    let outcome = super::fix(
+    let outcome = fix(
         kind,
         manifest.to_string().as_bytes(),
         FixOptions { scope, pin_zones },

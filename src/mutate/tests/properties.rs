@@ -29,7 +29,7 @@ fn policies() -> impl Strategy<Value = Vec<Value>> {
     })
 }
 
-fn zones(class: &Value) -> Option<crate::api::Zones> {
+fn zones(class: &Value) -> Option<crate::aws::Zones> {
     parse::<crate::snapshot::Class>(class.to_string().as_bytes())
         .unwrap()
         .zones()

@@ -1,5 +1,6 @@
 use super::*;
-use crate::api::{SignedDuration, Zone};
+use crate::aws::Zone;
+use crate::k8s::SignedDuration;
 
 /// The zones of the marker that the leader would write, and those marked as missing.
 fn step(

@@ -20,7 +20,7 @@ fn owned_by(kind: &str, name: &str) -> Value {
 
 fn stranded(claim_name: &str, users: &[Value]) -> Value {
     let objects = [&[volume(claim_name, C), claim(claim_name)], users].concat();
-    affected(&volume_stranded::RULE.fires(&objects, &format!("pv-{claim_name}"), Error))
+    affected(&volume::volume_stranded::RULE.fires(&objects, &format!("pv-{claim_name}"), Error))
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn an_attachment_names_the_claim_of_its_volume() {
         attachment("c", "gone"),
         pod("p", &["c"]),
     ];
-    let violation = stale_attachment::RULE.fires(&objects, "va-c", Warning);
+    let violation = volume::stale_attachment::RULE.fires(&objects, "va-c", Warning);
     assert_eq!(affected(&violation), expected("c", "Pod", "p"));
 }
 
@@ -92,7 +92,7 @@ fn a_workload_with_two_claims_names_neither() {
 
 #[test]
 fn a_class_names_none() {
-    let violation = topology_missing::RULE.fires(&[class("c")], "c", Warning);
+    let violation = class::topology_missing::RULE.fires(&[class("c")], "c", Warning);
     assert_eq!((violation.claim, violation.workload), (None, None));
 }
 
@@ -100,7 +100,7 @@ fn a_class_names_none() {
 fn of_two_pods_on_a_volume_the_stranded_one_is_named() {
     let stranded = pod("z", &["c"]).with(spec(wants_gpu()));
     let objects = [volume("c", A), claim("c"), pod("a", &["c"]), stranded];
-    let violation = volume_stranded::RULE.fires(&objects, "pv-c", Error);
+    let violation = volume::volume_stranded::RULE.fires(&objects, "pv-c", Error);
     assert_eq!(affected(&violation), expected("c", "Pod", "z"));
 }
 
@@ -114,7 +114,7 @@ fn a_stale_attachment_names_the_pod_that_waits() {
         old,
         new,
     ];
-    let violation = stale_attachment::RULE.fires(&objects, "va-c", Warning);
+    let violation = volume::stale_attachment::RULE.fires(&objects, "va-c", Warning);
     assert_eq!(affected(&violation), expected("c", "Pod", "z"));
 }
 
@@ -135,7 +135,7 @@ fn a_deployment_names_the_one_claim_that_cannot_be_shared() {
 #[test]
 fn a_node_group_names_the_one_claim_that_depends_on_it() {
     let objects = autoscaled("v1.34.0", json!([{"name": "a", "zones": [A, B]}]), &[]);
-    let violation = multi_zone_node_group::RULE.fires_in(&objects, "a", Error);
+    let violation = group::multi_zone_node_group::RULE.fires_in(&objects, "a", Error);
     assert_eq!(
         affected(&violation),
         expected("data-db-0", "StatefulSet", "db")
@@ -149,6 +149,6 @@ fn an_in_tree_volume_names_its_claim_and_its_user() {
         claim("c"),
         pod("p", &["c"]).with(on("n1")),
     ];
-    let violation = in_tree_volume::RULE.fires(&objects, "pv-c", Info);
+    let violation = volume::in_tree_volume::RULE.fires(&objects, "pv-c", Info);
     assert_eq!(affected(&violation), expected("c", "Pod", "p"));
 }

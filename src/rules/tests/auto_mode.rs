@@ -2,7 +2,7 @@
 
 use super::*;
 
-const STRANDED: &Rule = &volume_stranded::RULE;
+const STRANDED: &Rule = &volume::volume_stranded::RULE;
 
 fn auto_class() -> Value {
     class("auto").with(json!({"provisioner": AUTO_DRIVER}))
@@ -71,7 +71,7 @@ fn a_volume_of_the_standard_driver_is_stranded_by_the_mix_up() {
 
 #[test]
 fn a_default_class_must_be_of_the_driver_that_the_nodes_have() {
-    let remedy = driver_missing::RULE
+    let remedy = class::driver_missing::RULE
         .fires_in(
             &only_auto_mode(&[class("gp3").with(is_default())]),
             "gp3",
@@ -79,8 +79,8 @@ fn a_default_class_must_be_of_the_driver_that_the_nodes_have() {
         )
         .remedy;
     assert!(remedy.contains(AUTO_DRIVER), "{remedy}");
-    driver_missing::RULE.fires(&[auto_class().with(is_default())], "auto", Error);
-    driver_missing::RULE.is_quiet_in(&only_auto_mode(&[auto_class().with(is_default())]));
+    class::driver_missing::RULE.fires(&[auto_class().with(is_default())], "auto", Error);
+    class::driver_missing::RULE.is_quiet_in(&only_auto_mode(&[auto_class().with(is_default())]));
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn its_slots_are_counted() {
             pod(name, &[name]).with(on("n1")),
         ]
     };
-    attach_limit_exceeded::RULE.fires_in(
+    node::attach_limit_exceeded::RULE.fires_in(
         &only_auto_mode(&[one("a"), one("b"), one("c")].concat()),
         "n1",
         Error,
@@ -107,7 +107,7 @@ fn its_classes_are_judged_and_need_no_zone_list() {
         []
     );
     let unencrypted = auto_class().with(json!({"parameters": {"encrypted": "True"}}));
-    invalid_class_parameter::RULE.fires_in(&only_auto_mode(&[unencrypted]), "auto", Error);
+    class::invalid_class_parameter::RULE.fires_in(&only_auto_mode(&[unencrypted]), "auto", Error);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_new_claim_of_the_other_driver_needs_another_class() {
     ]);
     let Violation {
         message, remedy, ..
-    } = claim_cannot_provision::RULE.fires_in(&objects, "c", Error);
+    } = claim::claim_cannot_provision::RULE.fires_in(&objects, "c", Error);
     assert!(
         message.ends_with("ebs.csi.aws.com, which no node or group runs."),
         "{message}"

@@ -4,6 +4,7 @@ mod affected;
 mod auto_mode;
 mod crowd;
 mod owners;
+mod precautions;
 mod reference;
 mod remedies;
 mod shortcuts;
@@ -67,7 +68,7 @@ fn a_healthy_cluster_with_every_kind_of_node_has_no_warning() {
     assert_eq!((report.skipped, report.problems), (vec![], vec![]));
 }
 
-const SHARES_VOLUME: &Rule = &rolling_update_shares_volume::RULE;
+const SHARES_VOLUME: &Rule = &pod::rolling_update_shares_volume::RULE;
 
 /// A Deployment that breaks that rule, under these settings for it.
 fn with_settings(settings: &Value) -> [Value; 4] {

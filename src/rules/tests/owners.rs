@@ -1,7 +1,7 @@
 //! Leaving out what a team has asked to have left out.
 
 use crate::rules::testing::*;
-use crate::rules::volume_stranded::RULE;
+use crate::rules::volume::volume_stranded::RULE;
 
 fn stranded_in_lab(more: Value) -> Vec<Value> {
     let in_lab = json!({"metadata": {"namespace": "lab"}});

@@ -15,7 +15,7 @@ fn reserved_slots_are_given_as_a_total() {
         let driver = driver().with(template(
             json!({"containers": [plugin("v1.64.0").with(json!({"args": ["node", flag]}))]}),
         ));
-        attach_limit_exceeded::RULE.fires(
+        node::attach_limit_exceeded::RULE.fires(
             &[loaded(5, 6), vec![refused.clone(), driver]].concat(),
             "n1",
             Error,
@@ -37,7 +37,7 @@ fn reserved_slots_are_given_as_a_total() {
 
 #[test]
 fn the_driver_is_installed_with_its_role() {
-    let violation = driver_missing::RULE.fires_in(
+    let violation = class::driver_missing::RULE.fires_in(
         &[node("n1", A), class("gp3").with(is_default())],
         "gp3",
         Error,
@@ -88,7 +88,7 @@ fn the_pool_that_the_workload_uses_is_named_first() {
         volume("data-db-1", B),
         claim("data-db-1"),
     ];
-    let violation = volume_stranded::RULE.fires(&objects, "pv-data-db-1", Error);
+    let violation = volume::volume_stranded::RULE.fires(&objects, "pv-data-db-1", Error);
     has(&violation, "In pool general, allow us-east-1b");
     assert!(
         violation
@@ -115,6 +115,6 @@ fn a_driver_is_known_by_its_image_and_may_be_split_by_any_label() {
             ))
     };
     let dense = of_family("ebs-csi-node", "In");
-    driver_cannot_run::RULE.is_quiet(&[dense.clone(), of_family("rest", "NotIn")]);
-    driver_cannot_run::RULE.fires(&[dense], "general", Error);
+    pool::driver_cannot_run::RULE.is_quiet(&[dense.clone(), of_family("rest", "NotIn")]);
+    pool::driver_cannot_run::RULE.fires(&[dense], "general", Error);
 }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::capacity::{LastPods, Model};
 
-const STRANDED: &Rule = &volume_stranded::RULE;
+const STRANDED: &Rule = &volume::volume_stranded::RULE;
 
 fn in_zone_a() -> Value {
     json!({"nodeSelector": {"karpenter.sh/nodepool": "only-a"}})
@@ -157,8 +157,8 @@ fn a_spread_by_pod_index_counts_only_the_pods_of_that_index() {
             pod("other", &[]).with(on("n1")).with(indexed(index)),
         ]
     };
-    spread_unsatisfiable::RULE.is_quiet(&beside("0"));
-    spread_unsatisfiable::RULE.fires(&beside("1"), "db-1", Error);
+    pod::spread_unsatisfiable::RULE.is_quiet(&beside("0"));
+    pod::spread_unsatisfiable::RULE.fires(&beside("1"), "db-1", Error);
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn a_selected_node_that_went_moments_ago_gets_grace() {
     let tied = new_claim("c", "gp3").with(annotations(
         json!({"volume.kubernetes.io/selected-node": "gone"}),
     ));
-    selected_node_gone::RULE.is_quiet(&[tied.clone(), pod("p", &["c"]).with(young())]);
+    claim::selected_node_gone::RULE.is_quiet(&[tied.clone(), pod("p", &["c"]).with(young())]);
     let (fleet, workloads) = cluster(&base_with(&[tied]));
     let gone_since = GoneSince::from([("gone".into(), NOW)]);
     let report = evaluate(&Context {

@@ -12,9 +12,12 @@ use aws_sdk_eks::types::Nodegroup;
 use tokio::sync::watch;
 
 use super::{Backoff, Store};
-use crate::api::{Aws, Effect, Str, Taint, Zone, names};
+use crate::api::{Aws, names};
+use crate::aws::Zone;
 use crate::capacity::Fleet;
+use crate::k8s::{Effect, Taint};
 use crate::snapshot::{AwsGroups, Infrastructure, ManagedGroup, ScalingGroup, State};
+use crate::text::Str;
 
 mod http;
 
@@ -222,7 +225,7 @@ fn describe(
         };
     format!(
         "{call}: {}",
-        crate::api::text::join(anyhow::Error::from(error).chain().map(cause), ": ")
+        crate::text::join(anyhow::Error::from(error).chain().map(cause), ": ")
     )
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use kube::config::Kubeconfig;
 
-use crate::api::text;
+use crate::text;
 
 pub fn read(chosen: Option<&Path>) -> anyhow::Result<Kubeconfig> {
     let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());

@@ -9,7 +9,7 @@ use kube::config::{ExecConfig, KubeConfigOptions};
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
-use crate::api::text;
+use crate::text;
 
 mod dial;
 mod kubeconfig;

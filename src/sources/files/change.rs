@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::Loaded;
-use crate::api::{ObjectRef, Str};
+use crate::api::ObjectRef;
 use crate::manifest::{Fault, Manifest, field};
 use crate::mutate;
-use crate::scenario::terraform::{self, ManifestChange};
-use crate::scenario::{Applied, Deleted, Scenario};
+use crate::plan::terraform::{self, ManifestChange};
+use crate::plan::{Applied, Deleted, Scenario};
 use crate::snapshot::{Key, Kind, Origin, Pool, Snapshot};
+use crate::text::Str;
 
 /// The API groups in which eksctl, kOps, ACK and Crossplane describe node groups.
 const GROUP_TOOLS: [&str; 4] = [

@@ -7,8 +7,8 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use super::paths::real_path;
 use super::{Loaded, helm};
-use crate::api::text;
 use crate::manifest::{Fault, display};
+use crate::text;
 
 /// What `--exclude` names. It matches the end of a path, and so takes a folder with all that is in
 /// it.

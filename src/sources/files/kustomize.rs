@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::paths::{folders_under, real_path};
-use crate::api::{Driver, names};
+use crate::api::names;
+use crate::aws::Driver;
 use crate::manifest::yaml;
 use crate::snapshot::Kind;
 

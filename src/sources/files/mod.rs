@@ -23,7 +23,7 @@ pub use save::save;
 
 use crate::api::Skipped;
 use crate::manifest::{self, Fault, MAX_FILE_BYTES, Manifest, display};
-use crate::scenario::Scenario;
+use crate::plan::Scenario;
 use crate::snapshot::{Origin, Snapshot};
 
 const NO_OBJECT: &str = "it holds no Kubernetes object";

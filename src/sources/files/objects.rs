@@ -5,10 +5,10 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use super::Loaded;
-use crate::api::text;
 use crate::manifest::variables::{self, Unfilled};
 use crate::manifest::{self, Fault, Manifest};
 use crate::snapshot::{Kind, Origin, Snapshot};
+use crate::text;
 
 const UNFILLED: &str = "cannot be judged until its variables are filled in";
 

@@ -1,9 +1,10 @@
 //! What cluster-autoscaler's command line makes it do.
 
 use super::super::{Check, Refusal, all, doubt, refuse};
-use crate::api::{Taint, names};
+use crate::api::names;
 use crate::capacity::label_space::Fit;
 use crate::capacity::{Fleet, PodFit};
+use crate::k8s::Taint;
 use crate::snapshot::{Flags, ScalingGroup};
 
 /// The taints that it takes off every template.

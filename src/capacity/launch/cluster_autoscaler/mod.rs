@@ -11,10 +11,13 @@ pub use template::{ZeroGap, gap_at_zero};
 
 use super::instance_type::InstanceType;
 use super::{Check, Launch, Obstacle, Refusal, all, doubt, refuse};
-use crate::api::{Str, Taint, Zone, names, text};
+use crate::api::names;
+use crate::aws::Zone;
 use crate::capacity::label_space::Fit;
 use crate::capacity::{Host, Misfit, NodeGroup, PodFit, Scaler, Source};
+use crate::k8s::Taint;
 use crate::snapshot::NodeIndex;
+use crate::text::{self, Str};
 use flags::allows;
 use model_nodes::model_nodes;
 use template::Template;

@@ -7,9 +7,10 @@ use foldhash::HashSet;
 
 use super::flags::is_startup_taint;
 use super::template::keys_read;
-use crate::api::{Taint, names};
+use crate::api::names;
 use crate::capacity::label_space::Fit;
 use crate::capacity::{Fleet, Memo, NodeGroup, PodFit};
+use crate::k8s::Taint;
 use crate::snapshot::{Node, NodeIndex};
 
 /// By the group, and the keys of the labels that tell its nodes apart.

@@ -4,11 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::flags::overlooks;
-use crate::api::{Requirement, Str, Taint, Version, Zone, drivers, names};
-use crate::capacity::group::region_of;
+use crate::api::names;
+use crate::aws::{Zone, drivers, region_of};
 use crate::capacity::label_space::Fit;
 use crate::capacity::{Demand, Fleet, Host, Need, NodeGroup, Scaler, Source};
+use crate::k8s::{Requirement, Taint, Version};
 use crate::snapshot::Node;
+use crate::text::Str;
 
 pub(super) struct Template<'a> {
     fleet: &'a Fleet,

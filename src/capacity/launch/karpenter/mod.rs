@@ -12,10 +12,12 @@ use std::rc::Rc;
 
 use super::instance_type::InstanceType;
 use super::{Check, Obstacle, Refusal, all, doubt, refuse};
-use crate::api::{Taint, Zone, names};
+use crate::api::names;
+use crate::aws::Zone;
 use crate::capacity::label_space::{Fit, LabelSpace};
 use crate::capacity::likeness::{NeedKey, Selection};
 use crate::capacity::{DemandKey, Horizon, Host, Memo, NodeGroup, PodFit, Spreading, Tolerance};
+use crate::k8s::Taint;
 use crate::snapshot::{Node, NodeIndex, NodeSet};
 
 /// What is kept for the next alike pod.

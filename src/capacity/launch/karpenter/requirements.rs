@@ -4,10 +4,13 @@ use std::rc::Rc;
 
 use super::super::instance_type::InstanceType;
 use super::super::{Check, Refusal, all, any, doubt, refuse};
-use crate::api::{Requirement, Str, Version, Zone, names, text};
+use crate::api::names;
+use crate::aws::Zone;
 use crate::capacity::label_space::{Fit, LabelSpace};
 use crate::capacity::{Fleet, Host, Misfit, NodeGroup, PodFit};
+use crate::k8s::{Requirement, Version};
 use crate::snapshot::{Node, Placement, Resources};
+use crate::text::{self, Str};
 
 /// Before this, a pod could select few labels of Kubernetes' own domains.
 const KUBERNETES_LABELS_SINCE: Version = Version(1, 9, 0);

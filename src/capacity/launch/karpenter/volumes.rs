@@ -3,10 +3,13 @@
 //! and it does not ask whether a claim will find a volume.
 
 use super::super::{Check, Refusal, all, doubt, refuse};
-use crate::api::{Requirement, Str, Version, Zone, names};
+use crate::api::names;
+use crate::aws::Zone;
 use crate::capacity::likeness::NeedKey;
 use crate::capacity::{Horizon, Host, Misfit, Need, NodeGroup, PodFit, Scaler};
+use crate::k8s::{Requirement, Version};
 use crate::snapshot::{BindingMode, Node, NodeSet};
+use crate::text::Str;
 
 const IGNORES_DELETED_VOLUMES_SINCE: Version = Version(1, 10, 0);
 const READS_ALL_TERMS_SINCE: Version = Version(1, 13, 0);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::api::Zone;
+use crate::aws::Zone;
 
 /// Group g is a static entry in zone b, with these further fields.
 #[track_caller]

@@ -1,12 +1,14 @@
 //! Every verdict that the real programs gave, held against the core.
 
 use super::trials::cluster_autoscaler::{batch, batch_seeds};
-use super::trials::{self, Tally, Trial, read_record};
-use super::*;
-use crate::api::{Labels, Str, Zone};
+use super::trials::{Tally, Trial, read_record};
+use super::{trials, *};
+use crate::aws::Zone;
 use crate::explain::{Subject, explain};
+use crate::k8s::Labels;
 use crate::rules::{Context, Verdict, evaluate};
 use crate::snapshot::ManagedGroup;
+use crate::text::Str;
 
 fn explained(trial: &Trial, shared: &[Value], groups: Vec<ScalingGroup>) -> Value {
     let (fleet, workloads) = cluster_on_aws(&[shared, &trial.objects].concat(), groups);

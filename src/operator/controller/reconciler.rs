@@ -1,0 +1,147 @@
+//! Evaluates the cluster after each change, and writes the policy's status when it differs.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use super::Leader;
+use super::probe::ProbeResult;
+use super::status_writer::StatusWriter;
+use crate::api::WebhookState;
+use crate::capacity::{Fleet, LastPods, Model};
+use crate::k8s::Timestamp;
+use crate::rules::{self, Context, GoneSince, Report};
+use crate::snapshot::{Half, Workloads};
+
+/// How long the last status may stand while a list is being read or the first probe is under way.
+/// After that it says "unknown".
+const SYNC_PATIENCE: Duration = Duration::from_secs(20);
+/// The status changes no more often than this.
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+
+/// After a slow evaluation, the next comes no later than this, or than it took itself. A slow one
+/// means an outage, when the status matters most.
+const MOST_PAUSE: Duration = Duration::from_secs(3);
+
+/// The latest evaluation. `None` while one is under way, and while there is no policy.
+pub type Latest = Option<Arc<Report>>;
+
+pub async fn run(
+    leader: &Leader,
+    mut probes: watch::Receiver<Option<ProbeResult>>,
+    latest: watch::Sender<Latest>,
+) {
+    let mut fleets = leader.fleet.clone();
+    let mut changes = leader.workloads.changes();
+    let mut memory = Memory::default();
+    let mut writer = StatusWriter::default();
+    let mut synced_at = Instant::now();
+    loop {
+        let held = leader.workloads.hold().await;
+        changes.mark_unchanged();
+        let fleet = fleets.borrow_and_update().clone();
+        let probe = probes.borrow_and_update().clone();
+        if fleet.is_current() && held.is_current() && probe.is_some() {
+            synced_at = Instant::now();
+        } else if synced_at.elapsed() <= SYNC_PATIENCE {
+            drop((held, fleet));
+            tokio::time::sleep(LEAST_PAUSE).await;
+            continue;
+        }
+        let started = Instant::now();
+        let webhook = probe
+            .as_ref()
+            .map_or(WebhookState::Unknown, ProbeResult::webhook_state);
+        let (metrics, for_rules) = (leader.metrics.clone(), fleet.clone());
+        // In an outage a report is large, so the last one goes before the next is made.
+        latest.send_replace(None);
+        // Off the runtime's threads. It holds the workloads, of which admission has a digest.
+        let evaluation = leader.worker.run(move || {
+            let (report, memory) = evaluate(&for_rules, &held, webhook, &memory);
+            metrics.observe_evaluation(&report, &held, started.elapsed());
+            (report, memory)
+        });
+        let report;
+        (report, memory) = evaluation
+            .await
+            .unwrap_or_else(|error| (failed(&error), Memory::default()));
+        let took = started.elapsed();
+        writer.write(leader, &fleet, &report, probe.as_ref()).await;
+        latest.send_replace(fleet.snapshot.policy().map(|_| Arc::new(report)));
+        drop(fleet);
+
+        // Under churn, evaluation usually takes a tenth of a core, and never more than half.
+        tokio::time::sleep((took * 9).clamp(LEAST_PAUSE, MOST_PAUSE).max(took)).await;
+        // Things also grow old while nothing changes.
+        let idle = (took * 100).clamp(LEAST_PAUSE, Duration::from_secs(30));
+        tokio::select! {
+            _ = changes.changed() => {}
+            _ = fleets.changed() => {}
+            _ = probes.changed() => {}
+            () = tokio::time::sleep(idle) => {}
+        }
+    }
+}
+
+/// What one evaluation passes on to the next. A new leader starts without it.
+#[derive(Default)]
+struct Memory {
+    gone_since: GoneSince,
+    last_pods: LastPods,
+}
+
+fn evaluate(
+    fleet: &Fleet,
+    workloads: &Workloads,
+    webhook: WebhookState,
+    memory: &Memory,
+) -> (Report, Memory) {
+    let now = Timestamp::now();
+    let gone_since = track_gone_nodes(&memory.gone_since, fleet, workloads, now);
+    let cx = Context {
+        model: Model::new(fleet, workloads).remembering(&memory.last_pods),
+        gone_since: &gone_since,
+        webhook,
+        ..Context::new(fleet, workloads, now)
+    };
+    let (report, last_pods) = (rules::evaluate(&cx), LastPods::after(&cx.model));
+    drop(cx);
+    (
+        report,
+        Memory {
+            gone_since,
+            last_pods,
+        },
+    )
+}
+
+fn failed(error: &anyhow::Error) -> Report {
+    tracing::error!(%error, "the evaluation failed");
+    Report {
+        problems: vec!["the evaluation failed; see the log".to_owned()],
+        ..Report::default()
+    }
+}
+
+fn track_gone_nodes(
+    known: &GoneSince,
+    fleet: &Fleet,
+    workloads: &Workloads,
+    now: Timestamp,
+) -> GoneSince {
+    let nodes = &fleet.snapshot.nodes;
+    let attached = workloads
+        .attachments
+        .iter()
+        .map(|attachment| &*attachment.node);
+    let selected = workloads
+        .claims
+        .iter()
+        .filter_map(|claim| claim.unbound.as_ref()?.selected_node.as_ref());
+    let gone = attached
+        .chain(selected)
+        .filter(|node| nodes.is_whole() && nodes.named(node).is_none());
+    gone.map(|node| (node.clone(), known.get(node).copied().unwrap_or(now)))
+        .collect()
+}

@@ -1,0 +1,70 @@
+//! Runs the check off the webhook's threads, and within the time that the API server allows.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, watch};
+
+use super::{Write, message};
+use crate::capacity::Fleet;
+use crate::operator::webhook::validate::Judgement;
+use crate::plan::Census;
+use crate::snapshot::ReadError;
+
+/// Each holds a copy of the infrastructure.
+const MOST_AT_ONCE: usize = 2;
+/// The chart's default.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Checker {
+    fleet: watch::Receiver<Arc<Fleet>>,
+    census: watch::Receiver<Arc<Census>>,
+    turns: Arc<Semaphore>,
+}
+
+impl Checker {
+    pub fn new(fleet: watch::Receiver<Arc<Fleet>>, census: watch::Receiver<Arc<Census>>) -> Self {
+        Self {
+            fleet,
+            census,
+            turns: Arc::new(Semaphore::new(MOST_AT_ONCE)),
+        }
+    }
+
+    /// `timeout` is when the API server gives up, in silence. We give up sooner, and say so.
+    pub async fn check(
+        &self,
+        write: Result<Write, ReadError>,
+        timeout: Option<Duration>,
+    ) -> Judgement {
+        let write = match write {
+            Ok(write) => write,
+            Err(error) => return message::unchecked(&format!("it is not understood: {error}")),
+        };
+        let patience = timeout.unwrap_or(USUAL_TIMEOUT) / 10 * 7;
+        match tokio::time::timeout(patience, self.judge(write)).await {
+            Ok(Ok(judgement)) => judgement,
+            Ok(Err(error)) => message::unchecked(&error.to_string()),
+            Err(_) if !self.census.borrow().is_synced => {
+                message::unchecked("the volumes and pods are not read yet")
+            }
+            Err(_) => message::unchecked("it took too long"),
+        }
+    }
+
+    async fn judge(&self, write: Write) -> anyhow::Result<Judgement> {
+        // A replica is ready before it has read the workloads, which is usually a moment later.
+        self.census
+            .clone()
+            .wait_for(|census| census.is_synced)
+            .await
+            .map(drop)?;
+        let turn = self.turns.clone().acquire_owned().await?;
+        let (fleet, census) = (self.fleet.borrow().clone(), self.census.borrow().clone());
+        let judge = move || {
+            let _turn = turn;
+            write.judge(&fleet, &census)
+        };
+        Ok(tokio::task::spawn_blocking(judge).await?)
+    }
+}

@@ -1,0 +1,94 @@
+//! What the author of a write is told.
+
+use super::Write;
+use crate::api::names;
+use crate::aws::Zones;
+use crate::operator::webhook::validate::Judgement;
+use crate::plan::{Certainty, Forecast, Stranding};
+use crate::remedy::ShellCommand;
+use crate::text;
+
+/// Once a request's warnings pass 4 KiB together, the API server cuts each to 256 characters.
+const MOST_CAUSES: usize = 4;
+const MAX_CAUSE: usize = 750;
+
+pub fn unchecked(reason: &str) -> Judgement {
+    Judgement::Warn(vec![format!(
+        "could not check whether this change strands a volume: {reason}"
+    )])
+}
+
+pub fn partly_checked(reason: &str) -> String {
+    format!("could not check every volume for stranding: {reason}")
+}
+
+pub fn insisted() -> String {
+    format!(
+        "admitted because of the annotation {}. Remove it afterwards, so that the next change is \
+         checked",
+        names::ALLOW_STRANDING
+    )
+}
+
+pub fn warnings(forecast: &Forecast<'_>) -> Vec<String> {
+    let (shown, rest) = forecast
+        .strandings
+        .split_at(forecast.strandings.len().min(MOST_CAUSES));
+    let mut warnings: Vec<String> = shown.iter().map(describe).collect();
+    if !rest.is_empty() {
+        let claims = text::count(
+            rest.iter().map(|stranding| stranding.volumes.len()).sum(),
+            "more claim",
+        );
+        let zones: Zones = rest
+            .iter()
+            .flat_map(|stranding| stranding.zones.iter().cloned())
+            .collect();
+        warnings.push(format!(
+            "it bears on {claims}, in {}. `volumeguard plan` lists them all",
+            text::list(zones)
+        ));
+    }
+    warnings
+}
+
+fn describe(stranding: &Stranding<'_>) -> String {
+    let (count, place) = (
+        text::count(stranding.volumes.len(), "claim"),
+        stranding.place(),
+    );
+    let start = match stranding.certainty {
+        Certainty::Sure | Certainty::PerhapsAlready => {
+            format!("VolumeStranded: this change strands {count} in {place}")
+        }
+        Certainty::Likely => format!("VolumeStranded: this change may strand {count} in {place}"),
+        Certainty::Possible | Certainty::DependsOnZones => {
+            format!("could not check whether this change strands {count} in {place}")
+        }
+    };
+    let mut claims = text::list(stranding.volumes.iter().map(|stranded| stranded.claim));
+    let mut cause = stranding.words.cause.clone();
+    text::truncate(&mut claims, MAX_CAUSE * 2 / 5);
+    text::truncate(&mut cause, MAX_CAUSE * 2 / 5);
+    let mut whole = format!("{start}: {claims}. {cause} {}", stranding.words.remedy);
+    text::truncate(&mut whole, MAX_CAUSE + start.len());
+    whole
+}
+
+pub fn denial(forecast: &Forecast<'_>, write: &Write) -> Judgement {
+    let served = write.kind.api_names();
+    let mut annotate =
+        ShellCommand::new("kubectl annotate").arg(format!("{}.{}", served.plural, served.group));
+    if write.kind.is_namespaced() {
+        annotate = annotate.words("-n").arg(&write.key.namespace);
+    }
+    let annotate = annotate
+        .arg(&write.key.name)
+        .arg(format!("{}=true", names::ALLOW_STRANDING));
+    Judgement::Deny(format!(
+        "the VolumePolicy has strandingChanges: Deny.\n{}\nTo insist, put the annotation {}: \
+         \"true\" in the manifest, or first run: {annotate}",
+        text::join(warnings(forecast).into_iter().map(text::printable), "\n"),
+        names::ALLOW_STRANDING
+    ))
+}

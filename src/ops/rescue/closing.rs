@@ -1,0 +1,119 @@
+//! Ending a rescue that has lost its claim or its journal. No volume is replaced.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+
+use super::claim::StoredClaim;
+use super::journal::{Journal, JournalFile, Step};
+use super::leftovers::Origin;
+use super::site::{Site, key_of, no_claim};
+use super::volume::StoredVolume;
+use crate::api::names;
+use crate::aws::region_of;
+use crate::ops::Notice;
+use crate::sources::connect::Connection;
+
+/// An unfinished rescue whose claim has been deleted.
+pub struct Unclaimed {
+    pub site: Site,
+    pub journal: Journal,
+    /// If the cluster still has it.
+    pub volume: Option<StoredVolume>,
+    /// What has become of the claim.
+    pub cause: String,
+}
+
+impl Unclaimed {
+    /// A journal does not say which cluster it is from. So beside a new claim of the same name, it
+    /// counts only if its volume is here, or if nothing else could be meant by an undo.
+    pub async fn find(
+        connection: &Connection,
+        claim: &str,
+        backup_dir: Option<&Path>,
+        is_undo: bool,
+        tell: fn(Notice, &str),
+    ) -> anyhow::Result<Option<Self>> {
+        let key = key_of(connection, claim);
+        let unfinished = JournalFile::unfinished(backup_dir, &key);
+        if unfinished.is_empty() {
+            return Ok(None);
+        }
+        let stored = StoredClaim::read(&connection.client, &key).await?;
+        let cause = match &stored {
+            None => no_claim(&key),
+            Some(stored) if stored.is_terminating() => format!("claim {key} is being deleted"),
+            Some(_) => format!("claim {key} has been deleted and created again"),
+        };
+        let live = stored.filter(|stored| !stored.is_terminating());
+        let has_journal =
+            |live: &StoredClaim| JournalFile::new(backup_dir, live.uid()).path.exists();
+        let is_meant = live
+            .as_ref()
+            .is_none_or(|live| is_undo && !has_journal(live));
+        let mut found = None;
+        for (uid, journal) in unfinished {
+            let name = journal.original.name();
+            if live.iter().any(|live| live.volume_name() == Some(name)) {
+                continue;
+            }
+            let site = Site::of(connection, key.clone(), &uid, name, backup_dir, tell)?;
+            let volume = site.objects.find_volume().await?;
+            let volume = volume.filter(|volume| volume.is_reserved_for(&key, &uid));
+            if volume.is_some() || (is_meant && found.is_none()) {
+                found = Some(Self {
+                    site,
+                    journal,
+                    volume,
+                    cause: cause.clone(),
+                });
+            }
+        }
+        Ok(found)
+    }
+
+    /// The volume keeps `Retain`, since the provisioner would delete the disk of a released one.
+    pub async fn close(&self) -> anyhow::Result<()> {
+        let Some(volume) = &self.volume else {
+            // The journal is then the only record of the volume, and may be another cluster's.
+            return Ok(());
+        };
+        let _lock = self.site.file.lock(self.site.journal.as_ref())?;
+        if volume.is_marked_by(&self.journal.id) {
+            let unmark = json!({"metadata": {"annotations": {names::RESCUE: null}}});
+            let patched = self.site.objects.patch(volume, unmark).await?;
+            ensure!(
+                patched.is_some(),
+                "volume {} has changed meanwhile; run this again",
+                volume.name()
+            );
+        }
+        let mut journal = self.journal.clone();
+        journal.step = Step::Undone;
+        self.site.file.save(&journal)
+    }
+}
+
+impl Site {
+    /// The claim's volume, if it stands and has the mark of a rescue.
+    pub async fn marked_volume(&self) -> anyhow::Result<Option<StoredVolume>> {
+        let stored = self.objects.volume().await?;
+        Ok(stored.filter(|stored| stored.mark().is_some() && !stored.is_terminating()))
+    }
+
+    /// Gives a marked volume its own reclaim policy back. Returns where to look for what its rescue
+    /// made, if the volume names a region.
+    pub async fn unmark(&self, volume: &StoredVolume) -> anyhow::Result<Option<Origin>> {
+        let id = volume.mark().context("the volume has no mark")?.id;
+        self.objects.release(&volume.released(volume), &id).await?;
+        let zones = volume.facts().and_then(|facts| facts.topology.zones());
+        let region = zones.iter().flatten().find_map(region_of);
+        Ok(region.map(|region| Origin {
+            id,
+            region: region.to_owned(),
+            old_disk: None,
+            snapshots: Vec::new(),
+        }))
+    }
+}

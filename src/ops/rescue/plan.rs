@@ -1,0 +1,301 @@
+//! Whether a claim needs a rescue and can have one, and where its disk goes. Nothing is changed.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail, ensure};
+use kube::api::ListParams;
+use serde_json::Value;
+
+use super::aws::Aws;
+use super::ec2::{EbsDisk, Settings};
+use super::journal::Journal;
+use super::site::Site;
+use super::volume::{Route, StoredVolume};
+use crate::api::ObjectRef;
+use crate::aws::{Zone, Zones, region_of};
+use crate::capacity::Fleet;
+use crate::explain::{Choices, Destination, Relocation, absent_workloads, destinations};
+use crate::k8s::Timestamp;
+use crate::ops::owner;
+use crate::rules::Verdict;
+use crate::snapshot::{Half, Workloads};
+use crate::sources::cluster::{self, call};
+use crate::text;
+
+pub enum Proposal {
+    /// The disk is where it was asked to go.
+    IsThere(Zone),
+    /// The workload can run where the disk is.
+    Stay(Box<Choices>),
+    Move(Box<RescuePlan>),
+}
+
+pub struct RescuePlan {
+    pub journal: Journal,
+    pub choices: Choices,
+    pub destination: Destination,
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+}
+
+impl Site {
+    /// Returns a move only once AWS and the API server have checked each of its calls.
+    pub async fn propose(
+        &self,
+        fleet: &Fleet,
+        workloads: &Workloads,
+        asked: Option<&Zone>,
+    ) -> anyhow::Result<Proposal> {
+        let volume = self.movable_volume().await?;
+        let zones = volume
+            .facts()
+            .and_then(|volume| volume.topology.zones())
+            .unwrap_or_default();
+        if let Some(zone) = asked.filter(|zone| zones.iter().eq([*zone])) {
+            return Ok(Proposal::IsThere(zone.clone()));
+        }
+        let aws = Aws::in_region(region(&zones, fleet, asked)?)?;
+        let disk = aws.disk(&volume.disk_id()).await?;
+        let home = &disk.availability_zone;
+        ensure!(
+            zones.is_empty() || zones.contains(home),
+            "volume {} names {}, but its disk is in {home}. Re-create the volume with that zone",
+            volume.name(),
+            text::list(&zones)
+        );
+        if asked == Some(home) {
+            return Ok(Proposal::IsThere(home.clone()));
+        }
+
+        let route = |to: &Zone| route(fleet, home, to);
+        let relocation = Relocation {
+            claim: self.claim(),
+            home,
+            asked,
+            templates: self.pod_templates(fleet, workloads).await?,
+            volume_in: &|zone| volume.moved(&disk.volume_id, &route(zone)).facts(),
+        };
+        let choices = destinations(fleet, workloads, &relocation, Timestamp::now())
+            .context("the cluster's claims cannot be listed")?;
+        ensure!(
+            asked.is_some() || !(fleet.lacks_essentials() || workloads.lacks_essentials()),
+            "not all of the cluster could be read, so no zone can be picked; pass --zone"
+        );
+        if asked.is_none() && choices.should_stay() {
+            return Ok(Proposal::Stay(Box::new(choices)));
+        }
+        self.check_unused_in_cluster().await?;
+        self.check_detached(&disk).await?;
+        let destination = pick(&choices, asked)?.clone();
+        let mut journal = Journal::new(&volume, aws.region.clone(), route(&destination.zone));
+        journal.companions.clone_from(&destination.companions);
+        let mut warnings = warnings(&volume, &disk, &destination);
+        warnings.extend(self.rehearse(&aws, &journal, &volume, &disk).await?);
+        Ok(Proposal::Move(Box::new(RescuePlan {
+            warnings,
+            settings: disk.settings,
+            journal,
+            choices,
+            destination,
+        })))
+    }
+
+    async fn movable_volume(&self) -> anyhow::Result<StoredVolume> {
+        let (claim, name) = (self.claim(), &self.objects.volume_name);
+        let is_bound = self.objects.is_claim_bound().await?;
+        let hint = format!(
+            "If a rescue was interrupted, run it again where its journal is, or copy that to {}",
+            self.journal_path().display()
+        );
+        let Some(volume) = self.objects.volume().await? else {
+            let last = self.objects.last_volume(None).await?;
+            let had = last.map(|last| format!(" It last had disk {}.", text::cite(&last.disk)));
+            let had = had.unwrap_or_default();
+            bail!("volume {name} of claim {claim} does not exist.{had} {hint}");
+        };
+        ensure!(
+            !volume.is_terminating(),
+            "volume {name} is being deleted. {hint}"
+        );
+        ensure!(
+            volume.disk().is_some(),
+            "volume {name} of claim {claim} is not an EBS volume"
+        );
+        ensure!(is_bound, "claim {claim} is not bound to its volume {name}");
+        Ok(volume)
+    }
+
+    /// A snapshot keeps no template's spread or affinity to other pods, so it is read whole.
+    async fn pod_templates(
+        &self,
+        fleet: &Fleet,
+        workloads: &Workloads,
+    ) -> anyhow::Result<BTreeMap<ObjectRef, Value>> {
+        let mut templates = BTreeMap::new();
+        for (kind, key) in absent_workloads(fleet, workloads, self.claim()) {
+            let params = ListParams::default().fields(&format!(
+                "metadata.namespace={},metadata.name={}",
+                key.namespace, key.name
+            ));
+            let found = call(cluster::api(&self.client, kind).list(&params))
+                .await
+                .with_context(|| format!("cannot read {} {key}", kind.name()))?;
+            for raw in found {
+                let workload: Value = serde_json::from_str(raw.json.get())?;
+                let places = ["/spec/template", "/spec/jobTemplate/spec/template"];
+                let template = places.into_iter().find_map(|place| workload.pointer(place));
+                templates.extend(
+                    template.map(|template| (key.reference(kind.name()), template.clone())),
+                );
+            }
+        }
+        Ok(templates)
+    }
+
+    /// Asks for every permission that the steps need. Returns a warning of one that they can do
+    /// without.
+    async fn rehearse(
+        &self,
+        aws: &Aws,
+        journal: &Journal,
+        volume: &StoredVolume,
+        disk: &EbsDisk,
+    ) -> anyhow::Result<Option<String>> {
+        disk.check_copyable()?;
+        let (tag, id) = (journal.tag(), &journal.id);
+        let warning = self
+            .objects
+            .rehearse(volume, &journal.replacement().protected(id), id)
+            .await?;
+        let cursor = self.users.cursor().await?;
+        let (snapshot, copy) = (
+            disk.snapshot_call(&tag),
+            disk.copy_call(&tag, &journal.route.to, None),
+        );
+        tokio::try_join!(
+            self.users.since(&cursor, &cursor),
+            aws.snapshots_of(&disk.volume_id, &tag),
+            aws.rehearse(&snapshot),
+            aws.rehearse(&copy),
+        )?;
+        Ok(warning)
+    }
+}
+
+/// That of the volume, or else that of the cluster.
+fn region<'a>(
+    zones: &'a Zones,
+    fleet: &'a Fleet,
+    asked: Option<&'a Zone>,
+) -> anyhow::Result<&'a str> {
+    let of_nodes = fleet
+        .snapshot
+        .nodes
+        .iter()
+        .filter_map(|node| node.zone.as_ref());
+    let mut known = zones
+        .iter()
+        .chain(&fleet.zones)
+        .chain(of_nodes)
+        .chain(asked);
+    let region = known
+        .find_map(region_of)
+        .context("neither the volume nor any node names a zone, so pass --zone")?;
+    if let Some(zone) = asked {
+        ensure!(
+            region_of(zone) == Some(region) && zone.as_ref() != region,
+            "--zone {} is not a zone of the volume's region, {region}",
+            text::cite(zone.as_ref())
+        );
+    }
+    Ok(region)
+}
+
+fn route(fleet: &Fleet, from: &Zone, to: &Zone) -> Route {
+    let id = fleet.groups.iter().find_map(|group| group.zone_ids.get(to));
+    Route {
+        from: from.clone(),
+        to: to.clone(),
+        to_zone_id: id.cloned(),
+    }
+}
+
+/// A zone that was asked for is refused only if the workload surely cannot run there.
+fn pick<'a>(choices: &'a Choices, asked: Option<&Zone>) -> anyhow::Result<&'a Destination> {
+    let (user, mut others) = (&choices.user, choices.others.iter());
+    if let Some(zone) = asked {
+        let destination = others
+            .find(|other| other.zone == *zone)
+            .context("the zone was not judged")?;
+        let better = choices
+            .best()
+            .map(|best| format!(" Try --zone {}.", best.zone))
+            .unwrap_or_default();
+        ensure!(
+            !destination.is_ruled_out,
+            "the disk would be stranded in {zone} too, since no node or group there fits {user}. \
+             {}{better}",
+            destination.reason
+        );
+        return Ok(destination);
+    }
+    if let Some(best) = choices.best() {
+        return Ok(best);
+    }
+    let reasons: String = others
+        .map(|other| [" In ", other.zone.as_ref(), ": ", &other.reason].concat())
+        .collect();
+    let advice = choices
+        .without_moving
+        .as_ref()
+        .map(|remedy| format!(" Without moving any data: {remedy}"))
+        .unwrap_or_default();
+    bail!(
+        "no other zone is known where {user} can run.{reasons} If you know better, pass \
+         --zone.{advice}"
+    )
+}
+
+fn warnings(volume: &StoredVolume, disk: &EbsDisk, destination: &Destination) -> Vec<String> {
+    let zone = &destination.zone;
+    let of_zone = match destination.verdict {
+        Verdict::Yes => None,
+        Verdict::Unknown => Some(format!("whether a pod can start in {zone} is not known")),
+        Verdict::No => Some(format!("as things are, no pod could start in {zone}")),
+    };
+    let of_owner = owner(volume.json()).map(|owner| {
+        format!(
+            "{owner} manages this volume, and may put the old one back or fail on the new one. \
+             Pause it, and correct its source afterwards"
+        )
+    });
+    let of_mark = volume.mark().map(|mark| {
+        format!(
+            "an earlier rescue of this claim is unfinished, and has set the reclaim policy of \
+             volume {} from {} to Retain. Its journal is not here, so this one makes a copy of its \
+             own",
+            volume.name(),
+            text::cite(&mark.reclaim_policy)
+        )
+    });
+    let of_initialization = volume.waits_for_initialization().then(|| {
+        let time = match disk.volume_initialization_rate.filter(|&rate| rate > 0) {
+            Some(rate) => format!(
+                "At its initialization rate of {rate} MiB/s, that takes up to {} minutes",
+                disk.settings
+                    .size
+                    .saturating_mul(1024)
+                    .div_ceil(rate.saturating_mul(60))
+            ),
+            None => "That can take hours".to_owned(),
+        };
+        format!(
+            "the volume's class has blockAttachUntilInitialized, so the pod starts only once the \
+             whole new disk has been read from the snapshot. {time}"
+        )
+    });
+    [of_zone, of_owner, of_mark, of_initialization]
+        .into_iter()
+        .flatten()
+        .collect()
+}

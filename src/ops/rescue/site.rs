@@ -1,0 +1,170 @@
+//! The claim that a command is about, and all that leads to it.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use kube::Client;
+
+use super::aws::Aws;
+use super::claim::{Claim, StoredClaim};
+use super::ec2::{EbsDisk, EbsSnapshot};
+use super::journal::{Journal, JournalFile};
+use super::objects::Objects;
+use super::users::Users;
+use crate::ops::Notice;
+use crate::remedy::{Precautions, Remedy};
+use crate::snapshot::{Key, Kind};
+use crate::sources::cluster;
+use crate::sources::connect::Connection;
+
+pub struct Site {
+    pub server: String,
+    /// As it was when the command started.
+    pub journal: Option<Journal>,
+    pub(super) client: Client,
+    pub(super) objects: Objects,
+    pub(super) users: Users,
+    pub(super) file: JournalFile,
+    pub(super) tell: fn(Notice, &str),
+}
+
+impl Site {
+    pub async fn open(
+        connection: &Connection,
+        claim: &str,
+        backup_dir: Option<&Path>,
+        tell: fn(Notice, &str),
+    ) -> anyhow::Result<Self> {
+        let key = key_of(connection, claim);
+        let stored = StoredClaim::read(&connection.client, &key).await?;
+        let stored = stored.with_context(|| no_claim(&key))?;
+        let volume_name = stored.volume_name().with_context(|| {
+            format!(
+                "claim {key} has no volume, so there is no disk to rescue; `volumeguard explain` \
+                 says why"
+            )
+        })?;
+        Self::of(connection, key, stored.uid(), volume_name, backup_dir, tell)
+    }
+
+    pub(super) fn of(
+        connection: &Connection,
+        key: Key,
+        uid: &str,
+        volume_name: &str,
+        backup_dir: Option<&Path>,
+        tell: fn(Notice, &str),
+    ) -> anyhow::Result<Self> {
+        let (client, file) = (&connection.client, JournalFile::new(backup_dir, uid));
+        Ok(Self {
+            server: connection.server.clone(),
+            journal: file.read()?,
+            users: Users::new(client, key.clone(), volume_name),
+            objects: Objects::new(client, Claim::new(client, key, uid), volume_name),
+            client: client.clone(),
+            file,
+            tell,
+        })
+    }
+
+    pub fn claim(&self) -> &Key {
+        &self.objects.claim.key
+    }
+
+    pub async fn is_claim_deleted(&self) -> bool {
+        self.objects.claim.is_deleted().await
+    }
+
+    pub fn journal_path(&self) -> &Path {
+        &self.file.path
+    }
+
+    pub(super) fn say(&self, progress: &str) {
+        (self.tell)(Notice::Progress, progress);
+    }
+
+    pub(super) async fn check_unused_in_cluster(&self) -> anyhow::Result<()> {
+        self.refuse(self.users.now().await?).await
+    }
+
+    pub(super) async fn check_detached(&self, disk: &EbsDisk) -> anyhow::Result<()> {
+        self.refuse(disk.user()).await
+    }
+
+    async fn refuse(&self, user: Option<String>) -> anyhow::Result<()> {
+        let Some(user) = user else { return Ok(()) };
+        (self.tell)(Notice::Warning, &self.precautions().await.to_string());
+        bail!(
+            "the disk is in use: {user}. A rescue never stops a workload, so stop it yourself, \
+             with the care that the warning asks for, and wait until the disk is detached"
+        )
+    }
+
+    /// What to do before the claim's workload is stopped.
+    async fn precautions(&self) -> Remedy {
+        const ADVICE: &str = "stop the workload in a way that keeps its claim.";
+        let kinds = [Kind::StatefulSet, Kind::Claim].into_iter();
+        let read = Box::pin(cluster::read(&self.client, kinds, &|| {})).await;
+        let (workloads, key) = (read.unwrap_or_default().workloads, self.claim());
+        let claim = workloads.claims.get(&key.namespace, &key.name);
+        let known = claim.map(|claim| Precautions::for_claim(&workloads, claim));
+        if let Some(known) = known.filter(|known| !known.is_empty()) {
+            return known.after(ADVICE);
+        }
+        let of_sets = if workloads.stateful_sets.is_whole() {
+            ""
+        } else {
+            " So does a StatefulSet with whenScaled: Delete, unless you first set that to Retain."
+        };
+        Remedy::new(format!(
+            "{ADVICE} Some operators delete the claim of a replica that they scale down, so check \
+             that yours does not.{of_sets}"
+        ))
+    }
+
+    /// A volume that is gone without a note says nothing of its disk. So the journal is believed
+    /// only if EC2 shows no later rescue. Returns a warning if it is believed.
+    pub async fn check_journal(&self, journal: &Journal) -> anyhow::Result<Option<String>> {
+        let stored = self.objects.volume().await?;
+        if self.objects.last_volume(stored.as_ref()).await?.is_some() {
+            return Ok(None);
+        }
+        let gone = format!(
+            "volume {} is gone, and claim {} has no note of its disk",
+            self.objects.volume_name,
+            self.claim()
+        );
+        let snapshots = Aws::in_region(&journal.region)?
+            .snapshots_of_rescues()
+            .await?;
+        let is_own = |each: &EbsSnapshot| journal.tags().any(|tag| tag == each.rescue_tag());
+        let latest = snapshots
+            .iter()
+            .filter(|each| {
+                journal.is_old_disk(&each.volume_id) || journal.is_new_disk(&each.volume_id)
+            })
+            .max_by_key(|each| (each.start_time, is_own(each)));
+        if let Some(later) = latest.filter(|latest| !is_own(latest)) {
+            bail!(
+                "{gone}. A later run has taken snapshot {} of disk {}, so go on from the journal \
+                 of that run",
+                later.snapshot_id,
+                later.volume_id
+            );
+        }
+        Ok(Some(format!(
+            "{gone}. Go on only if no other rescue of it has been run since this journal's"
+        )))
+    }
+}
+
+pub(super) fn key_of(connection: &Connection, claim: &str) -> Key {
+    Key {
+        namespace: connection.namespace.as_str().into(),
+        name: claim.into(),
+    }
+}
+
+pub(super) fn no_claim(key: &Key) -> String {
+    format!("claim {} is not in namespace {}", key.name, key.namespace)
+}

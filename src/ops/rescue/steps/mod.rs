@@ -1,0 +1,266 @@
+//! The steps of a rescue, in order.
+
+use anyhow::{anyhow, ensure};
+use serde_json::json;
+
+use super::aws::{Aws, DISK_NOT_FOUND, has_code};
+use super::journal::{Journal, Step, random_id};
+use super::objects::TRIES;
+use super::site::Site;
+use super::volume::{LastVolume, StoredVolume};
+use crate::ops::{Interrupts, Notice};
+
+mod copy;
+mod vigil;
+
+/// A disk that is used again and again needs a person.
+const MOST_RESTARTS: usize = 3;
+
+pub struct Rescue<'a> {
+    site: &'a Site,
+    pub journal: Journal,
+}
+
+enum Stop {
+    /// The copy may not have what the disk has, for this reason.
+    Outdated(String),
+    Failed(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl<'a> Rescue<'a> {
+    pub fn new(site: &'a Site, journal: Journal) -> Self {
+        Self { site, journal }
+    }
+
+    /// Records the rescue's start. The journal is this run's for as long as the result lives.
+    pub fn begin(&self) -> anyhow::Result<std::fs::File> {
+        let (file, earlier) = (&self.site.file, self.site.journal.as_ref());
+        let lock = file.lock(earlier)?;
+        if let Some(earlier) = earlier.filter(|earlier| earlier.id != self.journal.id) {
+            file.archive(earlier)?;
+        }
+        self.save()?;
+        Ok(lock)
+    }
+
+    /// Goes on from the journal's step, or from an undo that has only the new disk left. After a
+    /// failure, the claim has a volume if that can be done.
+    pub async fn carry_out(&mut self) -> anyhow::Result<()> {
+        let Err(error) = self.advance(&mut Interrupts::catch()?).await else {
+            return Ok(());
+        };
+        if matches!(self.journal.step, Step::Protect | Step::Swap)
+            && let Err(cause) = self.put_back().await
+        {
+            return Err(anyhow!(
+                "{error:#}. The claim may now be without its volume ({cause:#})"
+            ));
+        }
+        Err(error)
+    }
+
+    async fn advance(&mut self, interrupts: &mut Interrupts) -> anyhow::Result<()> {
+        if self.journal.step == Step::Undo {
+            self.site.return_to_new_disk(&self.journal).await?;
+            self.journal.step = Step::Finish;
+            self.save()?;
+        }
+        let (mut restarts, mut repeats) = (0, 0);
+        while self.journal.step < Step::Done {
+            match self.take_step(interrupts).await {
+                Ok(next) => {
+                    repeats = if next == self.journal.step {
+                        repeats + 1
+                    } else {
+                        0
+                    };
+                    ensure!(
+                        repeats < TRIES,
+                        "volume {} keeps changing",
+                        self.journal.original.name()
+                    );
+                    self.journal.step = next;
+                    self.save()?;
+                }
+                Err(Stop::Outdated(reason)) => {
+                    self.journal.start_over();
+                    self.save()?;
+                    (self.site.tell)(
+                        Notice::Warning,
+                        &format!("{reason}, so the rescue starts over"),
+                    );
+                    restarts += 1;
+                    ensure!(
+                        restarts < MOST_RESTARTS,
+                        "{restarts} copies in a row were outdated"
+                    );
+                }
+                Err(Stop::Failed(error)) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the next step, which is the same one if the volume changed under it.
+    async fn take_step(&mut self, interrupts: &mut Interrupts) -> Result<Step, Stop> {
+        match self.journal.step {
+            Step::Protect => Ok(interrupts.allow(self.protect()).await??),
+            Step::Snapshot => interrupts.allow(self.take_snapshot()).await?,
+            Step::Disk => interrupts.allow(self.make_disk()).await?,
+            Step::Swap => {
+                let stored = interrupts.allow(self.site.objects.volume()).await??;
+                if interrupts
+                    .allow(self.has_had_new_disk(stored.as_ref()))
+                    .await??
+                {
+                    return Ok(Step::Finish);
+                }
+                interrupts
+                    .allow(self.prepare_swap(stored.as_ref()))
+                    .await??;
+                // This takes a moment, and an interrupt waits for its end.
+                self.swap(stored).await
+            }
+            _ => Ok(interrupts.allow(self.finish()).await??),
+        }
+    }
+
+    fn save(&self) -> anyhow::Result<()> {
+        self.site.file.save(&self.journal)
+    }
+
+    fn aws(&self) -> anyhow::Result<Aws> {
+        Aws::in_region(&self.journal.region)
+    }
+
+    /// Gives the claim its old volume, unless it has one.
+    async fn put_back(&self) -> anyhow::Result<StoredVolume> {
+        let (objects, journal) = (&self.site.objects, &self.journal);
+        let stored = objects.volume().await?;
+        if let Some(stored) = stored.clone().filter(|stored| !stored.is_terminating()) {
+            return Ok(stored);
+        }
+        // Nothing was attached while the volume was away, so the copy is as good as it was.
+        let last = objects.last_volume(stored.as_ref()).await?;
+        let is_kept = last.is_some_and(|last| journal.is_at_attempt(&last));
+        let attempt = journal.copy.attempt.as_deref().filter(|_| is_kept);
+        let original = &journal.original;
+        let mark = original.announcement(&journal.id, &journal.route.to, attempt);
+        let may_follow = |last: &LastVolume| {
+            journal.is_old_disk(&last.disk) && (!is_kept || journal.is_at_attempt(last))
+        };
+        let stored = objects
+            .fill(&original.manifest_with(&mark), may_follow)
+            .await?;
+        self.site
+            .say(&format!("Put volume {} back.", original.name()));
+        Ok(stored)
+    }
+
+    async fn protect(&mut self) -> anyhow::Result<Step> {
+        let site = self.site;
+        let stored = self.put_back().await?;
+        self.check_is_old(&stored.disk_id())?;
+        // Whatever starts to use the disk after this moment shows in the history.
+        let cursor = site.users.cursor().await?;
+        site.check_unused_in_cluster().await?;
+        let disk = self.aws()?.disk(&stored.disk_id()).await?;
+        site.check_detached(&disk).await?;
+        disk.check_copyable()?;
+
+        self.journal.original = stored.released(&self.journal.original);
+        self.save()?;
+        // It is never saved before the volume has it, so no two runs can set the same.
+        let attempt = random_id();
+        let mark = stored.announcement(&self.journal.id, &self.journal.route.to, Some(&attempt));
+        if site.objects.patch(&stored, mark).await?.is_none() {
+            return Ok(Step::Protect);
+        }
+        site.say(&format!(
+            "Volume {} has the reclaim policy Retain.",
+            stored.name()
+        ));
+        self.journal.begin_attempt(attempt, cursor);
+        Ok(Step::Snapshot)
+    }
+
+    async fn has_had_new_disk(&self, stored: Option<&StoredVolume>) -> anyhow::Result<bool> {
+        let last = self.site.objects.last_volume(stored).await?;
+        Ok(last.is_some_and(|last| self.journal.is_new_disk(&last.disk)))
+    }
+
+    /// The last checks. `stored` is the volume as it was before them.
+    async fn prepare_swap(&mut self, stored: Option<&StoredVolume>) -> Result<(), Stop> {
+        let objects = &self.site.objects;
+        self.check_volume(stored).await?;
+        self.check_new_disk().await?;
+        if let Some(stored) = stored {
+            self.journal.original = stored.released(&self.journal.original);
+            self.save()?;
+            let id = &self.journal.id;
+            objects
+                .rehearse(stored, &self.journal.replacement().protected(id), id)
+                .await?;
+        }
+        match self.check_old_disk().await {
+            // The account is the right one, since it has the new disk. That is now all there is.
+            Err(Stop::Failed(error)) if has_code(&error, &[DISK_NOT_FOUND]) => {
+                (self.site.tell)(Notice::Warning, "the old disk no longer exists")
+            }
+            other => _ = other?,
+        }
+        self.check_history(stored).await?;
+        objects.is_claim_bound().await?;
+        self.check_nobody_came().await
+    }
+
+    async fn swap(&self, stored: Option<StoredVolume>) -> Result<Step, Stop> {
+        let (objects, id) = (&self.site.objects, &self.journal.id);
+        match stored {
+            Some(stored) if !stored.is_retained() => {
+                let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+                objects.patch(&stored, retain).await?;
+                return Ok(Step::Swap);
+            }
+            // An attach changes the volume, so this fails if one has begun since the checks.
+            Some(stored) if !objects.remove(&stored).await? => return Ok(Step::Swap),
+            _ => {}
+        }
+        // Nothing can be attached now, but a pod may just have been sent to the old zone.
+        self.check_nobody_came().await?;
+        let replacement = self.journal.replacement().protected(id);
+        let stored = objects
+            .fill(&replacement, |last| self.journal.is_at_attempt(last))
+            .await?;
+        if !self.journal.is_on_new_disk(&stored) {
+            return Err(anyhow!(
+                "someone else has put volume {} back. Pause the tool that manages it",
+                stored.name()
+            )
+            .into());
+        }
+        self.site.say(&format!(
+            "Volume {} now has disk {} in {}.",
+            stored.name(),
+            stored.disk_id(),
+            self.journal.route.to
+        ));
+        Ok(Step::Finish)
+    }
+
+    async fn finish(&self) -> anyhow::Result<Step> {
+        let (objects, journal) = (&self.site.objects, &self.journal);
+        let (new, id) = (journal.replacement(), &journal.id);
+        let may_follow = |last: &LastVolume| journal.has_gone_in_after(last);
+        objects.fill(&new.protected(id), may_follow).await?;
+        self.site.say("Waiting for the claim to be bound.");
+        objects.release(&new, id).await?;
+        Ok(Step::Done)
+    }
+}

@@ -1,0 +1,248 @@
+//! Giving a claim its old disk back, from any step of its rescue.
+
+use anyhow::{Context, anyhow, bail, ensure};
+
+use super::aws::Aws;
+use super::ec2::EbsDisk;
+use super::journal::{Journal, Step};
+use super::objects::TRIES;
+use super::site::Site;
+use super::volume::{LastVolume, StoredVolume};
+use crate::ops::Interrupts;
+
+pub struct Undo<'a> {
+    site: &'a Site,
+    pub journal: Journal,
+    /// The claim has had the new disk, so something may have written to it.
+    pub leaves_writes: bool,
+    /// The volume is another rescue's now, so only the journal is left to close.
+    pub is_superseded: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Site {
+    /// Whether the claim's volume stands, and has the new disk.
+    pub async fn is_on_new_disk(&self, journal: &Journal) -> anyhow::Result<bool> {
+        let stored = self.objects.volume().await?;
+        Ok(
+            stored
+                .is_some_and(|stored| journal.is_on_new_disk(&stored) && !stored.is_terminating()),
+        )
+    }
+
+    /// Whether an unfinished undo has lost the old disk before anything used it, while the new one
+    /// is still there.
+    pub async fn has_only_new_disk(&self, journal: &Journal) -> anyhow::Result<bool> {
+        let stored = self.objects.volume().await?;
+        let last = self.objects.last_volume(stored.as_ref()).await?;
+        let is_own = |last: &LastVolume| {
+            journal.is_new_disk(&last.disk)
+                || (journal.is_old_disk(&last.disk)
+                    && journal.undone.is_some()
+                    && stored.as_ref().is_none_or(|own| is_unused(own, journal)))
+        };
+        let Some(new) = journal
+            .copy
+            .disk
+            .as_deref()
+            .filter(|_| last.iter().any(is_own))
+        else {
+            return Ok(false);
+        };
+        let both = [&journal.original.disk_id(), new];
+        let found = Aws::in_region(&journal.region)?.disks(&both).await?;
+        let sound = found.iter().filter(|disk| disk.is_sound());
+        Ok(sound.map(|disk| &disk.volume_id).eq([new]))
+    }
+
+    /// Gives the claim the new disk again, after [`Self::has_only_new_disk`].
+    pub async fn return_to_new_disk(&self, journal: &Journal) -> anyhow::Result<()> {
+        let objects = &self.objects;
+        if let Some(old) = objects
+            .volume()
+            .await?
+            .filter(|own| journal.is_on_old_disk(own))
+        {
+            let name = old.name();
+            ensure!(
+                is_unused(&old, journal) && objects.remove(&old).await?,
+                "volume {name} has changed meanwhile"
+            );
+        }
+        let new = journal.replacement().protected(&journal.id);
+        objects
+            .fill(&new, |last| has_either(journal, last))
+            .await
+            .map(drop)
+    }
+}
+
+fn is_unused(stored: &StoredVolume, journal: &Journal) -> bool {
+    stored.is_marked_by(&journal.id) && !stored.was_attached()
+}
+
+fn has_either(journal: &Journal, last: &LastVolume) -> bool {
+    journal.is_old_disk(&last.disk) || journal.is_new_disk(&last.disk)
+}
+
+impl<'a> Undo<'a> {
+    /// Changes nothing.
+    pub async fn plan(site: &'a Site, journal: Journal) -> anyhow::Result<Self> {
+        site.objects.is_claim_bound().await?;
+        let stored = site.objects.volume().await?;
+        let last = site.objects.last_volume(stored.as_ref()).await?;
+        let is_on_new_disk = match &last {
+            Some(last) => journal.has_gone_in_after(last),
+            None => journal.step >= Step::Finish && journal.copy.disk.is_some(),
+        };
+        let mut undo = Self {
+            site,
+            leaves_writes: is_on_new_disk,
+            is_superseded: false,
+            warnings: Vec::from_iter(site.check_journal(&journal).await?),
+            journal,
+        };
+        let (journal, id) = (&undo.journal, &undo.journal.id);
+        let is_taken = |stored: &StoredVolume| stored.mark().is_some_and(|mark| mark.id != *id);
+        match (&stored, &last) {
+            _ if is_on_new_disk => {}
+            (None, Some(last)) => {
+                ensure!(
+                    has_either(journal, last),
+                    "{}",
+                    site.objects.overtaken(last)
+                )
+            }
+            (Some(stored), _) if !journal.is_on_old_disk(stored) || is_taken(stored) => {
+                ensure!(
+                    journal.step != Step::Done,
+                    "someone else has replaced volume {} since this rescue, or is about to",
+                    stored.name()
+                );
+                undo.is_superseded = true;
+                return Ok(undo);
+            }
+            _ => {}
+        }
+        let old = undo.old_disk().await?;
+        if is_on_new_disk {
+            undo.check_both_are_free(&old).await?;
+        }
+        if let Some(stored) = stored.filter(|_| is_on_new_disk) {
+            let id = &undo.journal.id;
+            let original = undo.journal.original.protected(id);
+            let warning = site.objects.rehearse(&stored, &original, id).await?;
+            undo.warnings.extend(warning);
+        }
+        Ok(undo)
+    }
+
+    /// There is no way back to a disk that is gone or has failed.
+    async fn old_disk(&self) -> anyhow::Result<EbsDisk> {
+        let read = async {
+            let aws = Aws::in_region(&self.journal.region)?;
+            let old = aws.disk(&self.journal.original.disk_id()).await?;
+            old.check_state().map(|()| old)
+        };
+        read.await.context("an undo needs the old disk")
+    }
+
+    async fn check_both_are_free(&mut self, old: &EbsDisk) -> anyhow::Result<()> {
+        self.site.check_unused_in_cluster().await?;
+        self.site.check_detached(old).await?;
+        let new = self.journal.copy.disk.as_deref().unwrap_or_default();
+        // To lose the new disk is a good reason to go back.
+        for new in Aws::in_region(&self.journal.region)?.disks(&[new]).await? {
+            self.site.check_detached(&new).await?;
+            if new.settings.size > old.settings.size {
+                self.warnings.push(format!(
+                    "the claim has grown to {} GiB since, and the old disk has {} GiB",
+                    new.settings.size, old.settings.size
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn carry_out(&mut self) -> anyhow::Result<()> {
+        let site = self.site;
+        let _lock = site.file.lock(site.journal.as_ref())?;
+        if !self.is_superseded {
+            let mut interrupts = Interrupts::catch()?;
+            self.swap().await?;
+            site.say("Waiting for the claim to be bound.");
+            let finish = async {
+                // The plan may be from long before. While the volume has its mark, a run without
+                // --undo can still go back to the new disk.
+                self.old_disk().await?;
+                let Journal { original, id, .. } = &self.journal;
+                site.objects.release(original, id).await
+            };
+            interrupts.allow(finish).await??;
+        }
+        self.journal.step = Step::Undone;
+        site.file.save(&self.journal)
+    }
+
+    async fn swap(&mut self) -> anyhow::Result<()> {
+        let removed = self.remove_new_volume().await?;
+        let (site, journal, id) = (self.site, &self.journal, &self.journal.id);
+        let put_back = async {
+            if removed.is_some() {
+                site.check_unused_in_cluster().await?;
+            }
+            let may_follow = |last: &LastVolume| {
+                journal.is_old_disk(&last.disk)
+                    || (self.leaves_writes && journal.is_new_disk(&last.disk))
+            };
+            site.objects
+                .fill(&journal.original.protected(id), may_follow)
+                .await
+        };
+        let Err(error) = put_back.await else {
+            return Ok(());
+        };
+        if let Some(new) = removed {
+            site.objects
+                .fill(&new.protected(id), |last| journal.is_new_disk(&last.disk))
+                .await
+                .map_err(|cause| {
+                    anyhow!("{error:#}. The claim may now be without its volume ({cause:#})")
+                })?;
+        }
+        Err(error)
+    }
+
+    /// Records that the undo has begun. Returns the volume for the new disk, if there was one.
+    async fn remove_new_volume(&mut self) -> anyhow::Result<Option<StoredVolume>> {
+        let site = self.site;
+        for _ in 0..TRIES {
+            let (stored, journal) = (site.objects.volume().await?, &mut self.journal);
+            let stored = stored.filter(|stored| journal.is_on_new_disk(stored));
+            if let Some(stored) = &stored {
+                ensure!(
+                    self.leaves_writes,
+                    "another run has given the claim the new disk since the plan was shown"
+                );
+                site.check_unused_in_cluster().await?;
+                let (made, now) = (journal.replacement(), stored.released(stored));
+                journal.original = journal.original.with_edits(&made, &now, &journal.route);
+                journal.undone = Some(now);
+            }
+            journal.step = Step::Undo;
+            site.file.save(journal)?;
+            let Some(stored) = stored else {
+                return Ok(None);
+            };
+            if let Some(protected) = site
+                .objects
+                .patch(&stored, stored.protection(&journal.id))
+                .await?
+                && site.objects.remove(&protected).await?
+            {
+                return Ok(Some(protected));
+            }
+        }
+        bail!("volume {} keeps changing", self.journal.original.name())
+    }
+}

@@ -1,0 +1,92 @@
+//! What else there is to say of zones that are taken away.
+
+use std::collections::BTreeSet;
+
+use super::subnets;
+use crate::aws::{Zone, Zones};
+use crate::capacity::{Model, Need, Usage};
+use crate::rules::{Report, VOLUME_STRANDED};
+use crate::snapshot::Workloads;
+use crate::text;
+
+/// A fault for each zone that the cluster does not have.
+pub(super) fn unknown(lost: &Zones, model: &Model<'_>) -> Vec<String> {
+    if lost.is_empty() {
+        return Vec::new();
+    }
+    let fleet = model.fleet;
+    let of_groups = fleet.groups.iter().flat_map(|group| &group.zones);
+    let of_nodes = fleet
+        .snapshot
+        .nodes
+        .iter()
+        .filter_map(|node| node.zone.as_ref());
+    let of_subnets = subnets::known(&fleet.snapshot)
+        .into_values()
+        .map(|subnet| &subnet.zone);
+    let of_volumes = model
+        .workloads
+        .volumes
+        .iter()
+        .filter_map(|volume| volume.topology.zones());
+    let known: Zones = of_groups
+        .chain(of_nodes)
+        .chain(of_subnets)
+        .cloned()
+        .chain(of_volumes.flatten())
+        .collect();
+    let fault = |zone: &Zone| {
+        format!(
+            "no node, node group or volume is in zone {}; the zones are {}",
+            text::cite(&zone.0),
+            text::list(&known)
+        )
+    };
+    lost.difference(&known).map(fault).collect()
+}
+
+pub(super) fn stranded_already(lost: &Zones, report: &Report, workloads: &Workloads) -> usize {
+    let stranded = report
+        .findings
+        .iter()
+        .filter(|finding| finding.rule == VOLUME_STRANDED && !finding.is_in_doubt);
+    let zones = stranded.filter_map(|finding| {
+        workloads
+            .volumes
+            .named(&finding.object.name)?
+            .topology
+            .zones()
+    });
+    zones.filter(|zones| !zones.is_disjoint(lost)).count()
+}
+
+/// A disk whose zone the cluster does not record is where its pod runs, if it has one that runs.
+pub(super) fn unplaced_disks(lost: &Zones, model: &Model<'_>) -> Option<String> {
+    let is_unplaced = |need: &Need<'_>| {
+        matches!(need, Need::Inline(_))
+            || need
+                .bound_disk()
+                .is_some_and(|volume| volume.is_unanchored())
+    };
+    let may_be_lost = |usage: &&Usage<'_>| {
+        let zone = usage
+            .node
+            .and_then(|index| model.fleet.snapshot.nodes[index].zone.as_ref());
+        zone.map_or(!lost.is_empty(), |zone| lost.contains(zone))
+            && usage.demand.needs.iter().any(is_unplaced)
+    };
+    let users: BTreeSet<String> = model
+        .usages()
+        .iter()
+        .filter(may_be_lost)
+        .map(Usage::describe)
+        .collect();
+    (!users.is_empty()).then(|| {
+        format!(
+            "The cluster does not record the zone of some disks, which may be in {}. They \
+                 belong to {}.",
+            text::list(lost),
+            text::list(users)
+        )
+    })
+}

@@ -1,0 +1,123 @@
+//! A forecast's volumes as violations.
+
+use super::evacuation::Evacuation;
+use super::forecast::{Certainty, Stranded, Stranding};
+use super::{Applied, Scenario, wording};
+use crate::api::{ClaimRef, Severity};
+use crate::aws::Zones;
+use crate::capacity::Fleet;
+use crate::remedy::{Remedy, ShellCommand};
+use crate::rules::{Finding, Subject, VOLUME_STRANDED};
+use crate::snapshot::{GroupId, Key, Kind, Origin};
+use crate::text::{self, Str};
+
+const MOST_COMMANDS: usize = 10;
+
+/// The volumes that a change strands for one cause.
+pub struct StrandedAlike {
+    pub severity: Severity,
+    pub zones: Zones,
+    pub cause: String,
+    pub remedy: Remedy,
+    /// One for each volume.
+    pub findings: Vec<Finding>,
+}
+
+impl StrandedAlike {
+    /// `None` where nothing is reported but that it cannot be known.
+    pub(super) fn of(
+        stranding: &Stranding<'_>,
+        scenario: &Scenario,
+        after: &Fleet,
+        evacuation: &Evacuation<'_>,
+    ) -> Option<Self> {
+        let (zones, severity) = (&stranding.zones, stranding.severity?);
+        let (cause, remedy) = (&stranding.words.cause, &stranding.words.remedy);
+        let place = Some(zones).filter(|zones| !zones.is_empty());
+        let place = place
+            .map(|zones| format!(" in {}", text::list(zones)))
+            .unwrap_or_default();
+        let verb = if stranding.certainty == Certainty::Likely {
+            "may strand"
+        } else {
+            "strands"
+        };
+        let mut groups = stranding.words.groups.iter();
+        let of_groups = groups.find_map(|group| origin_of(group, scenario, after));
+        let rescue = |volume: &Str, claim: &Key| evacuation.command(zones, volume, claim);
+        let finding = |stranded: &Stranded<'_>| {
+            let (volume, claim, workload) = (stranded.volume, stranded.claim, stranded.workload);
+            let user = workload.map_or("No workload uses it now.".to_owned(), |workload| {
+                format!("{workload} uses it.")
+            });
+            let is_its_workload =
+                |applied: &&Applied| workload == Some(&applied.key.reference(applied.kind.name()));
+            Finding {
+                rule: VOLUME_STRANDED,
+                severity,
+                subject: Subject::Object(Kind::Volume),
+                object: Kind::Volume.key("", volume).reference(Kind::Volume.name()),
+                message: text::shrunk(text::printable(format!(
+                    "This change {verb} volume {volume} of claim {claim}{place}. {user} {cause}"
+                ))),
+                remedy: rescue(volume, claim)
+                    .into_iter()
+                    .fold(evacuation.with_precautions(remedy, [claim]), Remedy::run)
+                    .shrunk(),
+                claim: Some(ClaimRef {
+                    namespace: claim.namespace.clone(),
+                    name: claim.name.clone(),
+                }),
+                workload: workload.cloned(),
+                is_in_doubt: stranding.certainty == Certainty::Likely,
+                uid: uuid::Uuid::nil(),
+                claim_uid: uuid::Uuid::nil(),
+                origin: of_groups.or_else(|| scenario.applied.iter().find(is_its_workload)?.origin),
+            }
+        };
+        let commands = stranding
+            .volumes
+            .iter()
+            .filter_map(|each| rescue(each.volume, each.claim));
+        let claims = stranding.volumes.iter().map(|each| each.claim);
+        Some(Self {
+            severity,
+            zones: zones.clone(),
+            cause: cause.clone(),
+            remedy: with_first(evacuation.with_precautions(remedy, claims), commands),
+            findings: stranding.volumes.iter().map(finding).collect(),
+        })
+    }
+
+    pub fn title(&self) -> String {
+        let volumes = text::count(self.findings.len(), "volume");
+        text::printable(format!("{volumes} in {}", wording::place(&self.zones)))
+    }
+}
+
+fn with_first(remedy: Remedy, mut commands: impl Iterator<Item = ShellCommand>) -> Remedy {
+    let remedy = commands
+        .by_ref()
+        .take(MOST_COMMANDS)
+        .fold(remedy, Remedy::run);
+    match commands.count() {
+        0 => remedy,
+        more => remedy.say(format!("The output with -o json has the other {more} too.")),
+    }
+}
+
+/// Where the change touches a group or its node class.
+fn origin_of(group: &GroupId, scenario: &Scenario, after: &Fleet) -> Option<Origin> {
+    let pool = after
+        .snapshot
+        .pools()
+        .find(|pool| group.pool == Some(pool.kind) && *pool.name() == group.name);
+    let named = |name: &Str| {
+        scenario
+            .applied
+            .iter()
+            .find(|applied| Scenario::shapes_groups(applied.kind) && applied.key.name == *name)
+    };
+    let applied = named(&group.name).or_else(|| named(&pool?.template.node_class));
+    applied.map_or(scenario.cloud.origin, |applied| applied.origin)
+}

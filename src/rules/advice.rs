@@ -1,0 +1,208 @@
+//! The parts that several remedies share.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::api::names;
+use crate::aws::{Driver, drivers};
+use crate::capacity::{Slot, Usage};
+use crate::remedy::{Precautions, Remedy, ShellCommand, merging, on_object};
+use crate::snapshot::{Class, NodeIndex, Object, Pod, Topology};
+use crate::text::{self, Str};
+
+pub fn install(driver: &Driver) -> Remedy {
+    let command = ShellCommand::new("aws eks create-addon --addon-name")
+        .words(driver.add_on)
+        .words("--cluster-name CLUSTER --service-account-role-arn ROLE_ARN");
+    Remedy::new(format!(
+        "Install the {} CSI driver. It makes no volume without an IAM role that has the policy \
+         AmazonEBSCSIDriverPolicy, for its ServiceAccount ebs-csi-controller-sa.",
+        driver.title
+    ))
+    .say("On EKS, with your cluster's name and that role")
+    .run(command)
+}
+
+/// For a volume of one EBS driver, and a node that has the other.
+pub fn mixed_up(driver: &Driver) -> String {
+    let (auto, standard) = (drivers::AUTO_MODE, drivers::EBS);
+    let (operator, other) = if driver.is_built_in() {
+        ("In", standard)
+    } else {
+        ("NotIn", auto)
+    };
+    format!(
+        "Auto Mode nodes mount only volumes of {auto}, and other nodes only those of {standard}. \
+         Give the workload node affinity for {} {operator} auto, with such a node in the volume's \
+         zone. Or set the volume to Retain and re-create it for the same disk with the driver \
+         {other}.",
+        names::COMPUTE_TYPE
+    )
+}
+
+/// The same for a claim that has no volume yet.
+pub fn mixed_up_class(driver: &Driver) -> String {
+    let other = if driver.is_built_in() {
+        drivers::EBS
+    } else {
+        drivers::AUTO_MODE
+    };
+    format!(
+        "Re-create the claim with a class whose provisioner is {other}, or add nodes that run \
+         {driver}."
+    )
+}
+
+/// `advice` leads up to the command.
+pub fn delete_pod(cx: &Context<'_>, advice: &str, pod: &Object<Pod>) -> Remedy {
+    Precautions::for_pods(cx.model.workloads, [pod])
+        .after(advice)
+        .run(on_object("kubectl delete pod", &pod.meta.key))
+}
+
+pub fn patch_class(class: &Object<Class>, patch: &Value) -> ShellCommand {
+    merging(
+        ShellCommand::new("kubectl patch storageclass").arg(class.name()),
+        patch,
+    )
+}
+
+pub fn set_topology(class: &Object<Class>, topology: &Topology) -> ShellCommand {
+    patch_class(class, &json!({"allowedTopologies": topology}))
+}
+
+/// Aims a `kubectl` command at the driver's pod on a node. `None` if the driver runs in no pod.
+pub fn on_driver_pod(
+    cx: &Context<'_>,
+    words: &'static str,
+    driver: &'static Driver,
+    node: &str,
+) -> Option<ShellCommand> {
+    let usual_selector = driver.daemon_set.as_ref()?.selector;
+    let found = cx
+        .fleet
+        .snapshot
+        .plugins(driver)
+        .map(|(daemon_set, _)| daemon_set)
+        .min_by_key(|daemon_set| &daemon_set.meta.key);
+    let labels = found
+        .iter()
+        .flat_map(|daemon_set| daemon_set.pod_labels.iter());
+    let selector = text::join(labels.map(|(key, value)| format!("{key}={value}")), ",");
+    let command = ShellCommand::new(words)
+        .words("-n")
+        .arg(found.map_or("kube-system", |daemon_set| daemon_set.namespace()))
+        .words("-l")
+        .arg(if selector.is_empty() {
+            usual_selector
+        } else {
+            &selector
+        })
+        .words("--field-selector")
+        .arg(format!("spec.nodeName={node}"));
+    Some(command)
+}
+
+/// Commands that move pods off a node until enough of a driver's slots are free there.
+pub struct SlotFreer<'a, 'c> {
+    cx: &'c Context<'a>,
+    on_node: HashMap<NodeIndex, Vec<&'c Usage<'a>>>,
+}
+
+impl<'a, 'c> SlotFreer<'a, 'c> {
+    pub fn new(cx: &'c Context<'a>) -> Self {
+        let mut on_node: HashMap<NodeIndex, Vec<&Usage>> = HashMap::default();
+        for usage in cx.model.usages() {
+            if let Some(index) = usage.node {
+                on_node.entry(index).or_default().push(usage);
+            }
+        }
+        Self { cx, on_node }
+    }
+
+    /// `advice` leads up to the command.
+    pub fn remedy(
+        &self,
+        advice: &str,
+        index: NodeIndex,
+        driver: &'static Driver,
+        slots: usize,
+    ) -> Remedy {
+        let pods = self.pods_to_move(index, driver, slots);
+        let mut by_namespace: BTreeMap<&Str, Vec<&Str>> = BTreeMap::new();
+        for pod in &pods {
+            by_namespace
+                .entry(pod.namespace())
+                .or_default()
+                .push(pod.name());
+        }
+        let cordon =
+            ShellCommand::new("kubectl cordon").arg(self.cx.fleet.snapshot.nodes[index].name());
+        let command = by_namespace
+            .into_iter()
+            .fold(cordon, |command, (namespace, pods)| {
+                command.and(
+                    ShellCommand::new("kubectl delete pod -n")
+                        .arg(namespace)
+                        .args(pods),
+                )
+            });
+        Precautions::for_pods(self.cx.model.workloads, pods)
+            .after(advice)
+            .run(command)
+    }
+
+    fn pods_to_move(
+        &self,
+        index: NodeIndex,
+        driver: &'static Driver,
+        slots: usize,
+    ) -> Vec<&'a Object<Pod>> {
+        let slots_of = |usage: &Usage<'a>| -> Vec<Slot<'a>> {
+            let all = self.cx.model.slots_of(&usage.demand).into_iter();
+            all.filter_map(|(own, slot)| (own == driver).then_some(slot))
+                .collect()
+        };
+        let on_node = self.on_node.get(&index).into_iter().flatten();
+        let mut pods: Vec<_> = on_node
+            .map(|&usage| (usage, slots_of(usage)))
+            .filter(|(_, taken)| !taken.is_empty())
+            .collect();
+        // A slot is free only once the last pod that shares its volume has gone.
+        let mut users: HashMap<Slot<'a>, usize> = HashMap::default();
+        for slot in pods.iter().flat_map(|(_, taken)| taken) {
+            *users.entry(*slot).or_default() += 1;
+        }
+        // Pods that free a slot by themselves go first; among them those that never started, then
+        // the newest.
+        pods.sort_by_key(|(usage, taken)| {
+            let only_shares = taken.iter().all(|slot| users[slot] > 1);
+            let has_started = !usage.pod.is_some_and(|pod| pod.is_pending);
+            (
+                only_shares,
+                has_started,
+                Reverse(usage.owner.created()),
+                &usage.owner.key,
+            )
+        });
+        let (mut leaving, mut freed) = (Vec::new(), 0);
+        for (usage, taken) in pods {
+            if freed >= slots {
+                break;
+            }
+            for slot in taken {
+                let remaining = users
+                    .entry(slot)
+                    .and_modify(|count| *count -= 1)
+                    .or_default();
+                freed += usize::from(*remaining == 0);
+            }
+            leaving.extend(usage.pod);
+        }
+        leaving
+    }
+}

@@ -1,0 +1,194 @@
+use std::collections::BTreeSet;
+
+use crate::api::{Severity, names};
+use crate::capacity::{Demand, Horizon, Misfit, Need, Source, Usage};
+use crate::remedy::{self, Remedy, ShellCommand};
+use crate::rules::{Affected, Check, Context, Findings, Rule, SLOTS, Subject};
+use crate::snapshot::{Kind, NodeIndex};
+use crate::text::{self, Str};
+
+pub const RULE: Rule = Rule {
+    name: "PodBlockedByAttachLimit",
+    subject: Subject::Object(Kind::Pod),
+    severity: "error",
+    symptom: "A pod is Pending with `exceed max volume count`, and no node is added.",
+    cause: "Every node that otherwise fits has no attachment slot left, and the autoscaler does \
+            not see that.",
+    remedy: "Add a node by hand. For a lasting cure, give Karpenter pools the startup taint. On \
+             AWS, no version of cluster-autoscaler counts the slots of a node that it has yet to \
+             launch, so give such pods requests or a spread that keep them within the limit.",
+    needs: SLOTS,
+    check: Check::Cluster(check),
+};
+
+fn check(cx: &Context<'_>, findings: &mut Findings) {
+    for usage in cx
+        .model
+        .waiting_usages()
+        .filter(|usage| usage.demand.has_disk())
+    {
+        let Some(pod) = usage.pod.filter(|pod| cx.is_old(&pod.meta)) else {
+            continue;
+        };
+        let scheduler_says = pod
+            .awaiting_node()
+            .and_then(|unscheduled| unscheduled.message.as_deref());
+        let cause = match full_nodes(cx, &usage.demand) {
+            Some(full) => format!("every node that fits it is out of attachment slots: {full}"),
+            None if scheduler_says
+                .is_some_and(|message| message.contains("exceed max volume count")) =>
+            {
+                "the scheduler says that nodes exceed max volume count".to_owned()
+            }
+            None => continue,
+        };
+        let message = format!("Pod {} is Pending, and {cause}.", pod.meta.key);
+        let affected = Affected::of(usage, Need::is_disk);
+        findings.report_affecting(
+            &affected,
+            &pod.meta,
+            Severity::Error,
+            message,
+            exclude_small_types(cx, &usage.demand).unwrap_or_else(|| add_node(cx, usage)),
+        );
+    }
+}
+
+/// Lists the nodes that fit, if there are some and none has a slot to spare.
+fn full_nodes<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<String> {
+    let (model, slots) = (&cx.model, cx.model.slots());
+    let fitting = model.sieve.fitting(demand, Horizon::Now);
+    if fitting.is_empty() || slots.lacking_nodes(model, demand).and(&fitting) != fitting {
+        return None;
+    }
+    let described = fitting.iter().filter_map(|index| {
+        let Misfit::AttachLimit { used, limit, .. } = slots.lack(model, demand, index)? else {
+            return None;
+        };
+        Some(format!(
+            "{} ({used} of {limit})",
+            cx.fleet.snapshot.nodes[index].name()
+        ))
+    });
+    Some(text::list_of(fitting.len(), described))
+}
+
+/// If no node that fits could take the pod's volumes even when empty, another like it will not
+/// help.
+fn exclude_small_types<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<Remedy> {
+    static INSTANCE_TYPE: Str = Str::new_static(names::INSTANCE_TYPE);
+    let slots = cx.model.slots_of(demand);
+    let driver = slots.first()?.0;
+    let wanted = slots.iter().filter(|(own, _)| *own == driver).count();
+    let fitting = cx.model.sieve.fitting(demand, Horizon::Now);
+    let is_small = |index: NodeIndex| {
+        cx.fleet
+            .limit(index, driver)
+            .is_some_and(|limit| limit < wanted)
+    };
+    if !fitting.iter().all(is_small) {
+        return None;
+    }
+    let types: BTreeSet<String> = cx
+        .model
+        .sieve
+        .values_of(&INSTANCE_TYPE, &fitting)
+        .into_iter()
+        .map(|name| name.map_or("that of its nodes".to_owned(), text::cite))
+        .collect();
+    (!types.is_empty()).then(|| {
+        Remedy::new(format!(
+            "The pod needs {wanted} slots, and instance type {} has fewer, so another such node \
+             will not help. Exclude the type with NotIn on {} in the workload's node affinity. \
+             Excluding it in a pool replaces that pool's nodes of the type.",
+            text::list(types),
+            names::INSTANCE_TYPE
+        ))
+    })
+}
+
+fn add_node<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Remedy {
+    let reach = cx.model.reach(&usage.demand);
+    let Some((group, zones)) = reach
+        .groups()
+        .iter()
+        .min_by_key(|(group, _)| group.cannot_choose_zone())
+    else {
+        return Remedy::new(
+            "Add a node that the pod fits, or move a pod with a volume off a full node.",
+        );
+    };
+    let (name, size, zones) = (&group.name, group.size() + 1, text::list(zones));
+    match group.source {
+        Source::Karpenter => Remedy::new(format!("Pool {name} can launch a node in {zones}."))
+            .say("See what holds it back, such as its limits")
+            .run(remedy::on_object("kubectl describe pod", &usage.owner.key)),
+        Source::Aws => Remedy::new(format!("Add a node in {zones}")).run(
+            ShellCommand::new("aws autoscaling set-desired-capacity --auto-scaling-group-name")
+                .arg(name)
+                .words("--desired-capacity")
+                .arg(size.to_string()),
+        ),
+        _ => Remedy::new(format!(
+            "Add a node in {zones}: raise the size of group {name} to {size}."
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    /// The only node has two volumes under this limit, and a pod with a new claim is Pending.
+    fn pending(limit: usize, patch: Value) -> Vec<Value> {
+        [
+            loaded(2, limit),
+            vec![new_claim("c", "gp3"), pod("p", &["c"]).with(patch)],
+        ]
+        .concat()
+    }
+
+    #[test]
+    fn a_pod_whose_nodes_are_all_full_is_an_error() {
+        RULE.fires(&pending(2, json!({})), "p", Error);
+    }
+
+    #[test]
+    fn the_schedulers_word_counts_over_our_own_count() {
+        let said = json!({"type": "PodScheduled", "message": "1 node(s) exceed max volume count."});
+        RULE.fires(
+            &pending(3, json!({"status": {"conditions": [said]}})),
+            "p",
+            Error,
+        );
+    }
+
+    #[test]
+    fn a_free_slot_serves_it() {
+        RULE.is_quiet(&pending(3, json!({})));
+    }
+
+    #[test]
+    fn a_new_pod_gets_grace() {
+        RULE.is_quiet(&pending(2, young()));
+    }
+
+    #[test]
+    fn a_pod_that_fits_no_node_is_not_blocked_by_slots() {
+        RULE.is_quiet(&pending(2, spec(wants_gpu())));
+    }
+
+    #[test]
+    fn a_volume_that_is_attached_already_needs_no_slot() {
+        RULE.is_quiet(&pending(2, spec(mounts(&["c0"]))));
+    }
+
+    #[test]
+    fn a_gated_pod_waits_on_purpose() {
+        RULE.is_quiet(&pending(
+            2,
+            spec(json!({"schedulingGates": [{"name": "queue"}]})),
+        ));
+    }
+}

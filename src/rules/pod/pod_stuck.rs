@@ -1,0 +1,316 @@
+use crate::api::Severity;
+use crate::capacity::{Launch, Need, NodeGroup, PodFit, Refusal, Usage};
+use crate::rules::{
+    Affected, Bearing, Check, Context, FIT, Finding, Findings, Rule, Subject, Verdict, outlook,
+    refusals,
+};
+use crate::snapshot::{Kind, Object, Pod};
+
+pub const RULE: Rule = Rule {
+    name: "PodStuck",
+    subject: Subject::Object(Kind::Pod),
+    severity: "error if waiting will not help, else warning",
+    symptom: "A pod with an EBS volume has been Pending for longer than the grace period, and no \
+              other violation says why.",
+    cause: "An error names the cause: what keeps the pod off the nodes in its volume's zone, such \
+            as another pod or a lack of memory or GPUs, and why no group launches one, such as a \
+            pool's limits. A warning says what could not be judged. A pod with scheduling gates \
+            is not stuck, and neither is one that has got as far as pulling images.",
+    remedy: "It depends on the cause. `volumeguard explain` gives the same verdict, with every \
+             node and group.",
+    needs: FIT,
+    check: Check::Remainder(check),
+};
+
+fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
+    let bearing = Bearing::new(cx.fleet, earlier);
+    for usage in cx.model.usages() {
+        let Some((pod, is_overdue)) = pending_pod(cx, usage) else {
+            continue;
+        };
+        if bearing
+            .own(&cx.model, pod, &usage.demand)
+            .iter()
+            .any(|finding| finding.blocks_a_pod() || finding.is_in_doubt)
+        {
+            continue;
+        }
+        let fit = PodFit::new(&cx.model, pod);
+        let launches = if pod.node.is_none() {
+            fit.launches()
+        } else {
+            [].into()
+        };
+        let outlook = outlook(cx, &fit, &launches);
+        let is_error = |finding: &Finding| finding.severity == Severity::Error;
+        let (severity, state) = match outlook.helps {
+            // An error on a group names the claims that wait for it. One on a node or a class does
+            // not.
+            Verdict::No
+                if bearing.on_groups(&fit).into_iter().any(is_error)
+                    && has_only_template_faults(&launches) =>
+            {
+                continue;
+            }
+            Verdict::No => (Severity::Error, "is stuck"),
+            Verdict::Unknown if !is_overdue => {
+                let (pod, reason) = (&pod.meta.key, outlook.reason);
+                findings.skip(format!(
+                    "Whether pod {pod} will get a node is not known. {reason}"
+                ));
+                continue;
+            }
+            _ if !is_overdue || outlook.has_new_node || bearing.around(&fit).any(is_error) => {
+                continue;
+            }
+            Verdict::Unknown => (
+                Severity::Warning,
+                "has been Pending for long, and whether that will pass is not known",
+            ),
+            Verdict::Yes => (
+                Severity::Warning,
+                "has been Pending for long, and why no node has come is not known",
+            ),
+        };
+        let message = format!("Pod {} {state}. {}", pod.meta.key, outlook.reason);
+        findings.report_affecting(
+            &Affected::of(usage, Need::is_disk),
+            &pod.meta,
+            severity,
+            message,
+            outlook.remedy,
+        );
+    }
+}
+
+/// Those are what the rules about groups report.
+fn has_only_template_faults<'a>(launches: &[(&'a NodeGroup, Launch<'a>)]) -> bool {
+    let is_of_template = |refusal: &Refusal| {
+        matches!(
+            refusal,
+            Refusal::TemplateLacksLabels(_) | Refusal::TemplateTaint(_) | Refusal::OtherZone
+        )
+    };
+    refusals::in_order(launches)
+        .iter()
+        .all(|(.., refusal)| is_of_template(refusal))
+}
+
+/// The usage's pod if it is due for a verdict, and whether it would be if nobody had asked.
+fn pending_pod<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Option<(&'a Object<Pod>, bool)> {
+    let pod = usage
+        .pod
+        .filter(|pod| pod.is_pending && !pod.meta.deleting && !pod.meta.ignored)?;
+    let is_overdue = match pod.mounting_since.as_deref() {
+        Some(since) => cx.has_outlasted_grace(*since),
+        None => pod.awaiting_node().map(|_| cx.is_old(&pod.meta))?,
+    };
+    let is_ours = !cx.model.slots_of(&usage.demand).is_empty();
+    let is_ignored = |need: &Need<'_>| {
+        need.claim().is_some_and(|claim| claim.meta.ignored)
+            || need.bound_disk().is_some_and(|volume| volume.meta.ignored)
+    };
+    let is_overdue = is_overdue && is_ours && !usage.demand.needs.iter().all(is_ignored);
+    (is_overdue || cx.asked_about.contains(&pod.meta.key)).then_some((pod, is_overdue))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    /// A pod whose volume is in zone b, where the only pool has no node and is at its limit.
+    fn waiting(more: &[Value]) -> Vec<Value> {
+        let full = json!({"spec": {"limits": {"cpu": 16}}, "status": {"resources": {"cpu": "16"}}});
+        [
+            &[
+                pool("general").with(full),
+                volume("c", B),
+                claim("c"),
+                pod("db", &["c"]),
+            ],
+            more,
+        ]
+        .concat()
+    }
+
+    #[track_caller]
+    fn says(more: &[Value], severity: Severity, words: &str) -> Violation {
+        let violation = RULE.fires(&waiting(more), "db", severity);
+        assert!(violation.message.contains(words), "{}", violation.message);
+        violation
+    }
+
+    fn db(fields: Value) -> Value {
+        pod("db", &["c"]).with(spec(fields))
+    }
+
+    fn other_on_n2(fields: Value) -> [Value; 2] {
+        [
+            node("n2", B),
+            pod("other", &[])
+                .with(labels(json!({"app": "other"})))
+                .with(on("n2"))
+                .with(spec(fields)),
+        ]
+    }
+
+    #[test]
+    fn a_pool_at_its_limit_is_the_cause() {
+        let violation = says(
+            &[],
+            Error,
+            "A node of general would fit in us-east-1b, but the pool has used up its limits (cpu: \
+             16 of 16 used).",
+        );
+        assert!(
+            violation
+                .remedy
+                .starts_with("Raise cpu in the limits of pool general")
+        );
+    }
+
+    #[test]
+    fn a_cordoned_node_is_another_way_out() {
+        let cordoned = node("n2", B).with(spec(json!({"unschedulable": true})));
+        assert_eq!(
+            says(&[cordoned], Error, "On node n2: is cordoned").commands,
+            ["kubectl uncordon n2"]
+        );
+    }
+
+    #[test]
+    fn the_pod_whose_anti_affinity_is_in_the_way_is_named() {
+        let pod = pod("db", &["c"]).with(labels(json!({"app": "db"})));
+        let other = other_on_n2(pod_affinity("podAntiAffinity", "db", ZONE));
+        let violation = says(
+            &[&other[..], &[pod, pool("general")]].concat(),
+            Error,
+            "as pod default/other",
+        );
+        assert!(
+            violation.remedy.starts_with("Move this pod's volume"),
+            "{}",
+            violation.remedy
+        );
+    }
+
+    #[test]
+    fn so_is_one_that_it_must_be_with_in_another_zone() {
+        let other = pod("other", &[])
+            .with(labels(json!({"app": "other"})))
+            .with(on("n1"));
+        says(
+            &[
+                other,
+                db(pod_affinity("podAffinity", "other", ZONE)),
+                pool("general"),
+            ],
+            Error,
+            "needs the same topology.kubernetes.io/zone as pod default/other",
+        );
+    }
+
+    #[test]
+    fn so_is_one_that_has_its_host_port() {
+        let port = json!({
+            "containers": [{"name": "app", "ports": [{"containerPort": 80, "hostPort": 80}]}],
+        });
+        says(
+            &[&other_on_n2(port.clone())[..], &[db(port)]].concat(),
+            Error,
+            "host port 80 is taken by pod default/other",
+        );
+    }
+
+    #[test]
+    fn a_node_that_seems_to_fit_is_a_warning_with_the_schedulers_words() {
+        let refusal = json!({
+            "type": "PodScheduled",
+            "status": "False",
+            "message": "1 node(s) had a bad day.",
+        });
+        let pod = pod("db", &["c"]).with(json!({"status": {"conditions": [refusal]}}));
+        says(
+            &[node("n2", B), pod],
+            Warning,
+            "The scheduler says \"1 node(s) had a bad day.\"",
+        );
+    }
+
+    #[test]
+    fn so_is_a_pool_that_should_have_launched_long_ago() {
+        says(
+            &[pool("spare")],
+            Warning,
+            "why no node has come is not known",
+        );
+    }
+
+    #[test]
+    fn so_is_a_group_that_is_unknown() {
+        says(&[unknown_pool()], Warning, "Not every node group is known");
+    }
+
+    #[test]
+    fn so_is_a_node_claim_without_a_node() {
+        says(
+            &[
+                node_claim("first", "general"),
+                node_claim("second", "general"),
+            ],
+            Warning,
+            "the node that it is launching",
+        );
+    }
+
+    #[test]
+    fn a_claim_whose_volume_is_gone_is_the_cause() {
+        says(
+            &[claim("c").with(spec(json!({"volumeName": "gone"})))],
+            Error,
+            "Volume gone of claim c does not exist",
+        );
+    }
+
+    #[test]
+    fn a_new_pod_gets_grace_and_a_gated_one_waits_on_purpose() {
+        RULE.is_quiet(&waiting(&[pod("db", &["c"]).with(young())]));
+        RULE.is_quiet(&waiting(&[db(
+            json!({"schedulingGates": [{"name": "queue"}]}),
+        )]));
+    }
+
+    #[test]
+    fn a_node_that_is_booting_is_on_its_way() {
+        let booting = node("n2", B)
+            .with(young())
+            .with(spec(json!({"taints": [ebs_taint()]})));
+        RULE.is_quiet(&waiting(&[booting]));
+    }
+
+    #[test]
+    fn a_pod_on_a_node_is_ours_only_until_its_volumes_are_mounted() {
+        let with = |reason: &str| {
+            let status = json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
+            [
+                node("n2", B),
+                csi_node("n2", 25),
+                db(json!({"nodeName": "n2"})).with(json!({"status": status})),
+            ]
+        };
+        says(&with("ContainerCreating"), Warning, "The pod has a node");
+        RULE.is_quiet(&waiting(&with("ImagePullBackOff")));
+    }
+
+    #[test]
+    fn what_another_rule_explains_is_not_reported_twice() {
+        RULE.is_quiet(&waiting(&[volume("c", C)]));
+        let groups = json!([{"name": "a", "zones": [A, B], "minSize": 1}]);
+        RULE.is_quiet_in(&autoscaled(
+            "v1.34.0",
+            groups,
+            &[pod("db-0", &["data-db-0"])],
+        ));
+    }
+}

@@ -1,0 +1,442 @@
+use std::cell::LazyCell;
+
+use crate::api::{Severity, names};
+use crate::aws::Driver;
+use crate::capacity::{Horizon, Need, Usage};
+use crate::remedy::{self, Precautions, Remedy, ShellCommand};
+use crate::rules::{
+    Affected, Check, Context, Findings, Rule, SLOTS, Subject, Users, advice, claim_faults,
+};
+use crate::snapshot::{Attachment, Kind, Node, NodeIndex, Object, Pod, Volume};
+use crate::text::{self, Str};
+
+pub const RULE: Rule = Rule {
+    name: "VolumeNotAttached",
+    subject: Subject::Object(Kind::Pod),
+    severity: "error",
+    symptom: "A pod has had a node for longer than the grace period, and hangs in \
+              ContainerCreating with `FailedAttachVolume` or `FailedMount`. Or a StatefulSet's or \
+              an operator's pod hangs in Terminating, and gets no successor.",
+    cause: "Another pod or a failed node still holds the volume, the attach fails, or the node \
+            does not run the volume's driver. An Auto Mode node mounts only \
+            `ebs.csi.eks.amazonaws.com` volumes, and no other node mounts those.",
+    remedy: "Stop the holder, or mend what the error names. Before a volume is taken from a node \
+             that does not answer, make sure that its instance has stopped.",
+    needs: SLOTS,
+    check: Check::Cluster(check),
+};
+
+/// A pod that has a node, and one of its volumes.
+struct Wait<'a> {
+    pod: &'a Object<Pod>,
+    index: NodeIndex,
+    node: &'a Object<Node>,
+    volume: &'a Object<Volume>,
+    driver: &'static Driver,
+    /// Before that, another pod or a booting node may simply need more time.
+    is_overdue: bool,
+}
+
+fn check(cx: &Context<'_>, findings: &mut Findings) {
+    let users = LazyCell::new(|| Users::new(&cx.model));
+    for usage in cx.model.usages() {
+        let (Some(pod), Some(index)) = (usage.pod, usage.node) else {
+            continue;
+        };
+        if pod.meta.deleting {
+            check_terminating(cx, usage, pod, index, findings);
+            continue;
+        }
+        let Some(since) = pod.mounting_since.as_deref() else {
+            continue;
+        };
+        let is_overdue = cx.has_outlasted_grace(*since);
+        if !is_overdue && !cx.asked_about.contains(&pod.meta.key) {
+            continue;
+        }
+        for need in &usage.demand.needs {
+            let (Some(volume), Some(driver)) = (need.bound_disk(), need.driver()) else {
+                continue;
+            };
+            let wait = Wait {
+                pod,
+                index,
+                node: &cx.fleet.snapshot.nodes[index],
+                volume,
+                driver,
+                is_overdue,
+            };
+            let fault = lacking_driver(cx, &wait)
+                .or_else(|| holder(cx, &wait, &users, need))
+                .or_else(|| failure(cx, &wait));
+            if let Some((cause, remedy)) = fault {
+                let message = format!(
+                    "Pod {} waits on node {} for volume {}. {cause}",
+                    pod.meta.key,
+                    wait.node.name(),
+                    volume.name()
+                );
+                let affected = Affected::of(usage, |need| need.is_bound_to(volume));
+                findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
+            }
+        }
+    }
+}
+
+/// A failed node never confirms that a pod has ended, so no pod comes to wait for the volume.
+fn check_terminating<'a>(
+    cx: &Context<'a>,
+    usage: &Usage<'a>,
+    pod: &Object<Pod>,
+    index: NodeIndex,
+    findings: &mut Findings,
+) {
+    let node = &cx.fleet.snapshot.nodes[index];
+    let since = pod.overdue_since.as_deref();
+    let is_due = since.is_some_and(|since| cx.has_outlasted_grace(*since))
+        || cx.asked_about.contains(&pod.meta.key);
+    if node.is_ready || !is_due || !pod.is_replaced_by_name() {
+        return;
+    }
+    let Some(volume) = usage.demand.needs.iter().find_map(Need::bound_disk) else {
+        return;
+    };
+    let (cause, remedy) = held_by_failed_node(node, None);
+    let message = format!(
+        "Pod {} hangs in Terminating, so no new pod can get volume {}. {cause}",
+        pod.meta.key,
+        volume.name()
+    );
+    let affected = Affected::of(usage, Need::is_disk);
+    findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
+}
+
+fn lacking_driver(cx: &Context<'_>, wait: &Wait<'_>) -> Option<(String, Remedy)> {
+    let Wait {
+        node,
+        driver,
+        index,
+        ..
+    } = *wait;
+    if cx.fleet.is_registered(index, driver) || node.noted_drivers.contains(&driver) {
+        return None;
+    }
+    let recreate =
+        |words: String| Remedy::new(words).then(advice::delete_pod(cx, "Then", wait.pod));
+    match node.built_in_driver() {
+        Some(own) if own != driver => {
+            let cause = format!(
+                "The volume is one of {driver}, and this Auto Mode node mounts only those of {own}."
+            );
+            return Some((cause, recreate(advice::mixed_up(driver))));
+        }
+        None if driver.is_built_in() => {
+            let cause =
+                format!("The volume is one of {driver}, which only Auto Mode nodes can mount.");
+            return Some((cause, recreate(advice::mixed_up(driver))));
+        }
+        _ => {}
+    }
+    if !cx
+        .fleet
+        .runs_driver(cx.fleet.node(index, Horizon::Lasting), driver)
+    {
+        let words = "Let the driver's DaemonSet select that node and tolerate its taints, or keep \
+                     the workload off such nodes.";
+        return Some((
+            format!("The node does not run the driver {driver}."),
+            Remedy::new(words),
+        ));
+    }
+    if !wait.is_overdue || !cx.is_old(&node.meta) || cx.doubt(Kind::CsiNode).is_some() {
+        return None;
+    }
+    let remedy = match advice::on_driver_pod(cx, "kubectl describe pod", driver, node.name()) {
+        Some(describe) if cx.fleet.snapshot.has_plugin(driver) => {
+            Remedy::new("See why its pod does not run there").run(describe)
+        }
+        Some(_) => advice::install(driver),
+        None => Remedy::new("Replace the node."),
+    };
+    Some((
+        format!("The driver {driver} has not registered on that node."),
+        remedy,
+    ))
+}
+
+/// Another node that has the volume, by its attachment or by a pod that has started there.
+fn holder<'a>(
+    cx: &Context<'a>,
+    wait: &Wait<'a>,
+    users: &Users<'a, '_>,
+    need: &Need<'a>,
+) -> Option<(String, Remedy)> {
+    let (nodes, own) = (&cx.fleet.snapshot.nodes, wait.node.name());
+    let attachments = cx.model.attachments_of(wait.volume.name());
+    if !wait.volume.modes.is_single_node()
+        || attachments
+            .iter()
+            .any(|attachment| *attachment.node == *own && attachment.is_attached)
+    {
+        return None;
+    }
+    let pods = users.pods_of(&need.claim()?.meta.key);
+    let attachment = attachments
+        .iter()
+        .find(|attachment| *attachment.node != *own && attachment.is_attached);
+    let started = pods
+        .iter()
+        .filter(|pod| pod.mounting_since.is_none())
+        .filter_map(|pod| pod.node.as_deref());
+    let name: &Str = attachment
+        .map(|attachment| &*attachment.node)
+        .or(started.filter(|node| *node != own).min())?;
+    // An attachment to a node that is gone has a rule of its own.
+    let node = nodes.named(name)?;
+    let pod = pods
+        .iter()
+        .filter(|pod| pod.node.as_deref() == Some(name))
+        .min_by_key(|pod| (pod.meta.deleting, pod.name()));
+    if !node.is_ready {
+        return Some(held_by_failed_node(node, pod.copied()));
+    }
+    match pod {
+        Some(pod) if !pod.meta.deleting => Some((
+            format!(
+                "Pod {} holds it on node {name}, and only one node can.",
+                pod.meta.key
+            ),
+            Precautions::for_workloads(cx.model.workloads, [*pod, wait.pod]).after(
+                "Stop one of the two pods through its workload. For a rollout, use the Recreate \
+                 strategy. Pods that are meant to share the volume need pod affinity to one node.",
+            ),
+        )),
+        _ if !wait.is_overdue => None,
+        Some(pod) => Some((
+            format!(
+                "Pod {} is still terminating on node {name}, and holds it.",
+                pod.meta.key
+            ),
+            Remedy::new("Do not force the deletion while its containers may still write.")
+                .say("See why it does not end")
+                .run(remedy::on_object("kubectl describe pod", &pod.meta.key)),
+        )),
+        None => attachment.map(|attachment| not_released(attachment)),
+    }
+}
+
+fn not_released(attachment: &Object<Attachment>) -> (String, Remedy) {
+    let error = attachment
+        .error
+        .as_deref()
+        .map(|error| format!(" The detach fails with {}.", text::quote(error)))
+        .unwrap_or_default();
+    let describe = ShellCommand::new("kubectl describe volumeattachment").arg(attachment.name());
+    (
+        format!(
+            "It is still attached to node {}, where no pod uses it.{error}",
+            attachment.node
+        ),
+        Remedy::new(
+            "Do not force a detach while the volume is mounted there, since that can corrupt it.",
+        )
+        .say("See why it is not released")
+        .run(describe),
+    )
+}
+
+fn held_by_failed_node(node: &Object<Node>, pod: Option<&Object<Pod>>) -> (String, Remedy) {
+    let with = pod
+        .map(|pod| format!(" for pod {}", pod.meta.key))
+        .unwrap_or_default();
+    let taint = ShellCommand::new("kubectl taint node --overwrite")
+        .arg(node.name())
+        .arg(format!(
+            "{}=nodeshutdown:NoExecute",
+            names::OUT_OF_SERVICE_TAINT
+        ));
+    (
+        format!(
+            "Node {} is not Ready, and still holds it{with}.",
+            node.name()
+        ),
+        Remedy::new(
+            "First check that the node's instance is stopped or terminated. If it still runs, it \
+             may be writing, and taking the volume from it can corrupt the data.",
+        )
+        .say("Only then mark the node out-of-service")
+        .run(taint),
+    )
+}
+
+fn failure(cx: &Context<'_>, wait: &Wait<'_>) -> Option<(String, Remedy)> {
+    let zones = wait.volume.topology.zones();
+    if let Some((zones, own)) = zones
+        .zip(wait.node.zone.as_ref())
+        .filter(|(zones, own)| !zones.contains(own))
+    {
+        let cause = format!(
+            "The volume is in {}, and the node in {own}.",
+            text::list(zones)
+        );
+        return Some((
+            cause,
+            Remedy::new(
+                "Take nodeName out of the workload, so that the scheduler chooses the node.",
+            ),
+        ));
+    }
+    let attachments = cx.model.attachments_of(wait.volume.name());
+    // A lack of slots is the node's fault, and has a rule of its own.
+    let attachment = attachments.iter().find(|attachment| {
+        *attachment.node == *wait.node.name() && !attachment.is_attached && !attachment.lacks_slot
+    })?;
+    let error = attachment.error.as_deref().filter(|_| wait.is_overdue)?;
+    Some((
+        format!("The attach fails with {}.", text::quote(error)),
+        claim_faults::for_ec2_error(error, wait.driver),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    /// Pod `new` waits on n1, and n2 is another node in its zone.
+    fn waiting(more: &[Value]) -> Vec<Value> {
+        let own = [
+            volume("c", A),
+            claim("c"),
+            pod("new", &["c"]).with(spec(json!({"nodeName": "n1"}))),
+            node("n2", A),
+            csi_node("n2", 25),
+        ];
+        [&own, more].concat()
+    }
+
+    fn attached_to(node: &str, status: &Value) -> Value {
+        attachment("c", node).with(json!({"status": status}))
+    }
+
+    fn dead(name: &str) -> Value {
+        node(name, A)
+            .with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}))
+    }
+
+    fn old_pod() -> Value {
+        pod("old", &["c"]).with(on("n2"))
+    }
+
+    #[track_caller]
+    fn says(more: &[Value], words: &str) -> Violation {
+        let violation = RULE.fires(&waiting(more), "new", Error);
+        assert!(violation.message.contains(words), "{}", violation.message);
+        violation
+    }
+
+    #[test]
+    fn a_pod_on_another_node_is_named() {
+        says(&[old_pod()], "Pod default/old holds it on node n2");
+    }
+
+    #[test]
+    fn a_failed_node_is_to_be_checked_before_it_is_marked() {
+        let violation = says(
+            &[dead("n2"), attached_to("n2", &json!({"attached": true}))],
+            "Node n2 is not Ready",
+        );
+        assert!(
+            violation
+                .remedy
+                .starts_with("First check that the node's instance is stopped")
+        );
+    }
+
+    #[test]
+    fn a_stateful_sets_pod_that_cannot_end_keeps_its_successor_away() {
+        let ending = |when: &Value, node: Value| {
+            let pod = pod("db-0", &["c"])
+                .with(on("n1"))
+                .with(made_by("StatefulSet", "db"));
+            [
+                volume("c", A),
+                claim("c"),
+                node,
+                pod.with(json!({"metadata": {"deletionTimestamp": when}})),
+            ]
+        };
+        let long_ago = json!("2020-01-01T00:00:00Z");
+        let violation = RULE.fires(&ending(&long_ago, dead("n1")), "db-0", Error);
+        assert!(violation.commands[0].contains("out-of-service"));
+        RULE.is_quiet(&ending(&long_ago, node("n1", A)));
+        RULE.is_quiet(&ending(
+            &young()["metadata"]["creationTimestamp"],
+            dead("n1"),
+        ));
+    }
+
+    #[test]
+    fn a_failing_detach_or_attach_is_quoted() {
+        says(
+            &[attached_to(
+                "n2",
+                &json!({"attached": true, "detachError": {"message": "IncorrectState"}}),
+            )],
+            "\"IncorrectState\"",
+        );
+        let violation = says(
+            &[attached_to(
+                "n1",
+                &json!({"attachError": {"message": "UnauthorizedOperation"}}),
+            )],
+            "\"UnauthorizedOperation\"",
+        );
+        assert!(violation.remedy.contains("IAM"), "{}", violation.remedy);
+    }
+
+    #[test]
+    fn the_two_drivers_do_not_mount_each_others_volumes() {
+        says(
+            &[auto_node("n1", A), auto_csi_node("n1", 25)],
+            "mounts only those of ebs.csi.eks.amazonaws.com",
+        );
+        says(
+            &[auto_volume("c", A)],
+            "which only Auto Mode nodes can mount",
+        );
+    }
+
+    #[test]
+    fn a_driver_that_never_registered_is_named() {
+        says(
+            &[csi_node("n1", 25).with(spec(json!({"drivers": []})))],
+            "has not registered",
+        );
+    }
+
+    #[test]
+    fn a_pod_that_has_just_got_its_node_gets_grace() {
+        let scheduled = json!({
+            "type": "PodScheduled",
+            "status": "True",
+            "lastTransitionTime": young()["metadata"]["creationTimestamp"],
+        });
+        let pod = pod("new", &["c"])
+            .with(json!({"spec": {"nodeName": "n1"}, "status": {"conditions": [scheduled]}}));
+        RULE.is_quiet(&waiting(&[old_pod(), pod]));
+    }
+
+    #[test]
+    fn pods_on_one_node_share_a_volume() {
+        RULE.is_quiet(&waiting(&[old_pod().with(on("n1"))]));
+    }
+
+    #[test]
+    fn so_do_nodes_a_multi_attach_volume() {
+        RULE.is_quiet(&waiting(&[
+            old_pod(),
+            volume("c", A).with(spec(json!({"accessModes": ["ReadWriteMany"]}))),
+        ]));
+    }
+}

@@ -1,0 +1,107 @@
+use std::cell::LazyCell;
+
+use crate::api::Severity;
+use crate::k8s::Version;
+use crate::remedy::Remedy;
+use crate::rules::{Check, Context, Findings, Rule, Subject, Users};
+use crate::snapshot::{Disk, Kind};
+use crate::text;
+
+pub const RULE: Rule = Rule {
+    name: "InTreeVolume",
+    subject: Subject::Object(Kind::Volume),
+    severity: "info; warning if cluster-autoscaler is older than 1.23",
+    symptom: "Pods are Pending with `exceed max volume count`, and cluster-autoscaler adds no \
+              node.",
+    cause: "The volume has an `awsElasticBlockStore` source. The scheduler counts it against the \
+            CSI limit, but older autoscalers do not, so they believe that the pod fits.",
+    remedy: "cluster-autoscaler counts such volumes on existing nodes from 1.23. To be rid of the \
+             in-tree source, re-create the PersistentVolume for the same EBS volume.",
+    needs: &[Kind::Volume],
+    check: Check::Cluster(check),
+};
+
+fn check(cx: &Context<'_>, findings: &mut Findings) {
+    let too_old = cx
+        .fleet
+        .autoscaler_version()
+        .filter(|version| *version < Version(1, 23, 0));
+    let users = LazyCell::new(|| Users::new(&cx.model));
+    for volume in cx.workloads.volumes.iter() {
+        let Some(Disk {
+            driver,
+            id,
+            is_in_tree: true,
+        }) = &volume.disk
+        else {
+            continue;
+        };
+        let name = volume.name();
+        let (severity, message, remedy) = match too_old {
+            Some(version) => (
+                Severity::Warning,
+                format!(
+                    "cluster-autoscaler {version} does not count in-tree volume {name}, so it \
+                     adds no node when slots run out."
+                ),
+                "Run cluster-autoscaler 1.23 or later, which counts it on nodes that exist; use \
+                 the minor version of the cluster."
+                    .to_owned(),
+            ),
+            None => (
+                Severity::Info,
+                format!("Volume {name} is in-tree and works through CSI migration."),
+                format!(
+                    "None is needed. To convert it, set reclaim policy Retain and re-create it \
+                     with csi: {{driver: {driver}, volumeHandle: {}}}.",
+                    text::cite(id)
+                ),
+            ),
+        };
+        findings.report_affecting(
+            &users.of_volume(name),
+            &volume.meta,
+            severity,
+            message,
+            Remedy::new(remedy),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::RULE;
+    use crate::rules::testing::*;
+
+    #[test]
+    fn it_is_only_noted_with_an_autoscaler_that_counts_it() {
+        RULE.fires(
+            &[in_tree_volume("c", A), autoscaler("v1.23.0")],
+            "pv-c",
+            Info,
+        );
+    }
+
+    #[test]
+    fn it_is_only_noted_with_an_autoscaler_of_unknown_version() {
+        RULE.fires(
+            &[in_tree_volume("c", A), autoscaler("latest")],
+            "pv-c",
+            Info,
+        );
+    }
+
+    #[test]
+    fn it_is_a_warning_with_an_old_autoscaler() {
+        RULE.fires(
+            &[in_tree_volume("c", A), autoscaler("v1.22.3")],
+            "pv-c",
+            Warning,
+        );
+    }
+
+    #[test]
+    fn a_csi_volume_is_counted_by_all() {
+        RULE.is_quiet(&[volume("c", A), autoscaler("v1.22.3")]);
+    }
+}

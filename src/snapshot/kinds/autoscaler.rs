@@ -1,0 +1,127 @@
+//! The Deployments of cluster-autoscaler and Karpenter: which version runs, and with which flags.
+
+use serde::Deserialize;
+
+use crate::api::names;
+use crate::k8s::Version;
+use crate::snapshot::object::Wire;
+use crate::snapshot::program::{Program, ProgramSpec};
+use crate::snapshot::{Facts, Meta};
+use crate::text::Str;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Autoscaler {
+    pub version: Option<Version>,
+    /// Its ServiceAccount.
+    pub account: Str,
+    /// It is known to have no replica that is ready.
+    pub is_down: bool,
+    /// It is scaled to zero. Such a cluster-autoscaler has usually made way for Karpenter.
+    pub is_stopped: bool,
+    /// cluster-autoscaler's. `None` for Karpenter.
+    pub flags: Option<Flags>,
+}
+
+/// A command line, as the names and values of its flags.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Flags(Vec<(Str, Str)>);
+
+impl Flags {
+    /// Reads `--name=value` and `--name value`. A flag without a value is `true`.
+    pub(in crate::snapshot) fn parse(words: Vec<String>) -> Self {
+        let mut flags = Vec::new();
+        let mut words = words.into_iter().peekable();
+        while let Some(word) = words.next() {
+            let Some(flag) = word.strip_prefix("--") else {
+                continue;
+            };
+            let (name, value) = match flag.split_once('=') {
+                Some((name, value)) => (name, Some(value.to_owned())),
+                None => (
+                    flag,
+                    words.next_if(|next| !next.starts_with("--") && next != "\\"),
+                ),
+            };
+            flags.push((
+                name.replace('_', "-").into(),
+                value.as_deref().unwrap_or("true").into(),
+            ));
+        }
+        Self(flags)
+    }
+
+    /// Every value of a flag that can be repeated.
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let named = self.0.iter().filter(move |(own, _)| own == name);
+        named.map(|(_, value)| value.as_str())
+    }
+
+    pub fn last<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.all(name).last()
+    }
+
+    /// Whether a value of the flag comes from a variable that the Deployment does not show.
+    pub fn is_partly_unseen(&self, name: &str) -> bool {
+        self.all(name).any(|value| value.contains('$'))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeploymentStatus {
+    ready_replicas: usize,
+    unavailable_replicas: usize,
+}
+
+/// The name is the project's manifests' and chart's, for an image that was copied under another.
+fn is_cluster_autoscaler(container: &Program) -> bool {
+    [container.image().0, &container.name]
+        .into_iter()
+        .any(|name| {
+            name.trim_end_matches("-amd64")
+                .trim_end_matches("-arm64")
+                .ends_with("cluster-autoscaler")
+        })
+}
+
+impl Facts for Autoscaler {
+    type Wire = Wire<ProgramSpec, DeploymentStatus>;
+
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
+        let containers = &spec.template.spec.containers;
+        let is_stopped = spec.replicas == Some(0);
+        let facts = |container: &Program, flags: Option<Flags>| Self {
+            version: container.version(),
+            account: spec.template.spec.service_account_name.clone(),
+            is_down: is_stopped || (status.ready_replicas == 0 && status.unavailable_replicas > 0),
+            is_stopped,
+            flags,
+        };
+        let cluster_autoscaler = containers
+            .iter()
+            .find(|container| is_cluster_autoscaler(container))
+            .map(|container| facts(container, Some(Flags::parse(container.words()))));
+        let is_karpenter = metadata.name == "karpenter"
+            || metadata
+                .labels
+                .get(names::APP_NAME)
+                .is_some_and(|name| name == "karpenter");
+        let karpenter = containers
+            .iter()
+            .find(|container| container.name == "controller")
+            .or(containers.first())
+            .filter(|_| is_karpenter)
+            .map(|container| facts(container, None));
+        (metadata.meta(), cluster_autoscaler.or(karpenter))
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        self.is_down = self.is_stopped || (stored.is_down && !stored.is_stopped);
+    }
+}

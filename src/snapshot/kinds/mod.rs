@@ -1,0 +1,18 @@
+//! A file for each kind, which says what is read of its objects and what is kept.
+
+pub mod attachment;
+pub mod autoscaler;
+pub mod autoscaler_status;
+pub mod claim;
+pub mod claim_event;
+pub mod class;
+pub mod cluster_api;
+pub mod daemon_set;
+pub mod karpenter;
+pub mod namespace;
+pub mod node;
+pub mod pod;
+pub mod policy;
+pub mod volume;
+pub mod volume_snapshot;
+pub mod workload;

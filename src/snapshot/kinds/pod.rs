@@ -1,0 +1,364 @@
+//! Pods, the most numerous kind: every byte kept here counts 150,000 times.
+
+use serde::Deserialize;
+
+use crate::api::{ObjectRef, names};
+use crate::k8s::{Labels, Timestamp};
+use crate::snapshot::neighbours::Neighbours;
+use crate::snapshot::object::{OwnerReference, Wire, WireMeta};
+use crate::snapshot::pod_spec::{Container, PodSpec};
+use crate::snapshot::{
+    Facts, HostPort, Kind, Meta, Object, Placement, PodTerm, Resources, Shared, Spread,
+};
+use crate::text::Str;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mount {
+    Claim(Str),
+    /// A generic ephemeral volume, by its claim's name.
+    Ephemeral(Str),
+    /// An inline `awsElasticBlockStore`, by volume id.
+    Inline(Str),
+}
+
+impl Mount {
+    pub fn claim(&self) -> Option<&Str> {
+        match self {
+            Self::Claim(name) | Self::Ephemeral(name) => Some(name),
+            Self::Inline(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Pod {
+    pub node: Option<Shared<Str>>,
+    labels: Shared<Labels>,
+    /// Those that differ on every pod of a StatefulSet, and would keep the others from being
+    /// shared.
+    own_labels: Labels,
+    neighbours: Option<Shared<Neighbours>>,
+    /// Left empty for a pod that has a node and no volume.
+    pub placement: Shared<Placement>,
+    pub mounts: Box<[Mount]>,
+    /// What made the pod, if it has a volume.
+    controller: Option<Shared<OwnerReference>>,
+    pub requests: Shared<Resources>,
+    /// Set while the pod has no node.
+    pub unscheduled: Option<Box<Unscheduled>>,
+    /// The phase is Pending, with or without a node. A manifest without a status is not.
+    pub is_pending: bool,
+    /// While it has a node and may still wait for its volumes: when it got that node.
+    pub mounting_since: Option<Box<Timestamp>>,
+    /// For a pod with a volume that is being deleted: when it should have ended.
+    pub overdue_since: Option<Box<Timestamp>>,
+    /// It is a DaemonSet's or a static pod, so the next node of its group will have one like it.
+    pub is_per_node: bool,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Unscheduled {
+    /// The scheduler's last word.
+    pub message: Option<Shared<Str>>,
+    /// Scheduling gates hold the pod back on purpose.
+    pub gated: bool,
+    /// The hard constraints.
+    spread: Shared<Vec<Spread>>,
+    pub priority: i64,
+    /// Set unless it is kube-scheduler's.
+    pub other_scheduler: Option<Str>,
+    /// The scheduler has tried it, and failed.
+    pub was_refused: bool,
+    /// The scheduler is evicting other pods from this node for it.
+    pub nominated_node: Option<Str>,
+    /// It asks for devices through dynamic resource allocation.
+    pub has_resource_claims: bool,
+}
+
+impl Pod {
+    /// A Pending pod that asks for nothing but a place for these volumes.
+    pub fn imagined(placement: Shared<Placement>, mounts: Box<[Mount]>) -> Self {
+        Self {
+            node: None,
+            labels: Shared::default(),
+            own_labels: Labels::default(),
+            neighbours: None,
+            placement,
+            mounts,
+            controller: None,
+            requests: Shared::default(),
+            unscheduled: Some(Box::default()),
+            is_pending: true,
+            mounting_since: None,
+            overdue_since: None,
+            is_per_node: false,
+        }
+    }
+
+    /// Makes it the Pending pod that takes its place. Where other pods will be by then is not
+    /// known, so it asks nothing of them.
+    pub fn unschedule(&mut self) {
+        let lasting = self
+            .mounts
+            .iter()
+            .filter(|mount| !matches!(mount, Mount::Ephemeral(_)));
+        *self = Self {
+            labels: self.labels.clone(),
+            controller: self.controller.take(),
+            requests: self.requests.clone(),
+            ..Self::imagined(self.placement.clone(), lasting.cloned().collect())
+        };
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels
+            .get(key)
+            .or_else(|| self.own_labels.get(key))
+            .map(Str::as_str)
+    }
+
+    pub fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.labels.iter().chain(self.own_labels.iter());
+        all.map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// Its hard spread constraints, while it has no node.
+    pub fn spread(&self) -> &[Spread] {
+        self.unscheduled.as_ref().map_or(&[], |own| &own.spread)
+    }
+
+    pub fn wanted_pods(&self) -> &[PodTerm] {
+        self.neighbours.as_ref().map_or(&[], |own| &own.wanted)
+    }
+
+    pub fn avoided_pods(&self) -> &[PodTerm] {
+        self.neighbours.as_ref().map_or(&[], |own| &own.avoided)
+    }
+
+    pub fn host_ports(&self) -> &[HostPort] {
+        self.neighbours.as_ref().map_or(&[], |own| &own.host_ports)
+    }
+
+    /// Whether a controller made it whose pod template we cannot read, such as a database operator.
+    pub fn is_an_operators(&self) -> bool {
+        const BUILT_IN: [&str; 6] = [
+            "StatefulSet",
+            "Deployment",
+            "ReplicaSet",
+            "DaemonSet",
+            "Job",
+            "Node",
+        ];
+        self.controller
+            .as_ref()
+            .is_some_and(|owner| !BUILT_IN.contains(&owner.kind.as_str()))
+    }
+
+    /// Whether its successor will have its name, and so cannot be made until it has gone.
+    pub fn is_replaced_by_name(&self) -> bool {
+        let owner = self.controller.as_ref();
+        self.is_an_operators() || owner.is_some_and(|owner| owner.kind == Kind::StatefulSet.name())
+    }
+
+    /// The scheduler's side of a pod that is Pending for want of a node.
+    pub fn awaiting_node(&self) -> Option<&Unscheduled> {
+        self.unscheduled
+            .as_deref()
+            .filter(|unscheduled| self.is_pending && !unscheduled.gated)
+    }
+}
+
+impl Object<Pod> {
+    /// What a person deploys: the pod's controller, or the pod itself if it has none.
+    pub fn workload(&self) -> ObjectRef {
+        match &self.controller {
+            Some(owner) => ObjectRef {
+                kind: owner.kind.clone(),
+                namespace: self.namespace().clone(),
+                name: owner.name.clone(),
+            },
+            None => self.meta.reference(Kind::Pod.name()),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    phase: Str,
+    conditions: Vec<PodCondition>,
+    nominated_node_name: Str,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodCondition {
+    #[serde(rename = "type")]
+    name: Str,
+    status: Str,
+    message: Option<Str>,
+    last_transition_time: Option<Str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<ContainerWait>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerWait {
+    reason: Str,
+}
+
+impl PodStatus {
+    fn condition(&self, name: &str) -> Option<&PodCondition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.name == name)
+    }
+
+    /// The kubelet mounts a pod's volumes before it makes the sandbox or pulls an image.
+    fn is_past_mounting(&self) -> bool {
+        let has_moved_on = |container: &ContainerStatus| {
+            let waiting = container.state.waiting.as_ref();
+            waiting.is_none_or(|wait| {
+                !matches!(
+                    wait.reason.as_str(),
+                    "ContainerCreating" | "PodInitializing"
+                )
+            })
+        };
+        self.phase != "Pending"
+            || self
+                .condition("PodReadyToStartContainers")
+                .is_some_and(|sandbox| sandbox.status == "True")
+            || self
+                .init_container_statuses
+                .iter()
+                .chain(&self.container_statuses)
+                .any(has_moved_on)
+    }
+
+    fn scheduled_at(&self) -> Option<Timestamp> {
+        self.condition("PodScheduled")?
+            .last_transition_time
+            .as_ref()?
+            .parse()
+            .ok()
+    }
+}
+
+fn unscheduled(spec: PodSpec<Container>, status: &PodStatus) -> Unscheduled {
+    let refusal = status.condition("PodScheduled");
+    let scheduler = Some(spec.scheduler_name)
+        .filter(|name| !name.is_empty() && name != names::DEFAULT_SCHEDULER);
+    Unscheduled {
+        message: refusal
+            .and_then(|refusal| refusal.message.clone())
+            .map(Shared::new),
+        was_refused: refusal.is_some_and(|refusal| refusal.status == "False"),
+        gated: !spec.scheduling_gates.is_empty(),
+        priority: spec.priority,
+        spread: spec
+            .topology_spread_constraints
+            .into_iter()
+            .filter(Spread::is_hard)
+            .collect::<Vec<_>>()
+            .into(),
+        other_scheduler: scheduler,
+        nominated_node: Some(status.nominated_node_name.clone()).filter(|name| !name.is_empty()),
+        has_resource_claims: !spec.resource_claims.is_empty(),
+    }
+}
+
+/// A Deployment names each of its ReplicaSets after itself and the hash of the pod template.
+fn workload_of(pod: &WireMeta) -> Option<OwnerReference> {
+    let mut owner = pod.controller()?.clone();
+    let hash = pod
+        .labels
+        .get(names::POD_TEMPLATE_HASH)
+        .filter(|_| owner.kind == "ReplicaSet");
+    if let Some(name) =
+        hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'))
+    {
+        (owner.name, owner.kind) = (name.into(), "Deployment".into());
+    }
+    Some(owner)
+}
+
+/// The labels that it may have in common with others, and its own. Those share their text with its
+/// name where they can.
+fn split_labels(pod: &WireMeta) -> (Labels, Labels) {
+    let all = pod.labels.iter();
+    let common = all.filter(|(key, _)| !names::PER_POD_LABELS.contains(&key.as_str()));
+    let own = names::PER_POD_LABELS.into_iter().filter_map(|key| {
+        let value = pod.labels.get(key)?;
+        let value = if *value == pod.name { &pod.name } else { value };
+        Some((Str::new_static(key), value.clone()))
+    });
+    (common.cloned().collect(), own.collect())
+}
+
+impl Facts for Pod {
+    type Wire = Wire<PodSpec<Container>, PodStatus>;
+
+    fn from_wire(
+        Wire {
+            metadata,
+            mut spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
+        let meta = metadata.meta();
+        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            return (meta, None);
+        }
+        let node = Some(std::mem::take(&mut spec.node_name)).filter(|name| !name.is_empty());
+        let mounts = spec.mounts(Some(&meta.key.name));
+        let neighbours = Some(spec.take_neighbours()).filter(|own| *own != Neighbours::default());
+        let placement = if node.is_some() && mounts.is_empty() {
+            Placement::default()
+        } else {
+            spec.take_placement()
+        };
+        let (labels, own_labels) = split_labels(&metadata);
+        let is_mounting = node.is_some() && !mounts.is_empty() && !status.is_past_mounting();
+        let pod = Self {
+            requests: spec.requests().into(),
+            unscheduled: node.is_none().then(|| Box::new(unscheduled(spec, &status))),
+            node: node.map(Shared::new),
+            labels: Shared::new(labels),
+            own_labels,
+            neighbours: neighbours.map(Shared::new),
+            placement: placement.into(),
+            controller: workload_of(&metadata)
+                .filter(|_| !mounts.is_empty())
+                .map(Shared::new),
+            overdue_since: metadata
+                .deletion_timestamp
+                .filter(|_| !mounts.is_empty())
+                .map(Box::new),
+            mounts,
+            is_pending: status.phase == "Pending",
+            mounting_since: is_mounting
+                .then(|| Box::new(status.scheduled_at().unwrap_or(meta.created()))),
+            is_per_node: metadata
+                .controller()
+                .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),
+        };
+        (meta, Some(pod))
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        *self = stored;
+    }
+}

@@ -1,0 +1,290 @@
+//! PersistentVolumes.
+
+use serde::Deserialize;
+
+use super::claim::{AccessModes, Claim, Phase, Storage};
+use super::class::zones_of;
+use crate::api::names;
+use crate::aws::{Driver, Zone, Zones, drivers};
+use crate::k8s::{Labels, Quantity, Requirement};
+use crate::snapshot::object::Wire;
+use crate::snapshot::placement::NodeSelector;
+use crate::snapshot::{Facts, Key, Meta, NodeSelectorTerm, Shared};
+use crate::text::Str;
+
+/// The storage behind a volume of one of our drivers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Disk {
+    pub driver: &'static Driver,
+    pub id: Str,
+    pub is_in_tree: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Volume {
+    /// `None` for any other kind of volume.
+    pub disk: Option<Disk>,
+    pub class: Shared<Str>,
+    pub topology: Shared<VolumeTopology>,
+    pub modes: AccessModes,
+    pub size: Quantity,
+    pub is_block: bool,
+    /// Set while a claim could still bind it.
+    pub offer: Option<Box<Offer>>,
+    /// Where a rescue that is under way takes its disk.
+    pub moving_to: Option<Shared<Zone>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    pub labels: Labels,
+    pub reserved_for: Option<Key>,
+}
+
+impl Volume {
+    /// Whether it is a disk, and nothing tells the scheduler of its zone.
+    pub fn is_unanchored(&self) -> bool {
+        // Such a handle names a device that each node has of its own.
+        self.disk
+            .as_ref()
+            .is_some_and(|disk| !disk.id.starts_with("local-ebs://"))
+            && self.topology.affinity.is_none()
+            && self.topology.zones().is_none()
+    }
+
+    /// Whether an unbound claim could bind this volume if it were large enough, wherever its pod
+    /// runs.
+    pub fn suits_but_for_size(&self, key: &Key, claim: &Claim) -> bool {
+        let (Some(offer), Some(unbound)) = (&self.offer, &claim.unbound) else {
+            return false;
+        };
+        self.is_block == unbound.request.is_block
+            && match &offer.reserved_for {
+                Some(owner) => owner == key,
+                None => {
+                    claim.class.as_ref() == Some(&self.class)
+                        && self.modes.includes(claim.modes)
+                        && unbound
+                            .request
+                            .selector
+                            .as_ref()
+                            .is_none_or(|selector| selector.matches(&offer.labels))
+                }
+            }
+    }
+}
+
+/// Where a volume can be used, in each of the three ways that the scheduler checks.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct VolumeTopology {
+    /// `None` allows any node.
+    pub affinity: Option<Vec<NodeSelectorTerm>>,
+    /// The affinity of an in-tree volume after CSI translation, for nodes that say they are
+    /// migrated to its driver.
+    pub translated: Option<(&'static Driver, Vec<NodeSelectorTerm>)>,
+    /// The volume's zone and region labels, which the VolumeZone plugin holds against the node's.
+    pub labels: Vec<Requirement>,
+}
+
+impl VolumeTopology {
+    fn new(
+        affinity: Option<Vec<NodeSelectorTerm>>,
+        labels: &Labels,
+        migrated_to: Option<&'static Driver>,
+    ) -> Self {
+        let label = |key: &str| {
+            Some(Requirement::one_of(
+                key,
+                labels.get(key)?.split("__").map(Str::from),
+            ))
+        };
+        let labels: Vec<_> = names::VOLUME_LABELS.into_iter().filter_map(label).collect();
+        let translated = migrated_to.map(|driver| {
+            (
+                driver,
+                translate(affinity.clone().unwrap_or_default(), &labels, driver),
+            )
+        });
+        Self {
+            affinity,
+            translated: translated.filter(|(_, terms)| !terms.is_empty()),
+            labels,
+        }
+    }
+
+    /// For a volume that is on certain nodes, such as a local one: from each term, a label with
+    /// the values of which those nodes have one.
+    pub fn anchors(&self) -> Option<Vec<&Requirement>> {
+        let terms = self
+            .affinity
+            .as_ref()
+            .filter(|_| self.translated.is_none())?;
+        let anchors = terms.iter().map(|term| {
+            let narrow = term.labels.iter().filter(|wanted| wanted.lists_nodes());
+            narrow.min_by_key(|wanted| wanted.key != names::HOSTNAME)
+        });
+        anchors.collect()
+    }
+
+    pub fn zones(&self) -> Option<Zones> {
+        zones_of(
+            self.affinity
+                .iter()
+                .flatten()
+                .map(|term| term.labels.as_slice()),
+        )
+        .or_else(|| zones_of([self.labels.as_slice()]))
+    }
+}
+
+/// Follows csi-translation-lib: one zone key becomes the driver's, and a zone label stands in for
+/// no affinity.
+fn translate(
+    mut terms: Vec<NodeSelectorTerm>,
+    labels: &[Requirement],
+    driver: &Driver,
+) -> Vec<NodeSelectorTerm> {
+    let keys = [names::ZONE, names::BETA_ZONE];
+    let used = keys.into_iter().find(|key| {
+        terms
+            .iter()
+            .flat_map(|term| &term.labels)
+            .any(|e| e.key == *key)
+    });
+    let label = labels
+        .iter()
+        .find(|label| keys.contains(&label.key.as_str()));
+    let zone_key = used.or(label.map(|label| label.key.as_str()));
+    for expression in terms.iter_mut().flat_map(|term| &mut term.labels) {
+        if Some(expression.key.as_str()) == used {
+            expression.key = driver.zone_key.into();
+        } else if expression.key == names::BETA_REGION && zone_key == Some(names::BETA_ZONE) {
+            expression.key = names::REGION.into();
+        }
+    }
+    if let (None, Some(label)) = (used, label) {
+        terms.resize_with(terms.len().max(1), NodeSelectorTerm::default);
+        for term in &mut terms {
+            term.labels
+                .push(Requirement::one_of(driver.zone_key, label.values.clone()));
+        }
+    }
+    terms
+}
+
+#[derive(Deserialize)]
+pub struct InTreeSource {
+    #[serde(rename = "volumeID")]
+    volume_id: String,
+}
+
+impl InTreeSource {
+    /// `aws://zone/vol-x` and `vol-x` are one volume.
+    pub fn id(&self) -> Str {
+        self.volume_id.rsplit('/').next().unwrap_or_default().into()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CsiSource {
+    driver: Str,
+    volume_handle: Str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireClaimRef {
+    namespace: Str,
+    name: Str,
+}
+
+#[derive(Default, Deserialize)]
+struct VolumeAffinity {
+    required: Option<NodeSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VolumeSpec {
+    csi: Option<CsiSource>,
+    aws_elastic_block_store: Option<InTreeSource>,
+    storage_class_name: Str,
+    node_affinity: VolumeAffinity,
+    access_modes: AccessModes,
+    capacity: Storage,
+    volume_mode: Str,
+    claim_ref: Option<WireClaimRef>,
+}
+
+#[derive(Deserialize)]
+struct RescueMark {
+    zone: Zone,
+}
+
+impl Facts for Volume {
+    type Wire = Wire<VolumeSpec, Phase>;
+
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
+        let meta = metadata.meta();
+        let disk = match (spec.csi, spec.aws_elastic_block_store) {
+            (_, Some(source)) => Some(Disk {
+                driver: drivers::AWS_ELASTIC_BLOCK_STORE,
+                id: source.id(),
+                is_in_tree: true,
+            }),
+            (Some(source), None) => Driver::named(&source.driver).map(|driver| Disk {
+                driver,
+                id: source.volume_handle,
+                is_in_tree: false,
+            }),
+            (None, None) => None,
+        };
+        let affinity = spec.node_affinity.required.map(|selector| selector.terms);
+        let migrated_to = disk
+            .as_ref()
+            .filter(|disk| disk.is_in_tree)
+            .map(|disk| disk.driver);
+        let topology = VolumeTopology::new(affinity, &metadata.labels, migrated_to);
+        let rescue = metadata
+            .annotations
+            .0
+            .get(names::RESCUE)
+            .and_then(|mark| serde_json::from_str::<RescueMark>(mark).ok());
+        let is_free =
+            !meta.deleting && matches!(status.phase.as_str(), "" | "Pending" | "Available");
+        let offer = is_free.then(|| {
+            Box::new(Offer {
+                labels: metadata.labels,
+                reserved_for: spec.claim_ref.map(|claim| Key {
+                    namespace: claim.namespace,
+                    name: claim.name,
+                }),
+            })
+        });
+        let class = spec.storage_class_name.into();
+        (
+            meta,
+            Some(Self {
+                disk,
+                class,
+                topology: topology.into(),
+                modes: spec.access_modes,
+                size: spec.capacity.storage,
+                is_block: spec.volume_mode == "Block",
+                offer,
+                moving_to: rescue.map(|mark| mark.zone.into()),
+            }),
+        )
+    }
+
+    fn inherit(&mut self, stored: Self) {
+        *self = stored;
+    }
+}

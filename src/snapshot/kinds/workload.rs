@@ -1,0 +1,214 @@
+//! StatefulSets, Deployments, CronJobs and Jobs: the pods that do not exist yet.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::claim::ClaimSpec;
+use crate::api::names;
+use crate::snapshot::object::{Condition, Wire};
+use crate::snapshot::pod_spec::Template;
+use crate::snapshot::{ClaimRequest, Facts, Kind, Meta, Mount, Placement, Shared};
+use crate::text::Str;
+
+/// A pod template, as far as volumes go.
+#[derive(Debug, PartialEq)]
+pub struct PodTemplate {
+    pub placement: Shared<Placement>,
+    pub mounts: Box<[Mount]>,
+    /// Its generic ephemeral volumes.
+    pub ephemeral: Vec<ClaimTemplate>,
+    /// Where its pods may run depends on other pods.
+    pub minds_other_pods: bool,
+}
+
+impl PodTemplate {
+    fn of(Template { mut spec }: Template<IgnoredAny>) -> Self {
+        Self {
+            minds_other_pods: spec.minds_other_pods(),
+            placement: spec.take_placement().into(),
+            mounts: spec.mounts(None),
+            ephemeral: spec
+                .take_ephemeral_requests()
+                .map(|(name, request)| ClaimTemplate { name, request })
+                .collect(),
+        }
+    }
+
+    fn has_volumes(&self) -> bool {
+        !self.mounts.is_empty() || !self.ephemeral.is_empty()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ClaimTemplate {
+    pub name: Str,
+    pub request: ClaimRequest,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct StatefulSet {
+    pub template: PodTemplate,
+    pub claim_templates: Box<[ClaimTemplate]>,
+    /// Whether a replica that it removes takes its claims with it.
+    pub deletes_when_scaled: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Deployment {
+    pub template: PodTemplate,
+    /// Whether an update waits for a new pod to be ready before it stops the last old one.
+    pub overlaps: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct CronJob {
+    pub template: PodTemplate,
+}
+
+/// One that has not finished, and that no CronJob made.
+#[derive(Debug, PartialEq)]
+pub struct Job {
+    pub template: PodTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadSpec {
+    replicas: Option<usize>,
+    template: Template<IgnoredAny>,
+    volume_claim_templates: Vec<Wire<ClaimSpec>>,
+    persistent_volume_claim_retention_policy: RetentionPolicy,
+    strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RetentionPolicy {
+    when_scaled: Str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    #[serde(rename = "type")]
+    name: Str,
+    rolling_update: Value,
+}
+
+impl Strategy {
+    fn overlaps(&self, replicas: usize) -> bool {
+        // A surge's percentage is rounded up, so only zero prevents one. The other is rounded down.
+        let surge = &self.rolling_update["maxSurge"];
+        let stops_all_at_once = match &self.rolling_update["maxUnavailable"] {
+            Value::String(share) => share
+                .strip_suffix('%')
+                .and_then(|percent| percent.parse::<u32>().ok())
+                .is_some_and(|percent| percent >= 100),
+            count => count.as_u64().is_some_and(|count| count >= replicas as u64),
+        };
+        replicas > 0
+            && self.name != "Recreate"
+            && *surge != 0
+            && surge != "0%"
+            && surge != "0"
+            && !stops_all_at_once
+    }
+}
+
+impl Facts for StatefulSet {
+    type Wire = Wire<WorkloadSpec>;
+
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let claim_template = |Wire { metadata, spec, .. }: Wire<ClaimSpec>| {
+            let request = spec.into_request(metadata.annotations.0.get(names::BETA_CLAIM_CLASS))?;
+            Some(ClaimTemplate {
+                name: metadata.name,
+                request,
+            })
+        };
+        let retention = spec.persistent_volume_claim_retention_policy;
+        let set = Self {
+            deletes_when_scaled: retention.when_scaled == "Delete",
+            template: PodTemplate::of(spec.template),
+            claim_templates: spec
+                .volume_claim_templates
+                .into_iter()
+                .filter_map(claim_template)
+                .collect(),
+        };
+        (
+            metadata.meta(),
+            Some(set).filter(|set| set.template.has_volumes() || !set.claim_templates.is_empty()),
+        )
+    }
+}
+
+impl Facts for Deployment {
+    type Wire = Wire<WorkloadSpec>;
+
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let overlaps = spec.strategy.overlaps(spec.replicas.unwrap_or(1));
+        let template = Some(PodTemplate::of(spec.template)).filter(PodTemplate::has_volumes);
+        (
+            metadata.meta(),
+            template.map(|template| Self { template, overlaps }),
+        )
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct JobSpec {
+    template: Template<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct JobStatus {
+    conditions: Vec<Condition>,
+}
+
+impl Facts for Job {
+    type Wire = Wire<JobSpec, JobStatus>;
+
+    fn from_wire(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Self::Wire,
+    ) -> (Meta, Option<Self>) {
+        let is_over = ["Complete", "Failed"]
+            .iter()
+            .any(|name| Condition::affirms(&status.conditions, name));
+        let is_scheduled = metadata
+            .controller()
+            .is_some_and(|owner| owner.kind == Kind::CronJob.name());
+        let template = Some(PodTemplate::of(spec.template))
+            .filter(|template| template.has_volumes() && !is_over && !is_scheduled);
+        (metadata.meta(), template.map(|template| Self { template }))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CronJobSpec {
+    job_template: JobTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobTemplate {
+    spec: JobSpec,
+}
+
+impl Facts for CronJob {
+    type Wire = Wire<CronJobSpec>;
+
+    fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
+        let template =
+            Some(PodTemplate::of(spec.job_template.spec.template)).filter(PodTemplate::has_volumes);
+        (metadata.meta(), template.map(|template| Self { template }))
+    }
+}

@@ -12,7 +12,7 @@ use crate::api::PolicySpec;
 use crate::aws::{Driver, Zones};
 use crate::k8s::Version;
 use crate::snapshot::{
-    ByNode, Class, CsiNode, Half, Infrastructure, Meta, NodeIndex, NodeSet, Object, State,
+    ByNode, Class, CsiNode, Infrastructure, Meta, NodeIndex, NodeSet, Object, State, TableSet,
 };
 use crate::text;
 

@@ -11,7 +11,7 @@ use super::{FAILED, FOUND, terminal};
 use crate::capacity::Fleet;
 use crate::manifest::{self, Encoding, Fault};
 use crate::mutate::fix::{FixOptions, FixScope, Fixer};
-use crate::snapshot::{Half, Infrastructure, Kind, State};
+use crate::snapshot::{Infrastructure, Kind, State, TableSet};
 use crate::sources::files::{self, Loaded, Overlays};
 
 pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {

@@ -10,7 +10,7 @@ use super::terminal::{Progress, complain};
 use crate::api::{Aws, PolicySpec, names};
 use crate::capacity::Fleet;
 use crate::snapshot::{
-    Half, Infrastructure, Kind, Meta, Object, Policy, Snapshot, State, Workloads,
+    Infrastructure, Kind, Meta, Object, Policy, Snapshot, State, TableSet, Workloads,
 };
 use crate::sources::connect::Connection;
 use crate::sources::files::{Exclusion, Loaded};

@@ -3,7 +3,7 @@
 use super::Answer;
 use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
 use crate::rules::{self, Context, Finding, Subject, Verdict};
-use crate::snapshot::Half;
+use crate::snapshot::TableSet;
 use crate::text::{self, Str};
 
 pub fn comeback<'a>(

@@ -10,7 +10,7 @@ use crate::api::{ObjectRef, Severity};
 use crate::aws::Zone;
 use crate::capacity::{Launch, Misfit, NodeGroup, PodFit};
 use crate::remedy::Remedy;
-use crate::rules::{self, Bearing, Context, Finding, Outlook, Verdict};
+use crate::rules::{self, Context, Finding, FindingIndex, Outlook, Verdict};
 use crate::snapshot::{Kind, Object, Pod};
 use crate::text::Str;
 
@@ -140,14 +140,14 @@ impl Explanation {
 /// Without its hosts.
 pub(super) fn explain_pod<'a>(
     cx: &Context<'a>,
-    bearing: &Bearing<'_>,
+    finding_index: &FindingIndex<'_>,
     pod: &'a Object<Pod>,
 ) -> Explanation {
     let fit = PodFit::new(&cx.model, pod);
     let launches = fit.launches();
     let (own, around) = (
-        bearing.own(&cx.model, pod, &fit.demand),
-        bearing.around(&fit).collect::<Vec<_>>(),
+        finding_index.own(&cx.model, pod, &fit.demand),
+        finding_index.around(&fit).collect::<Vec<_>>(),
     );
     let has_started = pod.node.is_some() && pod.mounting_since.is_none();
     let outlook = match (has_started, pod.is_pending) {

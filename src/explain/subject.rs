@@ -6,7 +6,7 @@ use super::pod::{Answer, Explanation, Replica, Waiting, explain_pod};
 use crate::api::Severity;
 use crate::capacity::{Fleet, Model, Need, Usage};
 use crate::k8s::Timestamp;
-use crate::rules::{self, Bearing, Context, Verdict};
+use crate::rules::{self, Context, FindingIndex, Verdict};
 use crate::snapshot::{
     Claim, ClaimTemplate, Key, Kind, Meta, Mount, Object, Pod, Shared, StatefulSet, Workloads,
 };
@@ -113,18 +113,18 @@ pub fn explain(
         ..Context::new(fleet, workloads, now)
     };
     let findings = rules::evaluate(&cx).findings;
-    let bearing = Bearing::new(fleet, &findings);
+    let finding_index = FindingIndex::new(fleet, &findings);
     let object = meta.reference(kind.name());
-    let own = bearing.on(&object);
+    let own = finding_index.on(&object);
 
     let real = pods
         .iter()
-        .map(|&pod| (pod, explain_pod(&cx, &bearing, pod)));
+        .map(|&pod| (pod, explain_pod(&cx, &finding_index, pod)));
     let absent = imagined.iter().map(|pod| {
         (
             pod,
             without_pod(
-                explain_pod(&cx, &bearing, pod),
+                explain_pod(&cx, &finding_index, pod),
                 &own,
                 unjudged(&cx, subject, pod),
             ),

@@ -19,7 +19,7 @@ use crate::text::Str;
 
 /// Why a NodeClaim does not get a taint, the policy's mode aside.
 #[derive(Debug, PartialEq)]
-pub enum Obstacle {
+pub enum SkipReason {
     /// The user has opted out, or the pool has no NodeClaims, in the way given.
     NotAsked(&'static str),
     /// Nothing would remove the taint, for this reason.
@@ -33,7 +33,7 @@ pub enum Obstacle {
     NodesUnread,
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for SkipReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotAsked(reason) => f.write_str(reason),
@@ -80,9 +80,11 @@ pub fn mutate(claim: &Object<NewNodeClaim>, fleet: &Fleet, now: Timestamp) -> Ou
     let (mut added, mut warnings) = (Vec::new(), Vec::new());
     for taint in wanted(pool, &claim.launch, fleet) {
         let change = format!("set startup taint {}", taint.key);
-        match obstacle(pool, &claim.launch, taint, fleet, now) {
-            Some(Obstacle::NotAsked(_)) => {}
-            Some(obstacle) => gate.decline(format!("did not {change}: {obstacle}"), &mut warnings),
+        match skip_reason(pool, &claim.launch, taint, fleet, now) {
+            Some(SkipReason::NotAsked(_)) => {}
+            Some(skip_reason) => {
+                gate.decline(format!("did not {change}: {skip_reason}"), &mut warnings)
+            }
             None => added.extend(gate.allows(&change, &mut warnings).then_some(taint)),
         }
     }
@@ -99,33 +101,33 @@ pub fn mutate(claim: &Object<NewNodeClaim>, fleet: &Fleet, now: Timestamp) -> Ou
 }
 
 /// `launch` is a NodeClaim's spec, or the pool's template for the NodeClaims to come.
-pub fn obstacle(
+pub fn skip_reason(
     pool: &Object<Pool>,
     launch: &LaunchSpec,
     taint: &Taint,
     fleet: &Fleet,
     now: Timestamp,
-) -> Option<Obstacle> {
+) -> Option<SkipReason> {
     if let Some(reason) = why_not_asked(pool, launch, taint, fleet) {
-        return Some(Obstacle::NotAsked(reason));
+        return Some(SkipReason::NotAsked(reason));
     }
     let nodes = NewNodes::new(fleet, pool, launch);
-    driver_obstacle(&nodes, taint, fleet)
-        .or_else(|| nodes.deadlock(taint).map(Obstacle::WouldStay))
+    driver_skip_reason(&nodes, taint, fleet)
+        .or_else(|| nodes.deadlock(taint).map(SkipReason::WouldStay))
         .or_else(|| {
             fleet
                 .node_stuck_with(taint, now)
                 .cloned()
-                .map(Obstacle::StuckNode)
+                .map(SkipReason::StuckNode)
         })
-        .or_else(|| (!is_read(&fleet.snapshot.nodes)).then_some(Obstacle::NodesUnread))
+        .or_else(|| (!is_read(&fleet.snapshot.nodes)).then_some(SkipReason::NodesUnread))
 }
 
 fn is_read(table: &impl AnyTable) -> bool {
     matches!(table.state(), State::Known | State::Omitted)
 }
 
-fn driver_obstacle(nodes: &NewNodes<'_>, taint: &Taint, fleet: &Fleet) -> Option<Obstacle> {
+fn driver_skip_reason(nodes: &NewNodes<'_>, taint: &Taint, fleet: &Fleet) -> Option<SkipReason> {
     let (driver, terms) = Driver::removing(&taint.key)?;
     // `requireDriver: false` is for a driver that is still to come. It is often left set once the
     // driver is there.
@@ -135,13 +137,13 @@ fn driver_obstacle(nodes: &NewNodes<'_>, taint: &Taint, fleet: &Fleet) -> Option
     }
     match nodes.coverage(driver, Some(taint)) {
         Coverage::Runs(Some(version)) if version < terms.reliable_since => {
-            Some(Obstacle::OldDriver {
+            Some(SkipReason::OldDriver {
                 driver,
                 version,
                 needed: terms.reliable_since.without_patch(),
             })
         }
-        coverage => driver_fault(coverage).map(Obstacle::WouldStay),
+        coverage => driver_fault(coverage).map(SkipReason::WouldStay),
     }
 }
 

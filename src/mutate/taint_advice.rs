@@ -2,7 +2,7 @@
 //! do.
 
 use super::gate::Gate;
-use super::node_claim::Obstacle;
+use super::node_claim::SkipReason;
 use super::startup_taints::replacement;
 use super::{Writer, node_claim, pool};
 use crate::api::MutationState::{self, Declined, Waiting};
@@ -49,7 +49,7 @@ pub fn taint_advice(
     })
 }
 
-/// The first obstacle that the user should deal with: one in the cluster, then the webhook, then
+/// The first reason that the user should deal with: one in the cluster, then the webhook, then
 /// the policy's mode, and last one that passes by itself.
 fn what_stands_in_the_way(
     pool: &Object<Pool>,
@@ -60,18 +60,18 @@ fn what_stands_in_the_way(
 ) -> Option<(MutationState, String, Remedy)> {
     let place = place(pool, taint);
     let or_edit = format!("Or, if its nodes may be replaced, add {place}");
-    let obstacle = node_claim::obstacle(pool, &pool.template, taint, fleet, now);
-    let mut reason = obstacle
+    let skip_reason = node_claim::skip_reason(pool, &pool.template, taint, fleet, now);
+    let mut reason = skip_reason
         .as_ref()
-        .map(Obstacle::to_string)
+        .map(SkipReason::to_string)
         .unwrap_or_default();
-    let (state, words) = match (&obstacle, webhook, node_claim::gate(pool, fleet)) {
-        (Some(Obstacle::NotAsked(_)), ..) if may_opt_in(pool, taint, fleet, webhook) => {
+    let (state, words) = match (&skip_reason, webhook, node_claim::gate(pool, fleet)) {
+        (Some(SkipReason::NotAsked(_)), ..) if may_opt_in(pool, taint, fleet, webhook) => {
             return Some((Waiting, reason, opt_in(pool).into()));
         }
-        (Some(Obstacle::NotAsked(_)), ..) => (Declined, format!("Add {place}")),
-        (Some(Obstacle::WouldStay(_)), ..) => (Declined, "Mend that first.".to_owned()),
-        (Some(Obstacle::OldDriver { driver, needed, .. }), ..) => {
+        (Some(SkipReason::NotAsked(_)), ..) => (Declined, format!("Add {place}")),
+        (Some(SkipReason::WouldStay(_)), ..) => (Declined, "Mend that first.".to_owned()),
+        (Some(SkipReason::OldDriver { driver, needed, .. }), ..) => {
             let upgrade = format!("Upgrade the {} driver to {needed} or later.", driver.title);
             (Declined, format!("{upgrade} {THEN}"))
         }
@@ -91,8 +91,8 @@ fn what_stands_in_the_way(
             reason = "the policy is in Warn mode".into();
             (Waiting, format!("Set spec.mode to Enforce. {THEN}"))
         }
-        (Some(Obstacle::StuckNode(_)), ..) => (Waiting, format!("{WAIT} For now, {reason}.")),
-        (Some(Obstacle::NodesUnread), ..) => (Waiting, "See the Ready condition.".to_owned()),
+        (Some(SkipReason::StuckNode(_)), ..) => (Waiting, format!("{WAIT} For now, {reason}.")),
+        (Some(SkipReason::NodesUnread), ..) => (Waiting, "See the Ready condition.".to_owned()),
         (None, ..) => {
             let why = why_newest_claim_went_without(pool, taint, fleet, now)?;
             reason = "they may be of an instance type where it would stay".into();
@@ -112,7 +112,7 @@ fn why_newest_claim_went_without(
     taint: &Taint,
     fleet: &Fleet,
     now: Timestamp,
-) -> Option<Obstacle> {
+) -> Option<SkipReason> {
     let claim = fleet.newest_claim(pool)?;
     if claim.instance_types.is_empty()
         || claim.injected_taints.iter().any(|own| own.key == taint.key)
@@ -124,7 +124,7 @@ fn why_newest_claim_went_without(
         names::INSTANCE_TYPE,
         claim.instance_types.iter().cloned(),
     ));
-    node_claim::obstacle(pool, &launch, taint, fleet, now)
+    node_claim::skip_reason(pool, &launch, taint, fleet, now)
 }
 
 /// Where no webhook acts on the annotation at once, it would roll the pool at some later write.

@@ -5,7 +5,7 @@ use crate::api::names;
 use crate::aws::Driver;
 use crate::capacity::{Fleet, NodeGroup, Scaler, Source};
 use crate::snapshot::{
-    GroupId, Half, Infrastructure, Key, Kind, MachineGroup, Object, PoolKind, UnsureZones,
+    GroupId, Infrastructure, Key, Kind, MachineGroup, Object, PoolKind, TableSet, UnsureZones,
 };
 use crate::text::{self, Str};
 
@@ -61,8 +61,8 @@ impl Scenario {
 
 impl Applied {
     /// Does nothing if the kind belongs to the other half. Returns why it cannot be stored, if so.
-    pub(super) fn store_in(&self, half: &mut impl Half) -> Option<String> {
-        let error = half
+    pub(super) fn store_in(&self, tables: &mut impl TableSet) -> Option<String> {
+        let error = tables
             .table_mut(self.kind)?
             .update(&self.key, &self.json, self.origin)
             .err()?;

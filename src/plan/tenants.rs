@@ -8,7 +8,7 @@ use crate::api::ObjectRef;
 use crate::aws::Zones;
 use crate::capacity::{Demand, Fleet, Model, Need, Usage};
 use crate::snapshot::{
-    AnyTable, Claim, Half, Key, Kind, Object, Placement, Shared, State, Volume, Workloads,
+    AnyTable, Claim, Key, Kind, Object, Placement, Shared, State, TableSet, Volume, Workloads,
 };
 use crate::text::Str;
 

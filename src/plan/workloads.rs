@@ -7,7 +7,7 @@ use super::settle::Cluster;
 use super::{Deleted, Scenario};
 use crate::capacity::{Fleet, Horizon, Model};
 use crate::k8s::Timestamp;
-use crate::snapshot::{AnyTable, Half, Key, Kind, Mount, Object, Pod, Workloads};
+use crate::snapshot::{AnyTable, Key, Kind, Mount, Object, Pod, TableSet, Workloads};
 
 impl Scenario {
     pub(super) fn touches_workloads(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::api::WebhookState;
 use crate::aws::Driver;
 use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup};
 use crate::k8s::Timestamp;
-use crate::snapshot::{Half, Key, Kind, Meta, NodeSet, State, Workloads};
+use crate::snapshot::{Key, Kind, Meta, NodeSet, State, TableSet, Workloads};
 use crate::text::Str;
 
 /// For each node that an attachment or a claim names and the cluster lacks: when it was first seen

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Check, Context, Finding, Findings, RULES, Report, Rule, Subject};
 use crate::api::{RuleSettings, Skipped};
 use crate::capacity::Fleet;
-use crate::snapshot::{Class, Half, Kind, Object, Pool, Workloads};
+use crate::snapshot::{Class, Kind, Object, Pool, TableSet, Workloads};
 
 pub fn evaluate(cx: &Context<'_>) -> Report {
     evaluate_where(cx, |_| true)

@@ -5,13 +5,13 @@
 
 mod advice;
 mod affected;
-mod bearing;
 mod claim_faults;
 mod claim_zones;
 mod context;
 mod ec2_parameters;
 mod engine;
 mod finding;
+mod finding_index;
 mod more_capacity;
 mod obstacles;
 mod outlook;
@@ -72,10 +72,10 @@ mod volume {
     pub mod volume_without_affinity;
 }
 
-pub use bearing::Bearing;
 pub use context::{Context, GoneSince};
 pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
 pub use finding::{Finding, Report};
+pub use finding_index::FindingIndex;
 pub use obstacles::describe as obstacles;
 pub use outlook::{Outlook, Verdict, outlook, unjudged};
 

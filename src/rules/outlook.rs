@@ -7,7 +7,7 @@ use super::{Context, obstacles};
 use crate::api::names;
 use crate::capacity::{Launch, Misfit, Need, NodeGroup, PodFit};
 use crate::remedy::{self, Remedy};
-use crate::snapshot::{BindingMode, Half, NodeIndex, NodeSet, Unscheduled};
+use crate::snapshot::{BindingMode, NodeIndex, NodeSet, TableSet, Unscheduled};
 use crate::text::{self, Str};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

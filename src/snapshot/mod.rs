@@ -101,7 +101,7 @@ pub struct Workloads {
 }
 
 /// A half of the snapshot, as its sources see it.
-pub trait Half: Send + 'static {
+pub trait TableSet: Send + 'static {
     const KINDS: &[Kind];
 
     /// The table of a kind, if it belongs to this half.
@@ -147,7 +147,7 @@ pub trait Half: Send + 'static {
 
 macro_rules! half {
     ($half:ty { $($kind:ident => $field:ident,)* }) => {
-        impl Half for $half {
+        impl TableSet for $half {
             const KINDS: &[Kind] = &[$(Kind::$kind),*];
 
             fn table(&self, kind: Kind) -> Option<&dyn AnyTable> {

@@ -12,21 +12,21 @@ use crate::snapshot::{Infrastructure, Workloads};
 
 #[derive(Default)]
 pub struct Store<H> {
-    half: Arc<Mutex<H>>,
+    tables: Arc<Mutex<H>>,
     changed: watch::Sender<()>,
 }
 
 impl<H> Store<H> {
     /// Runs an edit, which says whether any fact changed.
     pub async fn edit(&self, edit: impl FnOnce(&mut H) -> bool) {
-        if edit(&mut *self.half.lock().await) {
+        if edit(&mut *self.tables.lock().await) {
             self.changed.send_replace(());
         }
     }
 
     /// Holds the watches back while the guard lives. That spares a copy of a large half.
     pub async fn hold(&self) -> OwnedMutexGuard<H> {
-        self.half.clone().lock_owned().await
+        self.tables.clone().lock_owned().await
     }
 
     /// Signals each change, starting as if there had just been one.

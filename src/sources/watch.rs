@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::cluster::{self, CALL_DEADLINE, CallError, PAGE_DEADLINE, Raw};
 use super::{Backoff, Store};
-use crate::snapshot::{AnyTable, Half, Key, Kind, State};
+use crate::snapshot::{AnyTable, Key, Kind, State, TableSet};
 
 /// All kinds are listed at once, and a page is in memory several times over while it is read. With
 /// kubectl's 500 that would be a seventh of a large replica.
@@ -43,7 +43,7 @@ pub async fn crd_changes(client: Client, timeout: Duration, changed: watch::Send
 }
 
 /// Watches every kind of a half. Runs until dropped.
-pub async fn watch_all<H: Half>(
+pub async fn watch_all<H: TableSet>(
     client: Client,
     timeout: Duration,
     store: Arc<Store<H>>,
@@ -81,13 +81,13 @@ enum End {
 
 /// What has come of the tries to follow a kind.
 #[derive(Default)]
-struct History {
+struct Retries {
     was_listed: bool,
     /// Since the last whole list.
     last_error: Option<CallError>,
 }
 
-impl History {
+impl Retries {
     /// A starting API server refuses or sheds load for a moment, so only a second error counts as
     /// its answer.
     fn state_after(&mut self, error: CallError) -> State {
@@ -103,10 +103,10 @@ impl History {
     }
 }
 
-impl<H: Half> Follower<H> {
+impl<H: TableSet> Follower<H> {
     async fn edit(&self, edit: impl FnOnce(&mut dyn AnyTable) -> bool) {
         self.store
-            .edit(|half| half.table_mut(self.kind).is_some_and(edit))
+            .edit(|tables| tables.table_mut(self.kind).is_some_and(edit))
             .await;
     }
 
@@ -115,25 +115,25 @@ impl<H: Half> Follower<H> {
             Backoff::up_to(Duration::from_secs(5)),
             Backoff::up_to(Duration::from_secs(30)),
         );
-        let mut history = History::default();
+        let mut retries = Retries::default();
         loop {
             crds.mark_unchanged();
             let started = tokio::time::Instant::now();
-            let end = self.follow(&mut history).await;
+            let end = self.follow(&mut retries).await;
             if started.elapsed() > Duration::from_secs(15) {
                 retry.reset();
             }
             match end {
                 // A starting API server may not know its CRDs yet, so one miss does not empty a
                 // table.
-                End::Absent if std::mem::take(&mut history.was_listed) => {
+                End::Absent if std::mem::take(&mut retries.was_listed) => {
                     recheck.reset();
                     self.edit(|table| table.set_state(State::Unsynced)).await;
                     tokio::time::sleep(Duration::from_secs(2)).await;
                 }
                 End::Expired => tokio::time::sleep(retry.step()).await,
                 End::Absent => {
-                    history = History::default();
+                    retries = Retries::default();
                     self.edit(|table| table.set_state(State::Absent)).await;
                     // Discovery lags a new CRD a little, so the first checks after a change come
                     // quickly.
@@ -144,7 +144,7 @@ impl<H: Half> Follower<H> {
                 }
                 End::Failed(error) => {
                     tracing::warn!(kind = self.kind.name(), %error, "cannot watch; trying again");
-                    let state = history.state_after(error);
+                    let state = retries.state_after(error);
                     self.edit(|table| table.set_state(state)).await;
                     tokio::time::sleep(retry.step()).await;
                 }
@@ -154,14 +154,14 @@ impl<H: Half> Follower<H> {
 
     /// kube's watcher resumes after an error without a sign, so any error ends this, and a new list
     /// says when the table is good again.
-    async fn follow(&self, history: &mut History) -> End {
+    async fn follow(&self, retries: &mut Retries) -> End {
         let api = match cluster::discover(&self.client, self.kind).await {
             Ok(Some(api)) => api,
             Ok(None) => return End::Absent,
             Err(error) => return End::Failed(error),
         };
         // If only watches fail, a list would pass for good data until the next one did.
-        if history.last_error.is_some()
+        if retries.last_error.is_some()
             && let Err(error) = self.check_delivery(&api).await
         {
             return End::Failed(error);
@@ -193,7 +193,7 @@ impl<H: Half> Follower<H> {
             };
             is_listing = matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
             if matches!(event, watcher::Event::InitDone) {
-                *history = History {
+                *retries = Retries {
                     was_listed: true,
                     last_error: None,
                 };

@@ -9,7 +9,7 @@ mod status;
 use super::passing_taints::PassingTaints;
 use super::{NodeGroup, Source};
 use crate::api::{PolicySpec, names};
-use crate::snapshot::{GroupId, Half, Infrastructure, Kind, Object, Pool, State, StatusGroup};
+use crate::snapshot::{GroupId, Infrastructure, Kind, Object, Pool, State, StatusGroup, TableSet};
 use crate::text;
 
 /// A reason why some node group may be missing from the list.

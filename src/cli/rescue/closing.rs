@@ -5,15 +5,15 @@ use anyhow::bail;
 use super::{Run, pages};
 use crate::cli::terminal::{Page, complain, print};
 use crate::ops::rescue::{
-    DISK_NOT_FOUND, Journal, Leftovers, Origin, Step, StoredVolume, Unclaimed, has_code,
+    DISK_NOT_FOUND, Journal, LeftoverQuery, Leftovers, Step, StoredVolume, Unclaimed, has_code,
 };
 use crate::remedy::ShellCommand;
 use crate::text;
 
 impl Run<'_> {
     /// The work is done by now, so a failure here is only a warning.
-    pub(super) async fn leftovers(&self, origin: &Origin) -> Option<Leftovers> {
-        let found = self.site.leftovers(origin).await;
+    pub(super) async fn leftovers(&self, query: &LeftoverQuery) -> Option<Leftovers> {
+        let found = self.target.leftovers(query).await;
         let warn = |error: &anyhow::Error| {
             let words = format!("cannot tell what the rescue has left in EC2: {error:#}");
             complain("warning", &words);
@@ -21,9 +21,9 @@ impl Run<'_> {
         found.inspect_err(warn).ok()
     }
 
-    pub(super) async fn show_leftovers(&self, origin: &Origin) -> anyhow::Result<()> {
+    pub(super) async fn show_leftovers(&self, query: &LeftoverQuery) -> anyhow::Result<()> {
         let mut page = Page::new();
-        if let Some(leftovers) = self.leftovers(origin).await {
+        if let Some(leftovers) = self.leftovers(query).await {
             page.remedy(0, &leftovers.advice());
         }
         page.print()
@@ -44,12 +44,12 @@ impl Run<'_> {
 
     /// For a disk that stays where it is.
     pub(super) async fn tidy_up(&self) -> anyhow::Result<u8> {
-        if let Some(volume) = self.site.marked_volume().await? {
+        if let Some(volume) = self.target.marked_volume().await? {
             return self.unmark(&volume).await;
         }
-        if let Some(journal) = &self.site.journal
+        if let Some(journal) = &self.target.journal
             && journal.step == Step::Done
-            && self.site.is_on_new_disk(journal).await?
+            && self.target.is_on_new_disk(journal).await?
         {
             self.show_leftovers(&journal.into()).await?;
         }
@@ -61,14 +61,14 @@ impl Run<'_> {
         &self,
         undone: Option<&Journal>,
     ) -> anyhow::Result<u8> {
-        let (claim, path) = (self.site.claim(), self.site.journal_path().display());
+        let (claim, path) = (self.target.claim(), self.target.journal_path().display());
         if let Some(journal) = undone {
             print(&format!(
                 "The rescue of claim {claim} is already undone. Nothing to do.\n"
             ))?;
             return self.show_leftovers(&journal.into()).await.map(|()| 0);
         }
-        let Some(volume) = self.site.marked_volume().await? else {
+        let Some(volume) = self.target.marked_volume().await? else {
             bail!(
                 "there is no rescue of claim {claim} to undo, since its journal {path} does not \
                  exist"
@@ -100,7 +100,7 @@ impl Run<'_> {
                 "A rescue of claim {} is unfinished, and its journal is not here. End it: take its \
                  mark off volume {}, and give that its reclaim policy {} back. The volume keeps \
                  disk {}.",
-                self.site.claim(),
+                self.target.claim(),
                 volume.name(),
                 text::cite(&volume.reclaim_policy()),
                 text::cite(&volume.disk_id())
@@ -110,10 +110,10 @@ impl Run<'_> {
         if let Some(code) = self.hesitate(&[])? {
             return Ok(code);
         }
-        let origin = self.site.unmark(volume).await?;
+        let query = self.target.unmark(volume).await?;
         print("The rescue is ended.\n")?;
-        if let Some(origin) = origin {
-            self.show_leftovers(&origin).await?;
+        if let Some(query) = query {
+            self.show_leftovers(&query).await?;
         }
         Ok(0)
     }
@@ -137,7 +137,7 @@ impl Run<'_> {
                 "This cluster does not have its volume {name}. The journal has that volume's \
                  manifest, for the old disk {}, under \"original\". It is {}",
                 journal.original.disk_id(),
-                self.site.journal_path().display()
+                self.target.journal_path().display()
             ),
         };
         page.paragraph(

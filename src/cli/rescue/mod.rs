@@ -8,9 +8,9 @@ use super::dialogue::{confirm, for_same_cluster, tell};
 use super::input::Input;
 use super::terminal::{complain, print};
 use crate::aws::Zone;
-use crate::ops::rescue::{Journal, Proposal, Rescue, Site, Step, Unclaimed, Undo};
+use crate::ops::rescue::{Journal, Proposal, Rescue, Step, Target, Unclaimed, Undo};
 use crate::remedy::ShellCommand;
-use crate::snapshot::Half;
+use crate::snapshot::TableSet;
 
 mod closing;
 mod pages;
@@ -18,7 +18,7 @@ mod pages;
 struct Run<'a> {
     args: &'a RescueArgs,
     cluster: &'a ClusterArgs,
-    site: &'a Site,
+    target: &'a Target,
 }
 
 pub async fn run(args: &RescueArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
@@ -28,17 +28,17 @@ pub async fn run(args: &RescueArgs, cluster: &ClusterArgs) -> anyhow::Result<u8>
         let run = Run {
             args,
             cluster,
-            site: &unclaimed.site,
+            target: &unclaimed.target,
         };
         return run.close_unclaimed(&unclaimed).await;
     }
-    let site = Site::open(connection, name, backup_dir, tell).await?;
+    let target = Target::open(connection, name, backup_dir, tell).await?;
     let run = Run {
         args,
         cluster,
-        site: &site,
+        target: &target,
     };
-    match site.journal.clone() {
+    match target.journal.clone() {
         Some(journal) if args.undo && journal.step != Step::Undone => run.undo(journal).await,
         closed if args.undo => run.undo_without_journal(closed.as_ref()).await,
         Some(journal) if journal.step == Step::Undo => run.resume_undo(journal).await,
@@ -49,12 +49,12 @@ pub async fn run(args: &RescueArgs, cluster: &ClusterArgs) -> anyhow::Result<u8>
 
 impl Run<'_> {
     fn command_for(&self, claim: &str) -> ShellCommand {
-        let command = ShellCommand::rescue(&self.site.claim().namespace, claim);
+        let command = ShellCommand::rescue(&self.target.claim().namespace, claim);
         for_same_cluster(command, self.cluster, self.args.backup_dir.as_deref())
     }
 
     fn command(&self) -> ShellCommand {
-        self.command_for(&self.site.claim().name)
+        self.command_for(&self.target.claim().name)
     }
 
     /// The exit code, unless the work is to go ahead.
@@ -86,7 +86,7 @@ impl Run<'_> {
             complain("warning", &problem);
         }
         let asked = self.args.zone.as_deref().map(Zone::new);
-        let proposal = Box::pin(self.site.propose(&fleet, &workloads, asked.as_ref())).await;
+        let proposal = Box::pin(self.target.propose(&fleet, &workloads, asked.as_ref())).await;
         drop((fleet, workloads));
         let plan = match proposal.context("nothing was changed")? {
             Proposal::Move(plan) => plan,
@@ -95,7 +95,7 @@ impl Run<'_> {
                 return self.tidy_up().await;
             }
             Proposal::IsThere(zone) => {
-                let claim = self.site.claim();
+                let claim = self.target.claim();
                 print(&format!(
                     "The disk of claim {claim} is already in {zone}. Nothing to do.\n"
                 ))?;
@@ -110,7 +110,7 @@ impl Run<'_> {
     }
 
     async fn resume(&self, journal: Journal) -> anyhow::Result<u8> {
-        let to = &journal.route.to;
+        let to = &journal.zone_change.to;
         ensure!(
             self.args
                 .zone
@@ -118,9 +118,9 @@ impl Run<'_> {
                 .is_none_or(|zone| zone == to.as_ref()),
             "a rescue of claim {} to {to} is unfinished. Finish it without --zone, or take it \
              back with --undo",
-            self.site.claim()
+            self.target.claim()
         );
-        let warning = self.site.check_journal(&journal).await;
+        let warning = self.target.check_journal(&journal).await;
         let warning = warning.context("nothing was changed")?;
         pages::resumption(self, &journal).print()?;
         match self.hesitate(warning.as_slice())? {
@@ -135,13 +135,13 @@ impl Run<'_> {
         ensure!(
             self.args.zone.is_none(),
             "the undo of a rescue of claim {} is unfinished; finish it with --undo",
-            self.site.claim()
+            self.target.claim()
         );
-        if self.site.is_on_new_disk(&journal).await? {
+        if self.target.is_on_new_disk(&journal).await? {
             journal.step = Step::Finish;
             return self.resume(journal).await;
         }
-        if !self.site.has_only_new_disk(&journal).await? {
+        if !self.target.has_only_new_disk(&journal).await? {
             return self.undo(journal).await;
         }
         pages::return_to_new_disk(self, &journal).print()?;
@@ -152,7 +152,7 @@ impl Run<'_> {
     }
 
     async fn carry_out(&self, journal: Journal) -> anyhow::Result<u8> {
-        let mut rescue = Rescue::new(self.site, journal);
+        let mut rescue = Rescue::new(self.target, journal);
         let _lock = rescue.begin().context("nothing was changed")?;
         if let Err(error) = Box::pin(rescue.carry_out()).await {
             let way_on = format!(
@@ -168,7 +168,7 @@ impl Run<'_> {
     }
 
     async fn undo(&self, journal: Journal) -> anyhow::Result<u8> {
-        let mut undo = match Undo::plan(self.site, journal.clone()).await {
+        let mut undo = match Undo::plan(self.target, journal.clone()).await {
             Ok(undo) => undo,
             Err(error) => {
                 self.show_copies_of_lost_disk(&error, &journal).await;
@@ -195,7 +195,7 @@ impl Run<'_> {
         journal: &Journal,
         way_on: String,
     ) -> anyhow::Error {
-        let way_on = if self.site.is_claim_deleted().await {
+        let way_on = if self.target.is_claim_deleted().await {
             let undo = self.command().words("--undo");
             format!("To see what is left and close the rescue, run: {undo}")
         } else if self.show_copies_of_lost_disk(error, journal).await {

@@ -16,8 +16,8 @@ pub fn titled(run: &Run<'_>) -> Page {
     let mut page = Page::new();
     page.heading(&format!(
         "Claim {} at {}",
-        run.site.claim(),
-        run.site.server
+        run.target.claim(),
+        run.target.server
     ));
     page
 }
@@ -85,7 +85,7 @@ fn standing(destination: &Destination) -> String {
 
 pub fn plan(run: &Run<'_>, plan: &RescuePlan) -> Page {
     let (mut page, choices, to) = (titled(run), &plan.choices, &plan.destination.zone);
-    let (volume, from) = (&plan.journal.original, &plan.journal.route.from);
+    let (volume, from) = (&plan.journal.original, &plan.journal.zone_change.from);
     page.paragraph(
         2,
         &format!(
@@ -123,7 +123,7 @@ pub fn resumption(run: &Run<'_>, journal: &Journal) -> Page {
         2,
         &format!(
             "Its rescue from {} to {} is unfinished.",
-            journal.route.from, journal.route.to
+            journal.zone_change.from, journal.zone_change.to
         ),
     );
     steps(&mut page, run, journal);
@@ -131,7 +131,7 @@ pub fn resumption(run: &Run<'_>, journal: &Journal) -> Page {
 }
 
 fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
-    let (volume, to) = (&journal.original, &journal.route.to);
+    let (volume, to) = (&journal.original, &journal.zone_change.to);
     let (name, disk, policy) = (volume.name(), volume.disk_id(), volume.reclaim_policy());
     let kind = if volume.disk().is_some_and(|disk| disk.is_in_tree) {
         " as a CSI volume"
@@ -176,18 +176,18 @@ fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
     );
     page.paragraph(
         2,
-        &format!("The journal is {}", run.site.journal_path().display()),
+        &format!("The journal is {}", run.target.journal_path().display()),
     );
 }
 
 pub fn done(run: &Run<'_>, journal: &Journal, leftovers: Option<&Leftovers>) -> Page {
-    let (mut page, to) = (Page::new(), &journal.route.to);
+    let (mut page, to) = (Page::new(), &journal.zone_change.to);
     page.line("");
     page.paragraph(
         0,
         &format!(
             "Claim {} is bound to disk {} in {to}. {SLOW}",
-            run.site.claim(),
+            run.target.claim(),
             journal.replacement().disk_id()
         ),
     );
@@ -212,7 +212,7 @@ pub fn return_to_new_disk(run: &Run<'_>, journal: &Journal) -> Page {
             journal.original.disk_id(),
             journal.original.name(),
             journal.replacement().disk_id(),
-            journal.route.to
+            journal.zone_change.to
         ),
     );
     page
@@ -223,7 +223,7 @@ pub fn undo(run: &Run<'_>, undo: &Undo<'_>) -> Page {
     let (name, old, from) = (
         journal.original.name(),
         journal.original.disk_id(),
-        &journal.route.from,
+        &journal.zone_change.from,
     );
     page.heading("Plan");
     if undo.is_superseded {
@@ -259,9 +259,9 @@ pub fn undone(run: &Run<'_>, undo: &Undo<'_>) -> Page {
             0,
             &format!(
                 "Claim {} is bound to its old disk {} in {}.",
-                run.site.claim(),
+                run.target.claim(),
                 journal.original.disk_id(),
-                journal.route.from
+                journal.zone_change.from
             ),
         );
     }

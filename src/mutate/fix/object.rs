@@ -68,11 +68,11 @@ fn fix_pool(pool: &Object<Pool>, scope: FixScope, fleet: &Fleet) -> Outcome {
             .filter(|taint| injected().all(|own| own.key != taint.key))
         {
             let is_running = scope == FixScope::Cluster && size != Some(0);
-            let obstacle =
+            let skip_reason =
                 why_it_stays(pool, taint, fleet).or_else(|| is_running.then(|| replacement(size)));
-            if let Some(obstacle) = obstacle {
+            if let Some(skip_reason) = skip_reason {
                 gate.decline(
-                    format!("did not set startup taint {}: {obstacle}", taint.key),
+                    format!("did not set startup taint {}: {skip_reason}", taint.key),
                     &mut warnings,
                 );
             } else if gate == Gate::Asked {

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use super::Metrics;
 use crate::capacity::Fleet;
-use crate::snapshot::Half;
+use crate::snapshot::TableSet;
 
 pub struct Health {
     registry: Registry,

@@ -12,7 +12,7 @@ use crate::api::{PolicyStatus, Severity};
 use crate::capacity::Fleet;
 use crate::k8s::Timestamp;
 use crate::rules::{RULES, Report};
-use crate::snapshot::{Half, Kind, State, Workloads};
+use crate::snapshot::{Kind, State, TableSet, Workloads};
 
 const MOST_NAMESPACES: usize = 100;
 /// No namespace can have this name.
@@ -98,7 +98,7 @@ impl Metrics {
         }
     }
 
-    fn observe_sources(&self, half: &impl Half) {
+    fn observe_sources(&self, half: &impl TableSet) {
         for (kind, table) in half.tables() {
             self.sources
                 .get_or_create(&[("source", source(kind))])

@@ -12,7 +12,7 @@ use crate::api::WebhookState;
 use crate::capacity::{Fleet, LastPods, Model};
 use crate::k8s::Timestamp;
 use crate::rules::{self, Context, GoneSince, Report};
-use crate::snapshot::{Half, Workloads};
+use crate::snapshot::{TableSet, Workloads};
 
 /// How long the last status may stand while a list is being read or the first probe is under way.
 /// After that it says "unknown".

@@ -33,10 +33,10 @@ pub const SLOW_CLIENT: Duration = Duration::from_secs(5);
 /// first, a review could be sent into the closing connection and fail open.
 pub const IDLE_CONNECTION: Duration = Duration::from_secs(100);
 
-pub type Refusal = (StatusCode, String);
+pub type Rejection = (StatusCode, String);
 
 /// Reads a body within the limits. The permit stands for its memory.
-pub async fn read_body(body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), Refusal> {
+pub async fn read_body(body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), Rejection> {
     let too_large = || {
         (
             StatusCode::PAYLOAD_TOO_LARGE,

@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
 use super::certificate::{ServingCertificate, provider};
-use super::limits::{ConnectionLimit, Refusal};
+use super::limits::{ConnectionLimit, Rejection};
 use super::metrics::AdmissionMetrics;
 use super::review::{Disposition, Route};
 use super::stranding::{Checker, Write};
@@ -55,7 +55,7 @@ impl Webhook {
         route: Route,
         uri: &Uri,
         body: Body,
-    ) -> Result<(Disposition, Reply), Refusal> {
+    ) -> Result<(Disposition, Reply), Rejection> {
         let bad_request = |reason: String| (StatusCode::BAD_REQUEST, reason);
         let (body, _memory) = limits::read_body(body).await?;
         if let Some(reply) = wire::pass_if_too_large(&body) {

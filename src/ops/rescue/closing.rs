@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::claim::StoredClaim;
 use super::journal::{Journal, JournalFile, Step};
-use super::leftovers::Origin;
-use super::site::{Site, key_of, no_claim};
+use super::leftovers::LeftoverQuery;
+use super::target::{Target, key_of, no_claim};
 use super::volume::StoredVolume;
 use crate::api::names;
 use crate::aws::region_of;
@@ -17,7 +17,7 @@ use crate::sources::connect::Connection;
 
 /// An unfinished rescue whose claim has been deleted.
 pub struct Unclaimed {
-    pub site: Site,
+    pub target: Target,
     pub journal: Journal,
     /// If the cluster still has it.
     pub volume: Option<StoredVolume>,
@@ -58,12 +58,12 @@ impl Unclaimed {
             if live.iter().any(|live| live.volume_name() == Some(name)) {
                 continue;
             }
-            let site = Site::of(connection, key.clone(), &uid, name, backup_dir, tell)?;
-            let volume = site.objects.find_volume().await?;
+            let target = Target::of(connection, key.clone(), &uid, name, backup_dir, tell)?;
+            let volume = target.objects.find_volume().await?;
             let volume = volume.filter(|volume| volume.is_reserved_for(&key, &uid));
             if volume.is_some() || (is_meant && found.is_none()) {
                 found = Some(Self {
-                    site,
+                    target,
                     journal,
                     volume,
                     cause: cause.clone(),
@@ -79,10 +79,10 @@ impl Unclaimed {
             // The journal is then the only record of the volume, and may be another cluster's.
             return Ok(());
         };
-        let _lock = self.site.file.lock(self.site.journal.as_ref())?;
+        let _lock = self.target.file.lock(self.target.journal.as_ref())?;
         if volume.is_marked_by(&self.journal.id) {
             let unmark = json!({"metadata": {"annotations": {names::RESCUE: null}}});
-            let patched = self.site.objects.patch(volume, unmark).await?;
+            let patched = self.target.objects.patch(volume, unmark).await?;
             ensure!(
                 patched.is_some(),
                 "volume {} has changed meanwhile; run this again",
@@ -91,11 +91,11 @@ impl Unclaimed {
         }
         let mut journal = self.journal.clone();
         journal.step = Step::Undone;
-        self.site.file.save(&journal)
+        self.target.file.save(&journal)
     }
 }
 
-impl Site {
+impl Target {
     /// The claim's volume, if it stands and has the mark of a rescue.
     pub async fn marked_volume(&self) -> anyhow::Result<Option<StoredVolume>> {
         let stored = self.objects.volume().await?;
@@ -104,12 +104,12 @@ impl Site {
 
     /// Gives a marked volume its own reclaim policy back. Returns where to look for what its rescue
     /// made, if the volume names a region.
-    pub async fn unmark(&self, volume: &StoredVolume) -> anyhow::Result<Option<Origin>> {
+    pub async fn unmark(&self, volume: &StoredVolume) -> anyhow::Result<Option<LeftoverQuery>> {
         let id = volume.mark().context("the volume has no mark")?.id;
         self.objects.release(&volume.released(volume), &id).await?;
         let zones = volume.facts().and_then(|facts| facts.topology.zones());
         let region = zones.iter().flatten().find_map(region_of);
-        Ok(region.map(|region| Origin {
+        Ok(region.map(|region| LeftoverQuery {
             id,
             region: region.to_owned(),
             old_disk: None,

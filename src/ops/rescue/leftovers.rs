@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use super::aws::Aws;
 use super::ec2::{EbsDisk, EbsSnapshot};
 use super::journal::Journal;
-use super::site::Site;
+use super::target::Target;
 use super::users::each_object;
 use crate::remedy::{Remedy, ShellCommand};
 use crate::snapshot::{self, Kind, Volume};
@@ -17,7 +17,7 @@ use crate::sources::cluster;
 use crate::text::{self, Str};
 
 /// Which rescue is meant, and what else is known of it.
-pub struct Origin {
+pub struct LeftoverQuery {
     pub id: String,
     pub region: String,
     pub old_disk: Option<Str>,
@@ -25,7 +25,7 @@ pub struct Origin {
     pub snapshots: Vec<String>,
 }
 
-impl From<&Journal> for Origin {
+impl From<&Journal> for LeftoverQuery {
     fn from(journal: &Journal) -> Self {
         Self {
             id: journal.id.clone(),
@@ -48,26 +48,26 @@ pub struct Leftovers {
     unused: Result<Vec<String>, String>,
 }
 
-impl Site {
-    pub async fn leftovers(&self, origin: &Origin) -> anyhow::Result<Leftovers> {
-        let aws = Aws::in_region(&origin.region)?;
+impl Target {
+    pub async fn leftovers(&self, query: &LeftoverQuery) -> anyhow::Result<Leftovers> {
+        let aws = Aws::in_region(&query.region)?;
         let (mut snapshots, mut copies) =
             tokio::try_join!(aws.snapshots_of_rescues(), aws.tagged_disks())?;
-        let is_own = |tag: &str| tag.rsplit_once('-').is_some_and(|(id, _)| id == origin.id);
+        let is_own = |tag: &str| tag.rsplit_once('-').is_some_and(|(id, _)| id == query.id);
         snapshots.retain(|snapshot| is_own(snapshot.rescue_tag()));
         // A disk that a backup tool restores may get the tag too.
         let own_snapshots = || {
             snapshots
                 .iter()
                 .map(|own| &own.snapshot_id)
-                .chain(&origin.snapshots)
+                .chain(&query.snapshots)
         };
         copies.retain(|disk| {
             is_own(disk.rescue_tag())
                 && own_snapshots().any(|own| disk.snapshot_id.as_ref() == Some(own))
         });
 
-        let old = origin.old_disk.as_deref();
+        let old = query.old_disk.as_deref();
         let old = old.or(snapshots
             .first()
             .map(|snapshot| snapshot.volume_id.as_str()));

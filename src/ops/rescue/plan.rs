@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::aws::Aws;
 use super::ec2::{EbsDisk, Settings};
 use super::journal::Journal;
-use super::site::Site;
-use super::volume::{Route, StoredVolume};
+use super::target::Target;
+use super::volume::{StoredVolume, ZoneChange};
 use crate::api::ObjectRef;
 use crate::aws::{Zone, Zones, region_of};
 use crate::capacity::Fleet;
@@ -18,7 +18,7 @@ use crate::explain::{Choices, Destination, Relocation, absent_workloads, destina
 use crate::k8s::Timestamp;
 use crate::ops::owner;
 use crate::rules::Verdict;
-use crate::snapshot::{Half, Workloads};
+use crate::snapshot::{TableSet, Workloads};
 use crate::sources::cluster::{self, call};
 use crate::text;
 
@@ -38,7 +38,7 @@ pub struct RescuePlan {
     pub warnings: Vec<String>,
 }
 
-impl Site {
+impl Target {
     /// Returns a move only once AWS and the API server have checked each of its calls.
     pub async fn propose(
         &self,
@@ -67,13 +67,13 @@ impl Site {
             return Ok(Proposal::IsThere(home.clone()));
         }
 
-        let route = |to: &Zone| route(fleet, home, to);
+        let zone_change = |to: &Zone| zone_change(fleet, home, to);
         let relocation = Relocation {
             claim: self.claim(),
             home,
             asked,
             templates: self.pod_templates(fleet, workloads).await?,
-            volume_in: &|zone| volume.moved(&disk.volume_id, &route(zone)).facts(),
+            volume_in: &|zone| volume.moved(&disk.volume_id, &zone_change(zone)).facts(),
         };
         let choices = destinations(fleet, workloads, &relocation, Timestamp::now())
             .context("the cluster's claims cannot be listed")?;
@@ -87,7 +87,7 @@ impl Site {
         self.check_unused_in_cluster().await?;
         self.check_detached(&disk).await?;
         let destination = pick(&choices, asked)?.clone();
-        let mut journal = Journal::new(&volume, aws.region.clone(), route(&destination.zone));
+        let mut journal = Journal::new(&volume, aws.region.clone(), zone_change(&destination.zone));
         journal.companions.clone_from(&destination.companions);
         let mut warnings = warnings(&volume, &disk, &destination);
         warnings.extend(self.rehearse(&aws, &journal, &volume, &disk).await?);
@@ -170,7 +170,7 @@ impl Site {
         let cursor = self.users.cursor().await?;
         let (snapshot, copy) = (
             disk.snapshot_call(&tag),
-            disk.copy_call(&tag, &journal.route.to, None),
+            disk.copy_call(&tag, &journal.zone_change.to, None),
         );
         tokio::try_join!(
             self.users.since(&cursor, &cursor),
@@ -211,9 +211,9 @@ fn region<'a>(
     Ok(region)
 }
 
-fn route(fleet: &Fleet, from: &Zone, to: &Zone) -> Route {
+fn zone_change(fleet: &Fleet, from: &Zone, to: &Zone) -> ZoneChange {
     let id = fleet.groups.iter().find_map(|group| group.zone_ids.get(to));
-    Route {
+    ZoneChange {
         from: from.clone(),
         to: to.clone(),
         to_zone_id: id.cloned(),

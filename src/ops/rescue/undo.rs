@@ -6,12 +6,12 @@ use super::aws::Aws;
 use super::ec2::EbsDisk;
 use super::journal::{Journal, Step};
 use super::objects::TRIES;
-use super::site::Site;
+use super::target::Target;
 use super::volume::{LastVolume, StoredVolume};
 use crate::ops::Interrupts;
 
 pub struct Undo<'a> {
-    site: &'a Site,
+    target: &'a Target,
     pub journal: Journal,
     /// The claim has had the new disk, so something may have written to it.
     pub leaves_writes: bool,
@@ -20,7 +20,7 @@ pub struct Undo<'a> {
     pub warnings: Vec<String>,
 }
 
-impl Site {
+impl Target {
     /// Whether the claim's volume stands, and has the new disk.
     pub async fn is_on_new_disk(&self, journal: &Journal) -> anyhow::Result<bool> {
         let stored = self.objects.volume().await?;
@@ -87,19 +87,19 @@ fn has_either(journal: &Journal, last: &LastVolume) -> bool {
 
 impl<'a> Undo<'a> {
     /// Changes nothing.
-    pub async fn plan(site: &'a Site, journal: Journal) -> anyhow::Result<Self> {
-        site.objects.is_claim_bound().await?;
-        let stored = site.objects.volume().await?;
-        let last = site.objects.last_volume(stored.as_ref()).await?;
+    pub async fn plan(target: &'a Target, journal: Journal) -> anyhow::Result<Self> {
+        target.objects.is_claim_bound().await?;
+        let stored = target.objects.volume().await?;
+        let last = target.objects.last_volume(stored.as_ref()).await?;
         let is_on_new_disk = match &last {
             Some(last) => journal.has_gone_in_after(last),
             None => journal.step >= Step::Finish && journal.copy.disk.is_some(),
         };
         let mut undo = Self {
-            site,
+            target,
             leaves_writes: is_on_new_disk,
             is_superseded: false,
-            warnings: Vec::from_iter(site.check_journal(&journal).await?),
+            warnings: Vec::from_iter(target.check_journal(&journal).await?),
             journal,
         };
         let (journal, id) = (&undo.journal, &undo.journal.id);
@@ -110,7 +110,7 @@ impl<'a> Undo<'a> {
                 ensure!(
                     has_either(journal, last),
                     "{}",
-                    site.objects.overtaken(last)
+                    target.objects.overtaken(last)
                 )
             }
             (Some(stored), _) if !journal.is_on_old_disk(stored) || is_taken(stored) => {
@@ -131,7 +131,7 @@ impl<'a> Undo<'a> {
         if let Some(stored) = stored.filter(|_| is_on_new_disk) {
             let id = &undo.journal.id;
             let original = undo.journal.original.protected(id);
-            let warning = site.objects.rehearse(&stored, &original, id).await?;
+            let warning = target.objects.rehearse(&stored, &original, id).await?;
             undo.warnings.extend(warning);
         }
         Ok(undo)
@@ -148,12 +148,12 @@ impl<'a> Undo<'a> {
     }
 
     async fn check_both_are_free(&mut self, old: &EbsDisk) -> anyhow::Result<()> {
-        self.site.check_unused_in_cluster().await?;
-        self.site.check_detached(old).await?;
+        self.target.check_unused_in_cluster().await?;
+        self.target.check_detached(old).await?;
         let new = self.journal.copy.disk.as_deref().unwrap_or_default();
         // To lose the new disk is a good reason to go back.
         for new in Aws::in_region(&self.journal.region)?.disks(&[new]).await? {
-            self.site.check_detached(&new).await?;
+            self.target.check_detached(&new).await?;
             if new.settings.size > old.settings.size {
                 self.warnings.push(format!(
                     "the claim has grown to {} GiB since, and the old disk has {} GiB",
@@ -165,37 +165,38 @@ impl<'a> Undo<'a> {
     }
 
     pub async fn carry_out(&mut self) -> anyhow::Result<()> {
-        let site = self.site;
-        let _lock = site.file.lock(site.journal.as_ref())?;
+        let target = self.target;
+        let _lock = target.file.lock(target.journal.as_ref())?;
         if !self.is_superseded {
             let mut interrupts = Interrupts::catch()?;
             self.swap().await?;
-            site.say("Waiting for the claim to be bound.");
+            target.say("Waiting for the claim to be bound.");
             let finish = async {
                 // The plan may be from long before. While the volume has its mark, a run without
                 // --undo can still go back to the new disk.
                 self.old_disk().await?;
                 let Journal { original, id, .. } = &self.journal;
-                site.objects.release(original, id).await
+                target.objects.release(original, id).await
             };
             interrupts.allow(finish).await??;
         }
         self.journal.step = Step::Undone;
-        site.file.save(&self.journal)
+        target.file.save(&self.journal)
     }
 
     async fn swap(&mut self) -> anyhow::Result<()> {
         let removed = self.remove_new_volume().await?;
-        let (site, journal, id) = (self.site, &self.journal, &self.journal.id);
+        let (target, journal, id) = (self.target, &self.journal, &self.journal.id);
         let put_back = async {
             if removed.is_some() {
-                site.check_unused_in_cluster().await?;
+                target.check_unused_in_cluster().await?;
             }
             let may_follow = |last: &LastVolume| {
                 journal.is_old_disk(&last.disk)
                     || (self.leaves_writes && journal.is_new_disk(&last.disk))
             };
-            site.objects
+            target
+                .objects
                 .fill(&journal.original.protected(id), may_follow)
                 .await
         };
@@ -203,7 +204,8 @@ impl<'a> Undo<'a> {
             return Ok(());
         };
         if let Some(new) = removed {
-            site.objects
+            target
+                .objects
                 .fill(&new.protected(id), |last| journal.is_new_disk(&last.disk))
                 .await
                 .map_err(|cause| {
@@ -215,30 +217,32 @@ impl<'a> Undo<'a> {
 
     /// Records that the undo has begun. Returns the volume for the new disk, if there was one.
     async fn remove_new_volume(&mut self) -> anyhow::Result<Option<StoredVolume>> {
-        let site = self.site;
+        let target = self.target;
         for _ in 0..TRIES {
-            let (stored, journal) = (site.objects.volume().await?, &mut self.journal);
+            let (stored, journal) = (target.objects.volume().await?, &mut self.journal);
             let stored = stored.filter(|stored| journal.is_on_new_disk(stored));
             if let Some(stored) = &stored {
                 ensure!(
                     self.leaves_writes,
                     "another run has given the claim the new disk since the plan was shown"
                 );
-                site.check_unused_in_cluster().await?;
+                target.check_unused_in_cluster().await?;
                 let (made, now) = (journal.replacement(), stored.released(stored));
-                journal.original = journal.original.with_edits(&made, &now, &journal.route);
+                journal.original = journal
+                    .original
+                    .with_edits(&made, &now, &journal.zone_change);
                 journal.undone = Some(now);
             }
             journal.step = Step::Undo;
-            site.file.save(journal)?;
+            target.file.save(journal)?;
             let Some(stored) = stored else {
                 return Ok(None);
             };
-            if let Some(protected) = site
+            if let Some(protected) = target
                 .objects
                 .patch(&stored, stored.protection(&journal.id))
                 .await?
-                && site.objects.remove(&protected).await?
+                && target.objects.remove(&protected).await?
             {
                 return Ok(Some(protected));
             }

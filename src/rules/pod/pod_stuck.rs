@@ -1,8 +1,8 @@
 use crate::api::Severity;
 use crate::capacity::{Launch, Need, NodeGroup, PodFit, Refusal, Usage};
 use crate::rules::{
-    Affected, Bearing, Check, Context, FIT, Finding, Findings, Rule, Subject, Verdict, outlook,
-    refusals,
+    Affected, Check, Context, FIT, Finding, FindingIndex, Findings, Rule, Subject, Verdict,
+    outlook, refusals,
 };
 use crate::snapshot::{Kind, Object, Pod};
 
@@ -23,12 +23,12 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
-    let bearing = Bearing::new(cx.fleet, earlier);
+    let finding_index = FindingIndex::new(cx.fleet, earlier);
     for usage in cx.model.usages() {
         let Some((pod, is_overdue)) = pending_pod(cx, usage) else {
             continue;
         };
-        if bearing
+        if finding_index
             .own(&cx.model, pod, &usage.demand)
             .iter()
             .any(|finding| finding.blocks_a_pod() || finding.is_in_doubt)
@@ -47,7 +47,7 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
             // An error on a group names the claims that wait for it. One on a node or a class does
             // not.
             Verdict::No
-                if bearing.on_groups(&fit).into_iter().any(is_error)
+                if finding_index.on_groups(&fit).into_iter().any(is_error)
                     && has_only_template_faults(&launches) =>
             {
                 continue;
@@ -60,7 +60,10 @@ fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
                 ));
                 continue;
             }
-            _ if !is_overdue || outlook.has_new_node || bearing.around(&fit).any(is_error) => {
+            _ if !is_overdue
+                || outlook.has_new_node
+                || finding_index.around(&fit).any(is_error) =>
+            {
                 continue;
             }
             Verdict::Unknown => (

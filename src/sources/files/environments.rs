@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::Loaded;
 use crate::capacity::Fleet;
 use crate::rules::Report;
-use crate::snapshot::{Half, Key, Kind, Origin, Workloads};
+use crate::snapshot::{Key, Kind, Origin, TableSet, Workloads};
 
 struct Contested {
     kind: Kind,

@@ -18,7 +18,7 @@ use crate::manifest::field;
 use crate::plan::{
     Applied, Census, Certainty, Cluster, Deleted, Forecast, Rollout, Scenario, foretell,
 };
-use crate::snapshot::{Half, Key, Kind, ReadError, Snapshot};
+use crate::snapshot::{Key, Kind, ReadError, Snapshot, TableSet};
 
 /// A write that may strand a volume.
 pub struct Write {

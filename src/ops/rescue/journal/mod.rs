@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::ec2::Settings;
 use super::users::Cursor;
-use super::volume::{LastVolume, Route, StoredVolume};
+use super::volume::{LastVolume, StoredVolume, ZoneChange};
 use crate::ops::{safe_name, save_durably, state_folder};
 use crate::snapshot::Key;
 use crate::text::Str;
@@ -26,7 +26,8 @@ pub struct Journal {
     /// The one that is under way, or comes next.
     pub step: Step,
     pub region: String,
-    pub route: Route,
+    #[serde(rename = "route")]
+    pub zone_change: ZoneChange,
     /// The pod's other claims, whose disks must go to the same zone.
     pub companions: Vec<Str>,
     /// The volume without this rescue's changes.
@@ -70,13 +71,13 @@ pub fn random_id() -> String {
 }
 
 impl Journal {
-    pub fn new(volume: &StoredVolume, region: String, route: Route) -> Self {
+    pub fn new(volume: &StoredVolume, region: String, zone_change: ZoneChange) -> Self {
         Self {
             version: VERSION,
             id: random_id(),
             step: Step::Protect,
             region,
-            route,
+            zone_change,
             companions: Vec::new(),
             original: volume.released(volume),
             copy: DiskCopy::default(),
@@ -180,7 +181,7 @@ impl Journal {
     pub fn replacement(&self) -> StoredVolume {
         let disk = self.copy.disk.as_deref().unwrap_or("vol-new");
         let undone = self.undone.clone();
-        undone.unwrap_or_else(|| self.original.moved(disk, &self.route))
+        undone.unwrap_or_else(|| self.original.moved(disk, &self.zone_change))
     }
 }
 

@@ -55,11 +55,11 @@ impl Rescue<'_> {
                     .unwrap_or("0%".to_owned());
                 match state.as_str() {
                     "completed" => {
-                        self.site.say(&format!("Snapshot {id}: 100%, completed."));
+                        self.target.say(&format!("Snapshot {id}: 100%, completed."));
                         return Ok(Step::Disk);
                     }
                     "pending" if progress == shown => {}
-                    "pending" => self.site.say(&format!("Snapshot {id}: {progress}")),
+                    "pending" => self.target.say(&format!("Snapshot {id}: {progress}")),
                     _ => {
                         let cause = text::quote(&state_message.unwrap_or(state));
                         return Err(self.abandon(&format!("snapshot {id} has failed with {cause}")));
@@ -94,7 +94,7 @@ impl Rescue<'_> {
                 Err(error)
                     if has_code(&error, &SNAPSHOT_LIMITS) && started.elapsed() < LIMIT_PATIENCE =>
                 {
-                    notice.take().inspect(|notice| self.site.say(notice));
+                    notice.take().inspect(|notice| self.target.say(notice));
                     sleep(pauses.step()).await;
                 }
                 other => return Ok(other?),
@@ -115,7 +115,7 @@ impl Rescue<'_> {
                     Some(
                         self.create_disk(&old.copy_call(
                             &journal.tag(),
-                            &journal.route.to,
+                            &journal.zone_change.to,
                             snapshot,
                         ))
                         .await?,
@@ -141,8 +141,10 @@ impl Rescue<'_> {
                 self.save()?;
                 match state.as_str() {
                     "available" => {
-                        self.site
-                            .say(&format!("Disk {id} is ready in {}.", self.journal.route.to));
+                        self.target.say(&format!(
+                            "Disk {id} is ready in {}.",
+                            self.journal.zone_change.to
+                        ));
                         return Ok(Step::Swap);
                     }
                     "creating" => {}
@@ -176,7 +178,7 @@ impl Rescue<'_> {
             .disks_from(snapshot, &self.journal.tag())
             .await?;
         Ok(found.into_iter().find(|disk| {
-            disk.availability_zone == self.journal.route.to
+            disk.availability_zone == self.journal.zone_change.to
                 && copy.disk.as_ref().is_none_or(|id| *id == disk.volume_id)
         }))
     }

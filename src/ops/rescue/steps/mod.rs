@@ -6,18 +6,18 @@ use serde_json::json;
 use super::aws::{Aws, DISK_NOT_FOUND, has_code};
 use super::journal::{Journal, Step, random_id};
 use super::objects::TRIES;
-use super::site::Site;
+use super::target::Target;
 use super::volume::{LastVolume, StoredVolume};
 use crate::ops::{Interrupts, Notice};
 
 mod copy;
-mod vigil;
+mod verify_unused;
 
 /// A disk that is used again and again needs a person.
 const MOST_RESTARTS: usize = 3;
 
 pub struct Rescue<'a> {
-    site: &'a Site,
+    target: &'a Target,
     pub journal: Journal,
 }
 
@@ -34,13 +34,13 @@ impl From<anyhow::Error> for Stop {
 }
 
 impl<'a> Rescue<'a> {
-    pub fn new(site: &'a Site, journal: Journal) -> Self {
-        Self { site, journal }
+    pub fn new(target: &'a Target, journal: Journal) -> Self {
+        Self { target, journal }
     }
 
     /// Records the rescue's start. The journal is this run's for as long as the result lives.
     pub fn begin(&self) -> anyhow::Result<std::fs::File> {
-        let (file, earlier) = (&self.site.file, self.site.journal.as_ref());
+        let (file, earlier) = (&self.target.file, self.target.journal.as_ref());
         let lock = file.lock(earlier)?;
         if let Some(earlier) = earlier.filter(|earlier| earlier.id != self.journal.id) {
             file.archive(earlier)?;
@@ -67,7 +67,7 @@ impl<'a> Rescue<'a> {
 
     async fn advance(&mut self, interrupts: &mut Interrupts) -> anyhow::Result<()> {
         if self.journal.step == Step::Undo {
-            self.site.return_to_new_disk(&self.journal).await?;
+            self.target.return_to_new_disk(&self.journal).await?;
             self.journal.step = Step::Finish;
             self.save()?;
         }
@@ -91,7 +91,7 @@ impl<'a> Rescue<'a> {
                 Err(Stop::Outdated(reason)) => {
                     self.journal.start_over();
                     self.save()?;
-                    (self.site.tell)(
+                    (self.target.tell)(
                         Notice::Warning,
                         &format!("{reason}, so the rescue starts over"),
                     );
@@ -114,7 +114,7 @@ impl<'a> Rescue<'a> {
             Step::Snapshot => interrupts.allow(self.take_snapshot()).await?,
             Step::Disk => interrupts.allow(self.make_disk()).await?,
             Step::Swap => {
-                let stored = interrupts.allow(self.site.objects.volume()).await??;
+                let stored = interrupts.allow(self.target.objects.volume()).await??;
                 if interrupts
                     .allow(self.has_had_new_disk(stored.as_ref()))
                     .await??
@@ -132,7 +132,7 @@ impl<'a> Rescue<'a> {
     }
 
     fn save(&self) -> anyhow::Result<()> {
-        self.site.file.save(&self.journal)
+        self.target.file.save(&self.journal)
     }
 
     fn aws(&self) -> anyhow::Result<Aws> {
@@ -141,7 +141,7 @@ impl<'a> Rescue<'a> {
 
     /// Gives the claim its old volume, unless it has one.
     async fn put_back(&self) -> anyhow::Result<StoredVolume> {
-        let (objects, journal) = (&self.site.objects, &self.journal);
+        let (objects, journal) = (&self.target.objects, &self.journal);
         let stored = objects.volume().await?;
         if let Some(stored) = stored.clone().filter(|stored| !stored.is_terminating()) {
             return Ok(stored);
@@ -151,38 +151,42 @@ impl<'a> Rescue<'a> {
         let is_kept = last.is_some_and(|last| journal.is_at_attempt(&last));
         let attempt = journal.copy.attempt.as_deref().filter(|_| is_kept);
         let original = &journal.original;
-        let mark = original.announcement(&journal.id, &journal.route.to, attempt);
+        let mark = original.announcement(&journal.id, &journal.zone_change.to, attempt);
         let may_follow = |last: &LastVolume| {
             journal.is_old_disk(&last.disk) && (!is_kept || journal.is_at_attempt(last))
         };
         let stored = objects
             .fill(&original.manifest_with(&mark), may_follow)
             .await?;
-        self.site
+        self.target
             .say(&format!("Put volume {} back.", original.name()));
         Ok(stored)
     }
 
     async fn protect(&mut self) -> anyhow::Result<Step> {
-        let site = self.site;
+        let target = self.target;
         let stored = self.put_back().await?;
         self.check_is_old(&stored.disk_id())?;
         // Whatever starts to use the disk after this moment shows in the history.
-        let cursor = site.users.cursor().await?;
-        site.check_unused_in_cluster().await?;
+        let cursor = target.users.cursor().await?;
+        target.check_unused_in_cluster().await?;
         let disk = self.aws()?.disk(&stored.disk_id()).await?;
-        site.check_detached(&disk).await?;
+        target.check_detached(&disk).await?;
         disk.check_copyable()?;
 
         self.journal.original = stored.released(&self.journal.original);
         self.save()?;
         // It is never saved before the volume has it, so no two runs can set the same.
         let attempt = random_id();
-        let mark = stored.announcement(&self.journal.id, &self.journal.route.to, Some(&attempt));
-        if site.objects.patch(&stored, mark).await?.is_none() {
+        let mark = stored.announcement(
+            &self.journal.id,
+            &self.journal.zone_change.to,
+            Some(&attempt),
+        );
+        if target.objects.patch(&stored, mark).await?.is_none() {
             return Ok(Step::Protect);
         }
-        site.say(&format!(
+        target.say(&format!(
             "Volume {} has the reclaim policy Retain.",
             stored.name()
         ));
@@ -191,13 +195,13 @@ impl<'a> Rescue<'a> {
     }
 
     async fn has_had_new_disk(&self, stored: Option<&StoredVolume>) -> anyhow::Result<bool> {
-        let last = self.site.objects.last_volume(stored).await?;
+        let last = self.target.objects.last_volume(stored).await?;
         Ok(last.is_some_and(|last| self.journal.is_new_disk(&last.disk)))
     }
 
     /// The last checks. `stored` is the volume as it was before them.
     async fn prepare_swap(&mut self, stored: Option<&StoredVolume>) -> Result<(), Stop> {
-        let objects = &self.site.objects;
+        let objects = &self.target.objects;
         self.check_volume(stored).await?;
         self.check_new_disk().await?;
         if let Some(stored) = stored {
@@ -211,7 +215,7 @@ impl<'a> Rescue<'a> {
         match self.check_old_disk().await {
             // The account is the right one, since it has the new disk. That is now all there is.
             Err(Stop::Failed(error)) if has_code(&error, &[DISK_NOT_FOUND]) => {
-                (self.site.tell)(Notice::Warning, "the old disk no longer exists")
+                (self.target.tell)(Notice::Warning, "the old disk no longer exists")
             }
             other => _ = other?,
         }
@@ -221,7 +225,7 @@ impl<'a> Rescue<'a> {
     }
 
     async fn swap(&self, stored: Option<StoredVolume>) -> Result<Step, Stop> {
-        let (objects, id) = (&self.site.objects, &self.journal.id);
+        let (objects, id) = (&self.target.objects, &self.journal.id);
         match stored {
             Some(stored) if !stored.is_retained() => {
                 let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
@@ -245,21 +249,21 @@ impl<'a> Rescue<'a> {
             )
             .into());
         }
-        self.site.say(&format!(
+        self.target.say(&format!(
             "Volume {} now has disk {} in {}.",
             stored.name(),
             stored.disk_id(),
-            self.journal.route.to
+            self.journal.zone_change.to
         ));
         Ok(Step::Finish)
     }
 
     async fn finish(&self) -> anyhow::Result<Step> {
-        let (objects, journal) = (&self.site.objects, &self.journal);
+        let (objects, journal) = (&self.target.objects, &self.journal);
         let (new, id) = (journal.replacement(), &journal.id);
         let may_follow = |last: &LastVolume| journal.has_gone_in_after(last);
         objects.fill(&new.protected(id), may_follow).await?;
-        self.site.say("Waiting for the claim to be bound.");
+        self.target.say("Waiting for the claim to be bound.");
         objects.release(&new, id).await?;
         Ok(Step::Done)
     }

@@ -61,7 +61,7 @@ pub struct LastVolume {
 /// The two ends of a move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Route {
+pub struct ZoneChange {
     pub from: Zone,
     pub to: Zone,
     /// If the cluster shows it.
@@ -247,11 +247,11 @@ impl StoredVolume {
     }
 
     /// This volume, with the edits that turned `made`, the volume for its copy, into `now`.
-    pub fn with_edits(&self, made: &Self, now: &Self, route: &Route) -> Self {
+    pub fn with_edits(&self, made: &Self, now: &Self, zone_change: &ZoneChange) -> Self {
         let edits = |pointer: &str| edits(made.0.pointer(pointer), now.0.pointer(pointer));
-        let back = Route {
-            from: route.to.clone(),
-            to: route.from.clone(),
+        let back = ZoneChange {
+            from: zone_change.to.clone(),
+            to: zone_change.from.clone(),
             to_zone_id: None,
         };
         let in_old_zone = |pointer: &str| {
@@ -291,20 +291,20 @@ impl StoredVolume {
     }
 
     /// The CSI volume for a copy of its disk.
-    pub fn moved(&self, disk: &str, route: &Route) -> Self {
+    pub fn moved(&self, disk: &str, zone_change: &ZoneChange) -> Self {
         let kept = self
             .finalizers()
             .filter(|name| *name != IN_TREE_FINALIZER && !name.starts_with(ATTACHER_PREFIX));
         let metadata = &self.0["metadata"];
         let moved = self.patched(&self.conversion()).patched(&json!({
             "metadata": {
-                "labels": route.changes_to(&metadata["labels"]),
-                "annotations": route.changes_to(&metadata["annotations"]),
+                "labels": zone_change.changes_to(&metadata["labels"]),
+                "annotations": zone_change.changes_to(&metadata["annotations"]),
                 "finalizers": kept.collect::<Value>(),
             },
             "spec": {
                 "csi": {"volumeHandle": disk},
-                "nodeAffinity": {"required": {"nodeSelectorTerms": self.terms_on(route)}},
+                "nodeAffinity": {"required": {"nodeSelectorTerms": self.terms_on(zone_change)}},
             },
         }));
         // It describes the old disk.
@@ -340,17 +340,19 @@ impl StoredVolume {
     }
 
     /// Every term names the new zone, and keeps what else it asks for.
-    fn terms_on(&self, route: &Route) -> Vec<Value> {
+    fn terms_on(&self, zone_change: &ZoneChange) -> Vec<Value> {
         let own = self.0["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"].as_array();
         let mut terms = Vec::new();
         for mut term in own.cloned().unwrap_or_else(|| vec![json!({})]) {
             let old = term["matchExpressions"].as_array().into_iter().flatten();
-            let mut new: Vec<Value> = old.filter_map(|old| route.requirement_for(old)).collect();
+            let mut new: Vec<Value> = old
+                .filter_map(|old| zone_change.requirement_for(old))
+                .collect();
             if !new
                 .iter()
                 .any(|new| new["key"].as_str().is_some_and(names::is_zone_key))
             {
-                new.push(only(names::ZONE, route.to.as_ref()));
+                new.push(only(names::ZONE, zone_change.to.as_ref()));
             }
             term["matchExpressions"] = new.into();
             if !terms.contains(&term) {
@@ -376,7 +378,7 @@ fn only(key: &str, value: &str) -> Value {
     json!({"key": key, "operator": "In", "values": [value]})
 }
 
-impl Route {
+impl ZoneChange {
     /// The patch for a map of labels or annotations.
     fn changes_to(&self, map: &Value) -> Value {
         let change = |(key, value): (&String, &Value)| match key.as_str() {

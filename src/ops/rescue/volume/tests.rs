@@ -9,8 +9,8 @@ fn stored(json: Value) -> StoredVolume {
     json.try_into().unwrap()
 }
 
-fn to_a(id: Option<&str>) -> Route {
-    Route {
+fn to_a(id: Option<&str>) -> ZoneChange {
+    ZoneChange {
         from: Zone::new(C),
         to: Zone::new(A),
         to_zone_id: id.map(Str::from),
@@ -43,7 +43,7 @@ fn the_new_volume_differs_in_its_disk_and_its_zone_alone() {
             .with(labels(
                 json!({ZONE: zone, BETA_ZONE: zone, "rack": zone, "team": "shop"}),
             ))
-            .with(annotations(json!({PROVISIONED_BY: DRIVER, "site": zone})))
+            .with(annotations(json!({PROVISIONED_BY: DRIVER, "target": zone})))
             .with(finalizers(&[PROTECTION, "example.com/backup"]))
             .with(spec(json!({
                 "claimRef": {"uid": "1"},

@@ -9,13 +9,13 @@ use crate::snapshot::{Kind, NodeSet, Object, Pod};
 use crate::text::Str;
 
 /// The findings that are more than Info.
-pub struct Bearing<'f> {
+pub struct FindingIndex<'f> {
     by_object: HashMap<&'f ObjectRef, Vec<&'f Finding>>,
     nodes_with_errors: NodeSet,
     has_group_findings: bool,
 }
 
-impl<'f> Bearing<'f> {
+impl<'f> FindingIndex<'f> {
     pub fn new(fleet: &Fleet, findings: &'f [Finding]) -> Self {
         let counted = || {
             findings

@@ -27,7 +27,7 @@ impl Rescue<'_> {
     /// Looks for every sign of use but those that only a list of the cluster shows. Returns the old
     /// disk.
     pub(super) async fn check_copy(&mut self) -> Result<EbsDisk, Stop> {
-        let stored = self.site.objects.volume().await?;
+        let stored = self.target.objects.volume().await?;
         self.check_volume(stored.as_ref()).await?;
         let disk = self.check_old_disk().await?;
         self.check_history(stored.as_ref()).await?;
@@ -51,7 +51,7 @@ impl Rescue<'_> {
 
     /// Returns whether the cluster still shows the volume at this copy's attempt.
     pub(super) async fn check_volume(&self, stored: Option<&StoredVolume>) -> Result<bool, Stop> {
-        let Some(last) = self.site.objects.last_volume(stored).await? else {
+        let Some(last) = self.target.objects.last_volume(stored).await? else {
             return Ok(false);
         };
         self.check_is_old(&last.disk)?;
@@ -78,7 +78,7 @@ impl Rescue<'_> {
         &mut self,
         stored: Option<&StoredVolume>,
     ) -> Result<(), Stop> {
-        let users = &self.site.users;
+        let users = &self.target.users;
         let now = users.cursor().await?;
         let history = match &self.journal.copy.unused_until {
             Some(then) => users.since(then, &now).await?,
@@ -103,7 +103,7 @@ impl Rescue<'_> {
     }
 
     pub(super) async fn check_nobody_came(&self) -> Result<(), Stop> {
-        self.site
+        self.target
             .users
             .now()
             .await?

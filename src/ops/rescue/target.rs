@@ -17,7 +17,7 @@ use crate::snapshot::{Key, Kind};
 use crate::sources::cluster;
 use crate::sources::connect::Connection;
 
-pub struct Site {
+pub struct Target {
     pub server: String,
     /// As it was when the command started.
     pub journal: Option<Journal>,
@@ -28,7 +28,7 @@ pub struct Site {
     pub(super) tell: fn(Notice, &str),
 }
 
-impl Site {
+impl Target {
     pub async fn open(
         connection: &Connection,
         claim: &str,

@@ -8,11 +8,14 @@ fn journal() -> Journal {
 }
 
 #[test]
-fn the_released_format_is_read_whole() {
-    assert_eq!(
-        json!(journal()),
-        serde_json::from_str::<Value>(STORED).unwrap()
-    );
+fn each_released_format_is_read_whole() {
+    let second = include_str!("../../../../tests/stored/v2/rescue.json");
+    for stored in [STORED, second] {
+        assert_eq!(
+            json!(Journal::parse(stored).unwrap()),
+            serde_json::from_str::<Value>(stored).unwrap()
+        );
+    }
 }
 
 #[test]

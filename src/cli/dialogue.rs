@@ -30,20 +30,10 @@ pub fn tell(notice: Notice, text: &str) {
 
 /// Adds every flag that says which cluster and which saved state are meant.
 pub fn for_same_cluster(
-    mut command: ShellCommand,
+    command: ShellCommand,
     cluster: &ClusterArgs,
     backup_dir: Option<&Path>,
 ) -> ShellCommand {
-    let shown = |path: &Path| path.display().to_string();
-    let flags = [
-        ("--kubeconfig", cluster.kubeconfig.as_deref().map(shown)),
-        ("--context", cluster.context.clone()),
-        ("--backup-dir", backup_dir.map(shown)),
-    ];
-    for (flag, value) in flags {
-        if let Some(value) = value {
-            command = command.words(flag).arg(value);
-        }
-    }
-    command
+    let state = backup_dir.map(|path| ("--backup-dir", path.display().to_string()));
+    command.flags(cluster.flags().chain(state))
 }

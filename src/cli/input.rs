@@ -38,9 +38,21 @@ impl ClusterArgs {
             let mut connection =
                 Connection::open(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
             connection.namespace = self.namespace.clone().unwrap_or(connection.namespace);
+            connection.flags = self.flags().collect();
             Ok(connection)
         };
         self.connection.get_or_try_init(open).await
+    }
+
+    /// Those that say which cluster is meant.
+    pub fn flags(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let path = self
+            .kubeconfig
+            .as_ref()
+            .map(|path| path.display().to_string());
+        let all = [("--kubeconfig", path), ("--context", self.context.clone())];
+        all.into_iter()
+            .filter_map(|(flag, value)| Some((flag, value?)))
     }
 
     /// The snapshot, and the namespace.
@@ -52,6 +64,7 @@ impl ClusterArgs {
             client,
             server: url,
             namespace,
+            ..
         } = self.connect().await?;
         let progress = Progress::new();
         let snapshot = cluster::read(client, kinds, &|| progress.tick()).await;

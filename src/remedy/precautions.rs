@@ -54,7 +54,7 @@ impl Precautions {
                 let owner = claim.owner.as_ref();
                 owner.is_some_and(|own| own.kind == Kind::Pod.name() && own.name == *pod.name())
                     // Nothing has written to it yet.
-                    && !(claim.is_ephemeral() && pod.is_pending)
+                    && !(claim.is_ephemeral() && pod.node.is_none())
             };
             for claim in claims_of(workloads, pod).filter(goes_with_it) {
                 precautions.add_owner(claim);
@@ -78,6 +78,11 @@ impl Precautions {
     /// The advice, followed by its danger and by the commands that avert it. The advice's own
     /// commands come after those.
     pub fn after(&self, advice: &str) -> Remedy {
+        self.after_with(advice, &[])
+    }
+
+    /// The same with some flags on each command.
+    pub fn after_with(&self, advice: &str, flags: &[(&'static str, String)]) -> Remedy {
         if self.is_empty() {
             return Remedy::new(advice);
         }
@@ -104,7 +109,10 @@ impl Precautions {
         let advice = Some(advice.trim_end_matches('.').to_owned());
         let sentences = [advice, of_sets, of_owners, more].into_iter().flatten();
         let words = Remedy::new(text::join(sentences, ". "));
-        self.commands().take(MOST_COMMANDS).fold(words, Remedy::run)
+        let commands = self.commands().take(MOST_COMMANDS);
+        commands
+            .map(|command| command.flags(flags.to_vec()))
+            .fold(words, Remedy::run)
     }
 
     fn commands(&self) -> impl Iterator<Item = ShellCommand> {

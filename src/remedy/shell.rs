@@ -30,6 +30,11 @@ impl ShellCommand {
             .arg(namespace)
     }
 
+    pub fn flags(self, flags: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        let add = |command: Self, (flag, value): (_, String)| command.words(flag).arg(value);
+        flags.into_iter().fold(self, add)
+    }
+
     /// Completes a `rescue`.
     pub fn with_zone(self, zone: &Zone) -> Self {
         self.words("--zone").arg(zone)

@@ -1,11 +1,12 @@
 //! What a rescue has left behind, and the end of one that has lost its claim or its journal.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 use super::{Run, pages};
 use crate::cli::terminal::{Page, complain, print};
 use crate::ops::rescue::{
-    DISK_NOT_FOUND, Journal, LeftoverQuery, Leftovers, Step, StoredVolume, Unclaimed, has_code,
+    BY_HAND, DISK_NOT_FOUND, Journal, LeftoverQuery, Leftovers, Step, StoredVolume, Unclaimed,
+    has_code,
 };
 use crate::remedy::ShellCommand;
 use crate::text;
@@ -38,6 +39,10 @@ impl Run<'_> {
         let is_lost = has_code(error, &[DISK_NOT_FOUND]);
         if is_lost && !journal.is_closed() {
             _ = self.show_leftovers(&journal.into()).await;
+            let mut page = Page::new();
+            let limit = "A rescue goes on only with a finished disk that it knows to be current.";
+            page.paragraph(0, &format!("{limit} {BY_HAND}"));
+            _ = page.print();
         }
         is_lost
     }
@@ -135,7 +140,9 @@ impl Run<'_> {
             ),
             None => format!(
                 "This cluster does not have its volume {name}. The journal has that volume's \
-                 manifest, for the old disk {}, under \"original\". It is {}",
+                 manifest, for the old disk {}, under \"original\". Before you create it, set its \
+                 reclaim policy to Retain and remove its claimRef, or the disk is deleted at \
+                 once. The journal is {}",
                 journal.original.disk_id(),
                 self.target.journal_path().display()
             ),
@@ -149,6 +156,7 @@ impl Run<'_> {
         }
         page.print()?;
         if !self.args.undo {
+            ensure!(volume.is_some(), "{cause}, so its rescue cannot go on");
             bail!(
                 "{cause}, so its rescue cannot go on. To close that, run: {}",
                 self.command().words("--undo")

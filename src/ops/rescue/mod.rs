@@ -35,3 +35,8 @@ pub use steps::Rescue;
 pub use target::Target;
 pub use undo::Undo;
 pub use volume::StoredVolume;
+
+/// The way out where no journal can say which disk the claim should have.
+pub const BY_HAND: &str = "To bind a disk by hand, keep the claim. Give its PersistentVolume, if \
+    that exists, the reclaim policy Retain, then delete it and lift its finalizers. Create it \
+    under the same name, with Retain, the claim's claimRef, and the disk's id and zone.";

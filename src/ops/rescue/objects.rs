@@ -77,6 +77,10 @@ impl Objects {
         })
     }
 
+    pub fn has_just_deleted(&self) -> bool {
+        self.deleted.borrow().is_some()
+    }
+
     fn noted(&self, claim: &StoredClaim) -> Option<LastVolume> {
         claim.note().or_else(|| self.deleted.borrow().clone())
     }

@@ -111,7 +111,10 @@ impl Target {
             let last = self.objects.last_volume(None).await?;
             let had = last.map(|last| format!(" It last had disk {}.", text::cite(&last.disk)));
             let had = had.unwrap_or_default();
-            bail!("volume {name} of claim {claim} does not exist.{had} {hint}");
+            bail!(
+                "volume {name} of claim {claim} does not exist.{had} {hint}. {}",
+                super::BY_HAND
+            );
         };
         ensure!(
             !volume.is_terminating(),

@@ -13,7 +13,7 @@ use super::objects::Objects;
 use super::users::Users;
 use crate::ops::Notice;
 use crate::remedy::{Precautions, Remedy};
-use crate::snapshot::{Key, Kind};
+use crate::snapshot::{Key, Kind, Mount, Object, Pod};
 use crate::sources::cluster;
 use crate::sources::connect::Connection;
 
@@ -21,6 +21,7 @@ pub struct Target {
     pub server: String,
     /// As it was when the command started.
     pub journal: Option<Journal>,
+    cluster_flags: Vec<(&'static str, String)>,
     pub(super) client: Client,
     pub(super) objects: Objects,
     pub(super) users: Users,
@@ -58,6 +59,7 @@ impl Target {
         let (client, file) = (&connection.client, JournalFile::new(backup_dir, uid));
         Ok(Self {
             server: connection.server.clone(),
+            cluster_flags: connection.flags.clone(),
             journal: file.read()?,
             users: Users::new(client, key.clone(), volume_name),
             objects: Objects::new(client, Claim::new(client, key, uid), volume_name),
@@ -103,13 +105,20 @@ impl Target {
     /// What to do before the claim's workload is stopped.
     async fn precautions(&self) -> Remedy {
         const ADVICE: &str = "stop the workload in a way that keeps its claim.";
-        let kinds = [Kind::StatefulSet, Kind::Claim].into_iter();
+        let kinds = [Kind::StatefulSet, Kind::Claim, Kind::Pod].into_iter();
         let read = Box::pin(cluster::read(&self.client, kinds, &|| {})).await;
         let (workloads, key) = (read.unwrap_or_default().workloads, self.claim());
+        let mounts_it = |pod: &&Object<Pod>| {
+            let mut claims = pod.mounts.iter().filter_map(Mount::claim);
+            *pod.namespace() == key.namespace && claims.any(|name| *name == key.name)
+        };
+        let of_pods =
+            Precautions::for_workloads(&workloads, workloads.pods.iter().filter(mounts_it));
         let claim = workloads.claims.get(&key.namespace, &key.name);
-        let known = claim.map(|claim| Precautions::for_claim(&workloads, claim));
-        if let Some(known) = known.filter(|known| !known.is_empty()) {
-            return known.after(ADVICE);
+        let own = claim.map(|claim| Precautions::for_claim(&workloads, claim));
+        let known: Precautions = own.into_iter().chain([of_pods]).collect();
+        if !known.is_empty() {
+            return known.after_with(ADVICE, &self.cluster_flags);
         }
         let of_sets = if workloads.stateful_sets.is_whole() {
             ""
@@ -134,15 +143,21 @@ impl Target {
             self.objects.volume_name,
             self.claim()
         );
-        let snapshots = Aws::in_region(&journal.region)?
-            .snapshots_of_rescues()
-            .await?;
+        let aws = Aws::in_region(&journal.region)?;
+        let (snapshots, disks) = tokio::try_join!(aws.snapshots_of_rescues(), aws.tagged_disks())?;
+        // A copy of the journal may have gone on to a disk that this one never heard of.
+        let is_of_claim = |id: &str| {
+            let mut made = disks
+                .iter()
+                .filter(|disk| disk.rescue_tag().starts_with(&journal.id));
+            journal.is_old_disk(id)
+                || journal.is_new_disk(id)
+                || made.any(|disk| disk.volume_id == id)
+        };
         let is_own = |each: &EbsSnapshot| journal.tags().any(|tag| tag == each.rescue_tag());
         let latest = snapshots
             .iter()
-            .filter(|each| {
-                journal.is_old_disk(&each.volume_id) || journal.is_new_disk(&each.volume_id)
-            })
+            .filter(|each| is_of_claim(&each.volume_id))
             .max_by_key(|each| (each.start_time, is_own(each)));
         if let Some(later) = latest.filter(|latest| !is_own(latest)) {
             bail!(

@@ -38,6 +38,7 @@ impl Target {
         let is_own = |last: &LastVolume| {
             journal.is_new_disk(&last.disk)
                 || (journal.is_old_disk(&last.disk)
+                    && last.attempt.is_none()
                     && journal.undone.is_some()
                     && stored.as_ref().is_none_or(|own| is_unused(own, journal)))
         };
@@ -81,6 +82,13 @@ fn is_unused(stored: &StoredVolume, journal: &Journal) -> bool {
     stored.is_marked_by(&journal.id) && !stored.was_attached()
 }
 
+const LATER_RESCUE: &str = "a later rescue of the claim is unfinished. Go on from its journal";
+
+/// Only a later rescue makes an attempt on the new disk.
+fn is_copied(journal: &Journal, last: &LastVolume) -> bool {
+    journal.is_new_disk(&last.disk) && last.attempt.is_some()
+}
+
 fn has_either(journal: &Journal, last: &LastVolume) -> bool {
     journal.is_old_disk(&last.disk) || journal.is_new_disk(&last.disk)
 }
@@ -105,7 +113,10 @@ impl<'a> Undo<'a> {
         let (journal, id) = (&undo.journal, &undo.journal.id);
         let is_taken = |stored: &StoredVolume| stored.mark().is_some_and(|mark| mark.id != *id);
         match (&stored, &last) {
-            _ if is_on_new_disk => {}
+            _ if is_on_new_disk => ensure!(
+                !stored.iter().any(is_taken) && !last.iter().any(|last| is_copied(journal, last)),
+                "{LATER_RESCUE}"
+            ),
             (None, Some(last)) => {
                 ensure!(
                     has_either(journal, last),
@@ -193,7 +204,9 @@ impl<'a> Undo<'a> {
             }
             let may_follow = |last: &LastVolume| {
                 journal.is_old_disk(&last.disk)
-                    || (self.leaves_writes && journal.is_new_disk(&last.disk))
+                    || (self.leaves_writes
+                        && journal.is_new_disk(&last.disk)
+                        && !is_copied(journal, last))
             };
             target
                 .objects
@@ -225,6 +238,10 @@ impl<'a> Undo<'a> {
                 ensure!(
                     self.leaves_writes,
                     "another run has given the claim the new disk since the plan was shown"
+                );
+                ensure!(
+                    stored.mark().is_none_or(|mark| mark.id == journal.id),
+                    "{LATER_RESCUE}"
                 );
                 target.check_unused_in_cluster().await?;
                 let (made, now) = (journal.replacement(), stored.released(stored));

@@ -20,7 +20,8 @@ pub const RULE: Rule = Rule {
     cause: "Another pod or a failed node still holds the volume, the attach fails, or the node \
             does not run the volume's driver. An Auto Mode node mounts only \
             `ebs.csi.eks.amazonaws.com` volumes, and no other node mounts those.",
-    remedy: "Stop the holder, or mend what the error names. Before a volume is taken from a node \
+    remedy: "[Stop the holder](rescue.md#stopping-a-workload-safely) in a way that keeps its claim, \
+             or fix what the error names. Before a volume is taken from a node \
              that does not answer, make sure that its instance has stopped.",
     needs: SLOTS,
     check: Check::Cluster(check),
@@ -262,7 +263,9 @@ fn held_by_failed_node(node: &Object<Node>, pod: Option<&Object<Pod>>) -> (Strin
         ),
         Remedy::new(
             "First check that the node's instance is stopped or terminated. If it still runs, it \
-             may be writing, and taking the volume from it can corrupt the data.",
+             may be writing, and taking the volume from it can corrupt the data. The mark below \
+             deletes the node's pods, with any claim that one of them owns. To keep such data, set \
+             its volume's reclaim policy to Retain.",
         )
         .say("Only then mark the node out-of-service")
         .run(taint),

@@ -23,6 +23,8 @@ pub struct Connection {
     pub server: String,
     /// That of the context, or of the pod.
     pub namespace: String,
+    /// Those that chose this cluster, which kubectl takes too.
+    pub flags: Vec<(&'static str, String)>,
 }
 
 impl Connection {
@@ -78,6 +80,7 @@ impl Connection {
             client: Client::new(service, &config.default_namespace),
             server: config.cluster_url.to_string(),
             namespace: config.default_namespace,
+            flags: Vec::new(),
         })
     }
 }

@@ -84,10 +84,11 @@ fn a_stateful_set_that_is_stopped_as_advised_keeps_its_claim() {
         });
         case
     });
-    let refused = scene.rescue(&kept, &format!("--yes --zone {B}"));
+    let refused = scene.rescue(&kept, &format!("--yes --zone {B} --context local"));
     let said = refused.fails_with("whenScaled: Delete").err;
     let warning = said.lines().find(|line| line.contains("whenScaled"));
     let command = warning.unwrap().split_once("manifest: ").unwrap().1;
+    assert!(command.ends_with(" --context local"), "{command}");
     cluster.sh(command, "").ok();
 
     cluster
@@ -97,4 +98,20 @@ fn a_stateful_set_that_is_stopped_as_advised_keeps_its_claim() {
     becomes(&Value::Null, || cluster.get(&pod("advised-0", &[])));
     scene.rescue(&kept, &format!("--yes --zone {B}")).ok();
     scene.assert_rescued(&kept, 1);
+}
+
+#[test]
+fn every_owned_claim_of_the_pod_is_kept_before_it_is_stopped() {
+    let scene = Scene::start();
+    let [data, _wal] = ["data", "wal"].map(|name| {
+        let case = scene.stranded(name);
+        scene.cluster.patch(&case.claim, &made_by("Cluster", "pg"));
+        case
+    });
+    scene
+        .cluster
+        .put(&pod("pg-1", &["data", "wal"]).with(on("gone")));
+    let refused = scene.rescue(&data, &format!("--yes --zone {B}"));
+    let said = refused.fails_with("kubectl patch pv pv-data ").err;
+    assert!(said.contains("kubectl patch pv pv-wal "), "{said}");
 }

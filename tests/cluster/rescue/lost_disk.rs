@@ -35,10 +35,30 @@ fn only_the_copy_is_left(scene: &Scene, case: &Case) {
 #[test]
 fn during_a_rescue() {
     let scene = Scene::start();
+    let [recorded, unrecorded] = ["recorded", "unrecorded"].map(|name| scene.stranded(name));
+    scene.kill_before(&recorded, "--yes", DELETE);
+    scene.kill_at(&unrecorded, "--yes", DISK);
+    for case in [recorded, unrecorded] {
+        lose(&scene, &case);
+        only_the_copy_is_left(&scene, &case);
+    }
+}
+
+#[test]
+fn before_any_disk_is_made() {
+    let scene = Scene::start();
     let case = scene.stranded("data");
-    scene.kill_before(&case, "--yes", DELETE);
+    scene.kill_at(&case, "--yes", SNAPSHOT);
     lose(&scene, &case);
-    only_the_copy_is_left(&scene, &case);
+    let ran = scene
+        .rescue(&case, "--yes")
+        .fails_with("No disk was deleted");
+    let (said, snapshot) = (words(&ran.out), &scene.moto.snapshots("data")[0]);
+    assert!(
+        said.contains(snapshot) && said.contains("To bind a disk by hand"),
+        "{said}"
+    );
+    assert_eq!(to_delete(&ran), [""; 0]);
 }
 
 #[test]

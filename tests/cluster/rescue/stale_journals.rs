@@ -83,3 +83,50 @@ fn without_the_right_to_the_claim_only_the_latest_journal_goes_on() {
     assert!(ran.err.contains("has no note of its disk"), "{ran:#?}");
     scene.assert_copied_from_the_last_snapshot(&case, 3);
 }
+
+#[test]
+fn a_stopped_undo_does_not_go_on_over_a_later_rescue() {
+    let scene = Scene::start();
+    let case = scene.stranded("data");
+    let second = format!("{} --zone {B}", scene.elsewhere(&case, "second"));
+    scene.rescue(&case, &format!("--yes --zone {A}")).ok();
+    scene.kill_before(&case, "--undo --yes", PROTECT);
+    scene.kill_at(&case, &second, LIFT);
+
+    for flags in ["--yes", "--undo --yes"] {
+        let ran = scene.rescue(&case, flags).fails_with("a later rescue");
+        assert_eq!(to_delete(&ran), [""; 0]);
+    }
+    scene.rescue(&case, &second).ok();
+    assert_eq!(scene.disk_of(&case), scene.moto.disks("data")[2]);
+}
+
+#[test]
+fn without_a_note_a_later_snapshot_of_a_disk_that_the_journal_missed_stops_it() {
+    let scene = Scene::start();
+    let case = scene.stranded("data");
+    scene.kill_at(&case, &format!("--yes --zone {A}"), DISK);
+    let second = scene.elsewhere(&case, "second");
+    scene.rescue(&case, &second).ok();
+    kill_without_a_note(&scene, &case, &format!("{second} --zone {B}"));
+
+    scene
+        .rescue(&case, "--yes")
+        .fails_with("A later run has taken snapshot");
+    assert!(scene.cluster.get(&case.volume).is_null());
+}
+
+#[test]
+fn a_note_vouches_for_no_volume_that_someone_else_has_deleted() {
+    let scene = Scene::start();
+    let case = scene.stranded("data");
+    scene.kill_before(&case, "--yes", DELETE);
+    run_a_pod(&scene.cluster, &case);
+    scene.cluster.delete(&case.volume);
+    scene
+        .cluster
+        .patch(&case.volume, &json!({"metadata": {"finalizers": null}}));
+
+    scene.rescue_without_history(&case, "--yes").ok();
+    scene.assert_copied_from_the_last_snapshot(&case, 2);
+}

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use tokio::time::{Instant, sleep};
 
 use super::{Rescue, Stop};
-use crate::ops::rescue::aws::{Call, has_code};
+use crate::ops::rescue::aws::{Call, DISK_NOT_FOUND, has_code};
 use crate::ops::rescue::ec2::{EbsDisk, EbsSnapshot};
 use crate::ops::rescue::journal::Step;
 use crate::sources::Backoff;
@@ -103,7 +103,22 @@ impl Rescue<'_> {
     }
 
     pub(super) async fn make_disk(&mut self) -> Result<Step, Stop> {
-        let old = self.check_copy().await?;
+        match self.check_copy().await {
+            Ok(old) => self.copy_disk(&old).await,
+            // The swap's own checks decide whether a disk that is already made may go in.
+            Err(Stop::Failed(error)) if has_code(&error, &[DISK_NOT_FOUND]) => {
+                let made = self
+                    .new_disk()
+                    .await?
+                    .filter(|disk| disk.state == "available");
+                self.journal.copy.disk = Some(made.ok_or(error)?.volume_id);
+                Ok(Step::Swap)
+            }
+            Err(stop) => Err(stop),
+        }
+    }
+
+    async fn copy_disk(&mut self, old: &EbsDisk) -> Result<Step, Stop> {
         let (mut pauses, mut last_seen) = (Backoff::up_to(LONGEST_PAUSE), Instant::now());
         loop {
             let found = match (self.new_disk().await?, &self.journal.copy.disk) {

@@ -148,7 +148,8 @@ impl<'a> Rescue<'a> {
         }
         // Nothing was attached while the volume was away, so the copy is as good as it was.
         let last = objects.last_volume(stored.as_ref()).await?;
-        let is_kept = last.is_some_and(|last| journal.is_at_attempt(&last));
+        let is_kept = last.is_some_and(|last| journal.is_at_attempt(&last))
+            && (objects.has_just_deleted() || self.is_known_unused().await);
         let attempt = journal.copy.attempt.as_deref().filter(|_| is_kept);
         let original = &journal.original;
         let mark = original.announcement(&journal.id, &journal.zone_change.to, attempt);

@@ -86,9 +86,12 @@ impl Rescue<'_> {
         };
         match history {
             History::Used(sign) => return Err(used(&sign)),
-            // The finalizer's absence is evidence only where the attacher is known to set it.
+            // The finalizer's absence is evidence only where the attacher is known to set it. A
+            // volume that is gone may have had it again before someone else deleted it.
             History::Unknown
-                if !(self.journal.original.was_attached() && self.check_volume(stored).await?) =>
+                if !(self.journal.original.was_attached()
+                    && stored.is_some_and(|stored| !stored.is_terminating())
+                    && self.check_volume(stored).await?) =>
             {
                 return Err(Stop::Outdated(
                     "the API server no longer shows whether the disk was used after its snapshot \
@@ -100,6 +103,15 @@ impl Rescue<'_> {
         }
         self.journal.copy.unused_until = Some(now);
         Ok(self.save()?)
+    }
+
+    /// Whether the history alone shows that.
+    pub(super) async fn is_known_unused(&self) -> bool {
+        let (users, then) = (&self.target.users, &self.journal.copy.unused_until);
+        let (Some(then), Ok(now)) = (then, users.cursor().await) else {
+            return false;
+        };
+        matches!(users.since(then, &now).await, Ok(History::Unused))
     }
 
     pub(super) async fn check_nobody_came(&self) -> Result<(), Stop> {

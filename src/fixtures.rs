@@ -6,6 +6,8 @@ mod objects;
 #[path = "../tests/support/stateful.rs"]
 #[allow(dead_code, reason = "each test program uses a part")]
 mod stateful;
+#[path = "../tests/support/violations.rs"]
+mod violations;
 
 pub use objects::*;
 use proptest::option;
@@ -13,6 +15,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 pub use serde_json::{Value, json};
 pub use stateful::*;
+pub use violations::*;
 
 use crate::capacity::Fleet;
 use crate::k8s::Timestamp;

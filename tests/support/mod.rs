@@ -13,6 +13,7 @@ mod plan;
 mod process;
 mod stateful;
 mod teams;
+mod violations;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -27,29 +28,21 @@ pub use process::*;
 pub use serde_json::{Value, json};
 pub use stateful::*;
 pub use teams::*;
+pub use violations::*;
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `probe` gives `Ok`, and fails with its last `Err`.
 #[track_caller]
-pub fn wait<T, E: Debug>(what: &str, probe: impl FnMut() -> Result<T, E>) -> T {
-    wait_up_to(PATIENCE, what, probe)
-}
-
-#[track_caller]
-pub fn wait_up_to<T, E: Debug>(
-    patience: Duration,
-    what: &str,
-    mut probe: impl FnMut() -> Result<T, E>,
-) -> T {
+pub fn wait<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
     let started = Instant::now();
     loop {
         match probe() {
             Ok(value) => return value,
             Err(last) => {
                 assert!(
-                    started.elapsed() < patience,
+                    started.elapsed() < PATIENCE,
                     "gave up waiting for {what}; last saw {last:#?}"
                 )
             }

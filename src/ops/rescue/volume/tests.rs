@@ -43,7 +43,7 @@ fn the_new_volume_differs_in_its_disk_and_its_zone_alone() {
             .with(labels(
                 json!({ZONE: zone, BETA_ZONE: zone, "rack": zone, "team": "shop"}),
             ))
-            .with(annotations(json!({PROVISIONED_BY: DRIVER, "target": zone})))
+            .with(annotations(json!({PROVISIONED_BY: DRIVER, "site": zone})))
             .with(finalizers(&[PROTECTION, "example.com/backup"]))
             .with(spec(json!({
                 "claimRef": {"uid": "1"},

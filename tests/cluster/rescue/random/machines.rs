@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::ec2::{Ec2, is_write};
-use crate::rescue::scene::{Case, without_history};
+use crate::rescue::scene::{Case, is_dry_run, without_history};
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,8 +52,7 @@ impl<'a> Machines<'a> {
         let (for_api, for_aws) = (shared.clone(), shared.clone());
         let api = intercept(upstream, move |call| {
             let mut shared = for_api.lock().unwrap();
-            let is_dry_run = call.head.contains("dryRun") || call.body.contains("dryRun");
-            if !call.head.starts_with("GET") && !is_dry_run {
+            if !call.head.starts_with("GET") && !is_dry_run(&call) {
                 // The lock keeps the test waiting until a killed run's last write is stored.
                 let arrives = shared.count_write();
                 return if arrives { call.forward() } else { Ok(()) };

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use super::scene::{Case, run_a_pod, start_controllers, to_delete};
+use super::scene::{Case, add_nodes, run_a_pod, start_controllers, to_delete};
 use crate::support::*;
 use machines::{Machines, Mishaps};
 
@@ -210,10 +210,7 @@ impl<'a> Story<'a> {
 fn the_claim_never_serves_outdated_data_and_no_advice_deletes_the_current() {
     let cluster = Cluster::start();
     let _controllers = start_controllers(&cluster, &[]);
-    cluster.put_all(&[driver(), class("gp3")]);
-    for (name, zone) in [("a", A), ("b", B)] {
-        cluster.put_all(&[node(name, zone).with(in_group(name)), csi_node(name, 25)]);
-    }
+    add_nodes(&cluster);
     let (_proxy, upstream) = cluster.plain_http(&cluster.path("kubeconfig"));
 
     let first_seed: u64 = std::env::var("SEED").map_or(0, |seed| seed.parse().unwrap());

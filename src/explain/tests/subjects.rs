@@ -1,0 +1,139 @@
+//! `explain` for a running pod, a StatefulSet or a claim.
+
+use super::*;
+
+/// A pod of StatefulSet db runs on the pool's node in zone a. The set's other claim is in zone b.
+fn running(more: &[Value]) -> (Fleet, Workloads) {
+    let own = [
+        stateful_set("db"),
+        volume("data-db-0", A),
+        claim("data-db-0"),
+        pod("db-0", &["data-db-0"])
+            .with(on("n1"))
+            .with(made_by("StatefulSet", "db")),
+        volume("data-db-1", B),
+        claim("data-db-1"),
+    ];
+    cluster(&base_with(&[&own, more].concat()))
+}
+
+fn only_in(zone: &str) -> Value {
+    pool("general").with(template(
+        json!({"requirements": [requirement(ZONE, "In", &[zone])]}),
+    ))
+}
+
+#[test]
+fn a_running_pod_is_told_whether_it_could_come_back() {
+    let comes_back = |more: &[Value]| {
+        let (fleet, workloads) = running(more);
+        let pod = Subject::Pod(workloads.pods.get("default", "db-0").unwrap());
+        explain(&fleet, &workloads, pod, NOW)
+            .comes_back
+            .unwrap()
+            .verdict
+    };
+    assert_eq!(comes_back(&[]), Verdict::Yes);
+    assert_eq!(comes_back(&[only_in(B)]), Verdict::No);
+    assert_eq!(
+        comes_back(&[only_in(B), node("n1", A).with(in_group("managed"))]),
+        Verdict::Unknown
+    );
+    let full = json!({"spec": {"limits": {"cpu": 16}}, "status": {"resources": {"cpu": "16"}}});
+    assert_eq!(
+        comes_back(&[pool("general").with(full.clone())]),
+        Verdict::Yes
+    );
+    let lowered = pool("general")
+        .with(full)
+        .with(spec(json!({"limits": {"cpu": 2}})));
+    assert_eq!(comes_back(&[lowered]), Verdict::Unknown);
+    let without_driver = [
+        only_in(B),
+        node("n1", A).with(in_group("managed")),
+        auto_node("n2", A),
+    ];
+    assert_eq!(comes_back(&without_driver), Verdict::Unknown);
+    let typo = stateful_set("db").with(template(json!({"nodeSelector": {"team": "typo"}})));
+    assert_eq!(comes_back(&[typo]), Verdict::No);
+}
+
+fn answer_for_set(objects: &[Value]) -> Verdict {
+    let (fleet, workloads) = cluster(objects);
+    let set = Subject::StatefulSet(workloads.stateful_sets.get("default", "db").unwrap());
+    explain(&fleet, &workloads, set, NOW).answer().verdict
+}
+
+#[test]
+fn a_pod_that_does_not_exist_gets_no_yes_for_what_is_not_judged() {
+    let with = |fields: Value| {
+        base_with(&[
+            stateful_set("db").with(template(fields)),
+            class("gp3").with(topology(ZONE, &[A])),
+        ])
+    };
+    assert_eq!(answer_for_set(&with(json!({}))), Verdict::Yes);
+    assert_eq!(
+        answer_for_set(&with(pod_affinity("podAntiAffinity", "db", ZONE))),
+        Verdict::Unknown
+    );
+    assert_eq!(
+        answer_for_set(&with(json!({"nodeSelector": {ZONE: B}}))),
+        Verdict::No
+    );
+}
+
+#[test]
+fn an_auto_mode_pool_without_known_zones_may_serve_a_first_pod() {
+    assert_eq!(
+        answer_for_set(&[auto_pool("auto"), stateful_set("db")]),
+        Verdict::Unknown
+    );
+}
+
+#[test]
+fn a_claim_that_a_free_volume_suits_needs_no_class() {
+    let free = volume("free", B).with(json!({
+        "spec": {"claimRef": null, "storageClassName": "manual"},
+        "status": {"phase": "Available"},
+    }));
+    waiting_helps(
+        &[new_claim("c", "manual"), free],
+        Verdict::Unknown,
+        "yet to be bound",
+    );
+}
+
+#[test]
+fn a_stateful_set_is_explained_by_its_worst_replica() {
+    let (fleet, workloads) = running(&[only_in(A)]);
+    let set = Subject::StatefulSet(workloads.stateful_sets.get("default", "db").unwrap());
+    let explanation = explain(&fleet, &workloads, set, NOW);
+    let replicas = explanation
+        .replicas
+        .iter()
+        .map(|replica| (&*replica.name, replica.answer.verdict));
+    assert_eq!(
+        replicas.collect::<Vec<_>>(),
+        [("db-0", Verdict::Yes), ("pvc/data-db-1", Verdict::No)]
+    );
+    assert_eq!(
+        (explanation.pod, explanation.violations[0].rule),
+        (None, "VolumeStranded")
+    );
+}
+
+#[test]
+fn a_claim_is_explained_by_its_pod_or_by_the_one_that_it_would_get() {
+    let (fleet, workloads) = running(&[]);
+    let explained = |name: &str| {
+        let claim = Subject::Claim(workloads.claims.get("default", name).unwrap());
+        let explanation = explain(&fleet, &workloads, claim, NOW);
+        (
+            explanation.answer().verdict,
+            explanation.pod.map(|pod| pod.name),
+        )
+    };
+    assert_eq!(explained("data-db-0"), (Verdict::Yes, Some("db-0".into())));
+    assert_eq!(explained("data-db-1"), (Verdict::Yes, None));
+}

@@ -171,27 +171,14 @@ fn unused_claims<'a>(
         .filter(|claim| !used.contains(&claim.meta.key) && !claim.meta.deleting)
 }
 
-/// One demand for each StatefulSet ordinal that has claims but no pod. Its claims are named
-/// `TEMPLATE-SET-ORDINAL`.
+/// One demand for each StatefulSet ordinal that has claims but no pod.
 fn parked_replicas<'a>(
     model: &Model<'a>,
     used: &HashSet<&Key>,
 ) -> Vec<(&'a Object<StatefulSet>, Demand<'a>)> {
-    let mut by_prefix: HashMap<(&str, String), &Object<StatefulSet>> = HashMap::default();
-    for set in model.workloads.stateful_sets.iter() {
-        for template in &set.claim_templates {
-            by_prefix.insert(
-                (set.namespace(), format!("{}-{}", template.name, set.name())),
-                set,
-            );
-        }
-    }
     let mut replicas: BTreeMap<_, (_, Vec<Need<'a>>)> = BTreeMap::new();
     for claim in unused_claims(model, used) {
-        if let Some((prefix, ordinal)) = claim.name().rsplit_once('-')
-            && let Ok(ordinal) = ordinal.parse::<u32>()
-            && let Some(&set) = by_prefix.get(&(claim.namespace().as_str(), prefix.to_owned()))
-        {
+        if let Some((set, ordinal)) = model.workloads.stateful_set_of(&claim.meta.key) {
             let shared = || {
                 (
                     set,

@@ -24,7 +24,7 @@ impl Precautions {
     pub fn for_claim(workloads: &Workloads, claim: &Object<Claim>) -> Self {
         let mut precautions = Self::default();
         match workloads.stateful_set_of(&claim.meta.key) {
-            Some(set) if set.deletes_when_scaled => {
+            Some((set, _)) if set.deletes_when_scaled => {
                 precautions.sets.insert(set.meta.key.clone());
             }
             _ => precautions.add_owner(claim),

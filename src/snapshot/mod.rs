@@ -300,15 +300,18 @@ impl Infrastructure {
 }
 
 impl Workloads {
-    /// The one whose template made the claim, which is named `TEMPLATE-SET-ORDINAL`.
-    pub fn stateful_set_of(&self, claim: &Key) -> Option<&Object<StatefulSet>> {
+    /// The one whose template made the claim, and the claim's ordinal. The claim is named
+    /// `TEMPLATE-SET-ORDINAL`.
+    pub fn stateful_set_of(&self, claim: &Key) -> Option<(&Object<StatefulSet>, u32)> {
         let (prefix, ordinal) = claim.name.rsplit_once('-')?;
-        ordinal.parse::<u32>().ok()?;
+        let ordinal = ordinal.parse().ok()?;
         prefix.match_indices('-').find_map(|(dash, _)| {
             let (template, name) = (&prefix[..dash], &prefix[dash + 1..]);
             let set = self.stateful_sets.get(&claim.namespace, name)?;
             let mut templates = set.claim_templates.iter();
-            templates.any(|own| own.name == template).then_some(set)
+            templates
+                .any(|own| own.name == template)
+                .then_some((set, ordinal))
         })
     }
 

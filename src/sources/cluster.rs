@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt;
+use std::pin::pin;
 use std::time::Duration;
 
 use backon::Retryable;
+use futures::{Stream, TryStreamExt, stream};
 use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::{Api, Client};
 use serde::{Deserialize, Deserializer};
@@ -17,7 +19,9 @@ use crate::text::Str;
 
 pub const CALL_DEADLINE: Duration = Duration::from_secs(10);
 pub const PAGE_DEADLINE: Duration = Duration::from_mins(1);
-pub const PAGE_SIZE: u32 = 500;
+const PAGE_SIZE: u32 = 500;
+/// A busy API server sheds load, and a new CRD's cache takes a moment to start.
+const MOST_RETRIES: usize = 6;
 
 #[derive(Debug)]
 pub enum CallError {
@@ -230,25 +234,38 @@ async fn list(
     let Some(api) = discover(client, kind).await? else {
         return Ok(State::Absent);
     };
-    let mut params = ListParams {
-        field_selector: kind.field_selector(),
+    let mut objects = pin!(each_object(&api, kind.field_selector(), MOST_RETRIES));
+    while let Some(object) = objects.try_next().await? {
+        if let Some(table) = snapshot.borrow_mut().table_mut(kind) {
+            table.apply(&object.key, object.json.get().as_bytes());
+            progress();
+        }
+    }
+    Ok(State::Known)
+}
+
+/// Lists a page at a time. A page that is answered with 429 is asked for again, up to `retries`
+/// times.
+pub fn each_object(
+    api: &Api<Raw>,
+    field_selector: Option<String>,
+    retries: usize,
+) -> impl Stream<Item = Result<Raw, CallError>> {
+    let first = ListParams {
+        field_selector,
         limit: Some(PAGE_SIZE),
         ..ListParams::default()
     };
-    loop {
+    let pages = stream::try_unfold(Some(first), move |params: Option<ListParams>| async move {
+        let Some(params) = params else {
+            return Ok::<_, CallError>(None);
+        };
         let next_page = || call_within(PAGE_DEADLINE, api.list(&params));
-        let delays = delays_up_to(Duration::from_secs(6)).with_max_times(6);
-        // A busy API server sheds load, and a new CRD's cache takes a moment to start.
+        let delays = delays_up_to(Duration::from_secs(6)).with_max_times(retries);
         let page = next_page.retry(delays).when(|error| error.is(429)).await?;
-        if let Some(table) = snapshot.borrow_mut().table_mut(kind) {
-            for object in &page.items {
-                table.apply(&object.key, object.json.get().as_bytes());
-                progress();
-            }
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(State::Known);
-        }
-    }
+        let token = page.metadata.continue_.filter(|token| !token.is_empty());
+        let next = token.map(|token| params.continue_token(&token));
+        Ok(Some((stream::iter(page.items.into_iter().map(Ok)), next)))
+    });
+    pages.try_flatten()
 }

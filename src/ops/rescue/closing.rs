@@ -98,8 +98,8 @@ impl Unclaimed {
 impl Target {
     /// The claim's volume, if it stands and has the mark of a rescue.
     pub async fn marked_volume(&self) -> anyhow::Result<Option<StoredVolume>> {
-        let stored = self.objects.volume().await?;
-        Ok(stored.filter(|stored| stored.mark().is_some() && !stored.is_terminating()))
+        let stored = self.objects.standing_volume().await?;
+        Ok(stored.filter(|stored| stored.mark().is_some()))
     }
 
     /// Gives a marked volume its own reclaim policy back. Returns where to look for what its rescue

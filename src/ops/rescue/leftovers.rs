@@ -8,9 +8,8 @@ use futures::TryStreamExt;
 
 use super::aws::Aws;
 use super::ec2::{EbsDisk, EbsSnapshot};
-use super::journal::Journal;
+use super::journal::{Journal, is_tag_of};
 use super::target::Target;
-use super::users::each_object;
 use crate::remedy::{Remedy, ShellCommand};
 use crate::snapshot::{self, Kind, Volume};
 use crate::sources::cluster;
@@ -53,8 +52,7 @@ impl Target {
         let aws = Aws::in_region(&query.region)?;
         let (mut snapshots, mut copies) =
             tokio::try_join!(aws.snapshots_of_rescues(), aws.tagged_disks())?;
-        let is_own = |tag: &str| tag.rsplit_once('-').is_some_and(|(id, _)| id == query.id);
-        snapshots.retain(|snapshot| is_own(snapshot.rescue_tag()));
+        snapshots.retain(|snapshot| is_tag_of(&query.id, snapshot.rescue_tag()));
         // A disk that a backup tool restores may get the tag too.
         let own_snapshots = || {
             snapshots
@@ -63,7 +61,7 @@ impl Target {
                 .chain(&query.snapshots)
         };
         copies.retain(|disk| {
-            is_own(disk.rescue_tag())
+            is_tag_of(&query.id, disk.rescue_tag())
                 && own_snapshots().any(|own| disk.snapshot_id.as_ref() == Some(own))
         });
 
@@ -110,8 +108,7 @@ impl Target {
         if self.is_claim_deleted().await {
             return Ok(Err("the claim is deleted".to_owned()));
         }
-        let stored = self.objects.volume().await?;
-        Ok(match stored.filter(|stored| !stored.is_terminating()) {
+        Ok(match self.objects.standing_volume().await? {
             None => Err("the claim has no volume".to_owned()),
             Some(stored) if stored.mark().is_some() => Err(ANOTHER_RUN.to_owned()),
             Some(stored) => Ok(stored.disk_id()),
@@ -128,7 +125,9 @@ impl Target {
             let read = snapshot::read::<Volume>(raw.json.get().as_bytes()).ok();
             Ok(read.and_then(|(_, volume)| Some(volume?.disk?.id)))
         };
-        let in_volumes = each_object(&volumes).try_filter_map(disk_of).try_collect();
+        let in_volumes = cluster::each_object(&volumes, None, 0)
+            .try_filter_map(disk_of)
+            .try_collect();
         let in_volumes: BTreeSet<Str> = in_volumes.await.context("cannot list volumes")?;
         Ok(disks
             .filter(|disk| disk.user().is_none() && !in_volumes.contains(disk.volume_id.as_str()))

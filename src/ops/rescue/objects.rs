@@ -65,6 +65,12 @@ impl Objects {
         Ok(found)
     }
 
+    /// The volume, unless it is gone or terminating.
+    pub async fn standing_volume(&self) -> anyhow::Result<Option<StoredVolume>> {
+        let stored = self.volume().await?;
+        Ok(stored.filter(|stored| !stored.is_terminating()))
+    }
+
     /// `stored` is the volume as it was just read. `None` if it was deleted without a note.
     pub async fn last_volume(
         &self,
@@ -309,10 +315,8 @@ impl Objects {
     async fn remove_note(&self) -> anyhow::Result<bool> {
         // Only a marked volume is deleted, so in this order no run can still need the note.
         let claim = self.claim.read().await?;
-        match self.volume().await? {
-            Some(stored) if stored.mark().is_none() && !stored.is_terminating() => {
-                self.claim.set_note(&claim, None).await
-            }
+        match self.standing_volume().await? {
+            Some(stored) if stored.mark().is_none() => self.claim.set_note(&claim, None).await,
             _ => Ok(true),
         }
     }

@@ -8,12 +8,12 @@ use kube::Client;
 use super::aws::Aws;
 use super::claim::{Claim, StoredClaim};
 use super::ec2::{EbsDisk, EbsSnapshot};
-use super::journal::{Journal, JournalFile};
+use super::journal::{Journal, JournalFile, is_tag_of};
 use super::objects::Objects;
 use super::users::Users;
 use crate::ops::Notice;
 use crate::remedy::{Precautions, Remedy};
-use crate::snapshot::{Key, Kind, Mount, Object, Pod};
+use crate::snapshot::{Key, Kind, Object, Pod};
 use crate::sources::cluster;
 use crate::sources::connect::Connection;
 
@@ -108,10 +108,8 @@ impl Target {
         let kinds = [Kind::StatefulSet, Kind::Claim, Kind::Pod].into_iter();
         let read = Box::pin(cluster::read(&self.client, kinds, &|| {})).await;
         let (workloads, key) = (read.unwrap_or_default().workloads, self.claim());
-        let mounts_it = |pod: &&Object<Pod>| {
-            let mut claims = pod.mounts.iter().filter_map(Mount::claim);
-            *pod.namespace() == key.namespace && claims.any(|name| *name == key.name)
-        };
+        let mounts_it =
+            |pod: &&Object<Pod>| *pod.namespace() == key.namespace && pod.mounts_claim(&key.name);
         let of_pods =
             Precautions::for_workloads(&workloads, workloads.pods.iter().filter(mounts_it));
         let claim = workloads.claims.get(&key.namespace, &key.name);
@@ -149,7 +147,7 @@ impl Target {
         let is_of_claim = |id: &str| {
             let mut made = disks
                 .iter()
-                .filter(|disk| disk.rescue_tag().starts_with(&journal.id));
+                .filter(|disk| is_tag_of(&journal.id, disk.rescue_tag()));
             journal.is_old_disk(id)
                 || journal.is_new_disk(id)
                 || made.any(|disk| disk.volume_id == id)

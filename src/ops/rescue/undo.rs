@@ -23,11 +23,8 @@ pub struct Undo<'a> {
 impl Target {
     /// Whether the claim's volume stands, and has the new disk.
     pub async fn is_on_new_disk(&self, journal: &Journal) -> anyhow::Result<bool> {
-        let stored = self.objects.volume().await?;
-        Ok(
-            stored
-                .is_some_and(|stored| journal.is_on_new_disk(&stored) && !stored.is_terminating()),
-        )
+        let stored = self.objects.standing_volume().await?;
+        Ok(stored.is_some_and(|stored| journal.is_on_new_disk(&stored)))
     }
 
     /// Whether an unfinished undo has lost the old disk before anything used it, while the new one
@@ -111,7 +108,7 @@ impl<'a> Undo<'a> {
             journal,
         };
         let (journal, id) = (&undo.journal, &undo.journal.id);
-        let is_taken = |stored: &StoredVolume| stored.mark().is_some_and(|mark| mark.id != *id);
+        let is_taken = |stored: &StoredVolume| stored.is_marked_by_another(id);
         match (&stored, &last) {
             _ if is_on_new_disk => ensure!(
                 !stored.iter().any(is_taken) && !last.iter().any(|last| is_copied(journal, last)),
@@ -239,10 +236,7 @@ impl<'a> Undo<'a> {
                     self.leaves_writes,
                     "another run has given the claim the new disk since the plan was shown"
                 );
-                ensure!(
-                    stored.mark().is_none_or(|mark| mark.id == journal.id),
-                    "{LATER_RESCUE}"
-                );
+                ensure!(!stored.is_marked_by_another(&journal.id), "{LATER_RESCUE}");
                 target.check_unused_in_cluster().await?;
                 let (made, now) = (journal.replacement(), stored.released(stored));
                 journal.original = journal

@@ -4,13 +4,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use crate::snapshot::{self, Attachment, Key, Kind, Pod};
-use crate::sources::cluster::{self, CallError, PAGE_DEADLINE, PAGE_SIZE, Raw, call, call_within};
+use crate::sources::cluster::{self, CallError, Raw, call};
 use crate::text;
 
 /// A proxy may hold back even the end of a watch.
@@ -67,12 +67,9 @@ impl Users {
             Ok(None)
         } else if kind == Kind::Pod {
             let (_, pod) = snapshot::read::<Pod>(json).map_err(unreadable)?;
-            let mounts_it = |pod: &Pod| {
-                pod.mounts
-                    .iter()
-                    .any(|mount| mount.claim() == Some(&self.claim.name))
-            };
-            let node = pod.filter(mounts_it).and_then(|pod| pod.node);
+            let node = pod
+                .filter(|pod| pod.mounts_claim(&self.claim.name))
+                .and_then(|pod| pod.node);
             Ok(node.map(|node| format!("pod {key} uses the claim on node {}", text::cite(&node))))
         } else {
             let (_, attachment) = snapshot::read::<Attachment>(json).map_err(unreadable)?;
@@ -95,7 +92,7 @@ impl Users {
     }
 
     async fn first_user(&self, kind: Kind) -> anyhow::Result<Option<String>> {
-        let mut objects = pin!(each_object(self.api(kind)));
+        let mut objects = pin!(cluster::each_object(self.api(kind), None, 0));
         while let Some(object) = objects.try_next().await.context(cannot("list", kind))? {
             if let Some(user) = self.use_by(kind, &object)? {
                 return Ok(Some(user));
@@ -220,21 +217,6 @@ fn has_reached(version: &str, wanted: &str) -> bool {
     version
         .zip(wanted)
         .is_some_and(|(own, wanted)| own >= wanted)
-}
-
-/// Reads a page at a time.
-pub fn each_object(api: &Api<Raw>) -> impl Stream<Item = Result<Raw, CallError>> {
-    let first = Some(ListParams::default().limit(PAGE_SIZE));
-    let pages = stream::try_unfold(first, async |params: Option<ListParams>| {
-        let Some(params) = params else {
-            return Ok::<_, CallError>(None);
-        };
-        let page = call_within(PAGE_DEADLINE, api.list(&params)).await?;
-        let token = page.metadata.continue_.filter(|token| !token.is_empty());
-        let next = token.map(|token| params.continue_token(&token));
-        Ok(Some((stream::iter(page.items.into_iter().map(Ok)), next)))
-    });
-    pages.try_flatten()
 }
 
 fn cannot(verb: &str, kind: Kind) -> String {

@@ -76,6 +76,11 @@ pub struct Unscheduled {
 }
 
 impl Pod {
+    /// `name` is of a claim in the pod's own namespace.
+    pub fn mounts_claim(&self, name: &Str) -> bool {
+        self.mounts.iter().any(|mount| mount.claim() == Some(name))
+    }
+
     /// A Pending pod that asks for nothing but a place for these volumes.
     pub fn imagined(placement: Shared<Placement>, mounts: Box<[Mount]>) -> Self {
         Self {

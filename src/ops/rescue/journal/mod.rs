@@ -70,6 +70,11 @@ pub fn random_id() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
+/// Whether a tag's value is one that [`Journal::tags`] gives for the rescue of this id.
+pub fn is_tag_of(id: &str, tag: &str) -> bool {
+    tag.rsplit_once('-').is_some_and(|(own, _)| own == id)
+}
+
 impl Journal {
     pub fn new(volume: &StoredVolume, region: String, zone_change: ZoneChange) -> Self {
         Self {

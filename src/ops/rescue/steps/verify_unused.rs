@@ -55,14 +55,14 @@ impl Rescue<'_> {
             return Ok(false);
         };
         self.check_is_old(&last.disk)?;
-        match stored.map(|stored| (stored, stored.mark())) {
-            Some((stored, Some(mark))) if mark.id != self.journal.id => {
+        match stored {
+            Some(stored) if stored.is_marked_by_another(&self.journal.id) => {
                 Err(anyhow!("another rescue has taken volume {} over", stored.name()).into())
             }
-            Some((_, None)) => Err(Stop::Outdated(
+            Some(stored) if stored.mark().is_none() => Err(Stop::Outdated(
                 "the volume has lost the mark of this rescue".to_owned(),
             )),
-            Some((stored, _)) if stored.was_attached() => {
+            Some(stored) if stored.was_attached() => {
                 Err(used("the volume has the attacher's finalizer again"))
             }
             _ if !self.journal.is_at_attempt(&last) => Err(Stop::Outdated(

@@ -144,6 +144,10 @@ impl StoredVolume {
         serde_json::from_str(self.0["metadata"]["annotations"][names::RESCUE].as_str()?).ok()
     }
 
+    pub fn is_marked_by_another(&self, id: &str) -> bool {
+        self.mark().is_some_and(|mark| mark.id != id)
+    }
+
     pub fn is_marked_by(&self, id: &str) -> bool {
         self.mark().is_some_and(|mark| mark.id == id)
     }

@@ -47,7 +47,9 @@ pub fn wait<T, E: Debug>(what: &str, mut probe: impl FnMut() -> Result<T, E>) ->
                 )
             }
         }
-        std::thread::sleep(Duration::from_millis(100));
+        // Each probe costs the servers something, so a long wait asks less often.
+        let pause = started.elapsed() / 4;
+        std::thread::sleep(pause.clamp(Duration::from_millis(50), Duration::from_millis(400)));
     }
 }
 

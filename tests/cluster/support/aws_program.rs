@@ -1,5 +1,5 @@
 //! The AWS CLI takes over a second to start, and the tests of `rescue` call it hundreds of times.
-//! So its code is loaded once, and each call runs in a fork.
+//! So its code is loaded once, and a few processes take the calls in turn.
 
 use std::process::Command;
 use std::sync::LazyLock;

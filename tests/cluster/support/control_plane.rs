@@ -83,11 +83,6 @@ impl ControlPlane {
             start_part(path, "etcd", &[]),
             start_part(path, "apiserver", &flags),
         ];
-        // It writes its key after its certificate.
-        until("the API server's certificate", || {
-            path.join("apiserver.key").exists()
-        });
-
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()

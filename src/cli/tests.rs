@@ -318,6 +318,7 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(6))]
 
     #[test]
+    #[ignore = "takes a minute; .ci/extended runs it"]
     fn no_text_from_an_object_starts_or_extends_a_command(hostile in hostile_text()) {
         check_in_every_place(&hostile);
     }

@@ -204,6 +204,7 @@ fn random_event(
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/extended runs it"]
 fn a_running_pools_template_changes_only_as_its_author_wrote_or_consented_to() {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut rng = fastrand::Rng::with_seed(seed);

@@ -63,6 +63,7 @@ fn trial(cluster: &Cluster, shared: &[Value], seed: u64) -> Trial {
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/extended runs it"]
 fn plan_foretells_what_audit_and_the_scheduler_find() {
     let cluster = with_crds(&["karpenter-v1", "cluster-api"]);
     let shared = [driver(), class("gp3")];

@@ -113,6 +113,7 @@ fn add_workloads(cluster: &Cluster) {
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/extended runs it"]
 fn plans_of_opentofu_are_judged() {
     require("tofu");
     let cluster = with_crds(&["karpenter-v1"]);

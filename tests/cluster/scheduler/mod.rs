@@ -118,6 +118,7 @@ impl ObservedScheduler {
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/extended runs it"]
 fn our_verdict_is_the_schedulers_on_random_clusters() {
     const TRIALS: u64 = 480;
     let cluster = Cluster::start();

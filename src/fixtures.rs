@@ -17,7 +17,7 @@ pub use serde_json::{Value, json};
 pub use stateful::*;
 pub use violations::*;
 
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::snapshot::{AnyTable, Snapshot, State, Workloads};
 

@@ -3,18 +3,23 @@
 //! The product is the binary. `docs/architecture.md` explains the modules.
 
 // The core: synchronous, no I/O, the time as an argument.
+mod answer;
 mod api;
+mod autoscaler;
 mod aws;
-mod capacity;
+mod consumers;
 mod explain;
+mod groups;
 mod k8s;
 mod manifest;
 mod mutate;
 mod plan;
 mod remedy;
 mod rules;
+mod scheduling;
 mod snapshot;
 mod text;
+mod verdict;
 
 // The shell around it.
 mod cli;

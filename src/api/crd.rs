@@ -3,7 +3,8 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{names, policy::VolumePolicy};
+use super::names;
+use super::policy::VolumePolicy;
 
 pub fn crd() -> Value {
     let mut crd = json!(VolumePolicy::crd());

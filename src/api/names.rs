@@ -299,12 +299,11 @@ pub fn is_kept_annotation(key: &str) -> bool {
         "capacity.cluster-autoscaler.",
         "storageclass.",
     ];
-    PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-        || [
-            MIGRATED_PLUGINS,
-            CSI_NODE_IDS,
-            BETA_CLAIM_CLASS,
-            SELECTED_NODE,
-        ]
-        .contains(&key)
+    const KEYS: [&str; 4] = [
+        MIGRATED_PLUGINS,
+        CSI_NODE_IDS,
+        BETA_CLAIM_CLASS,
+        SELECTED_NODE,
+    ];
+    KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }

@@ -54,9 +54,8 @@ impl PolicyStatus {
     const STALE_AFTER: SignedDuration = SignedDuration::from_mins(3);
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.conditions
-            .iter()
-            .find(|condition| condition.type_ == name)
+        let mut conditions = self.conditions.iter();
+        conditions.find(|condition| condition.type_ == name)
     }
 
     pub fn is_stale(&self, now: Timestamp) -> bool {

@@ -201,15 +201,8 @@ impl Driver {
 
     /// The driver that removes a startup taint, with its terms for doing so.
     pub fn removing(key: &str) -> Option<(&'static Self, &'static StartupTaint)> {
-        Self::all().find_map(|driver| {
-            Some((
-                driver,
-                driver
-                    .startup_taint
-                    .as_ref()
-                    .filter(|taint| taint.key == key)?,
-            ))
-        })
+        let mut all = Self::all().filter_map(|own| Some((own, own.startup_taint.as_ref()?)));
+        all.find(|(_, taint)| taint.key == key)
     }
 
     pub fn is_built_in(&self) -> bool {

@@ -1,13 +1,13 @@
 //! `volumeguard explain`
 
+use super::FAILED;
 use super::args::{CLAIM_NAMES, ClusterArgs, ExplainArgs, TextOrJson, object_name};
 use super::audit::show_finding;
 use super::input::Input;
-use super::terminal::{GREEN, Page, RED};
-use super::{FAILED, terminal};
-use crate::explain::{Alike, Answer, Explanation, Subject, explain};
+use super::terminal::{self, GREEN, Page, RED};
+use crate::answer::Answer;
+use crate::explain::{Alike, Conclusion, Explanation, Subject, explain};
 use crate::k8s::Timestamp;
-use crate::rules::Verdict;
 use crate::snapshot::{Object, Table};
 use crate::text;
 
@@ -22,39 +22,22 @@ const STATEFUL_SET: [&str; 5] = [
 
 pub async fn run(args: &ExplainArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let words = &args.object;
-    let name =
-        object_name(words, &[&POD[..], &CLAIM_NAMES, &STATEFUL_SET].concat()).map_err(|_| {
-            anyhow::anyhow!(
-                "expected pod/NAME, pvc/NAME or statefulset/NAME, not {:?}",
-                words.join(" ")
-            )
-        })?;
-    let kind = words[0]
-        .split('/')
-        .next()
-        .filter(|_| words[0] != name || words.len() > 1)
-        .unwrap_or(POD[0])
-        .to_ascii_lowercase();
+    let name = object_name(words, &[&POD[..], &CLAIM_NAMES, &STATEFUL_SET].concat());
+    let (expected, given) = ("pod/NAME, pvc/NAME or statefulset/NAME", words.join(" "));
+    let name = name.map_err(|_| anyhow::anyhow!("expected {expected}, not {given:?}"))?;
+    let has_kind = words[0] != name || words.len() > 1;
+    let kind = words[0].split('/').next().filter(|_| has_kind);
+    let kind = kind.unwrap_or(POD[0]).to_ascii_lowercase();
     let input = Input::load(&args.input, cluster).await?;
     let workloads = &input.workloads;
     let subject = if CLAIM_NAMES.contains(&kind.as_str()) {
         Subject::Claim(find(&input, &workloads.claims, "claim", name, "")?)
     } else if STATEFUL_SET.contains(&kind.as_str()) {
-        Subject::StatefulSet(find(
-            &input,
-            &workloads.stateful_sets,
-            "StatefulSet",
-            name,
-            ", or has no volume",
-        )?)
+        let (sets, or_else) = (&workloads.stateful_sets, ", or has no volume");
+        Subject::StatefulSet(find(&input, sets, "StatefulSet", name, or_else)?)
     } else {
-        Subject::Pod(find(
-            &input,
-            &workloads.pods,
-            "pod",
-            name,
-            ", or has finished",
-        )?)
+        let or_else = ", or has finished";
+        Subject::Pod(find(&input, &workloads.pods, "pod", name, or_else)?)
     };
     let explanation = explain(&input.fleet, workloads, subject, Timestamp::now());
     match args.output {
@@ -88,23 +71,21 @@ fn find<'a, T>(
     })
 }
 
-fn word(verdict: Verdict) -> &'static str {
+fn word(verdict: Answer) -> &'static str {
     match verdict {
-        Verdict::Yes => "Yes",
-        Verdict::No => "No",
-        Verdict::Unknown => "Unknown",
+        Answer::Yes => "Yes",
+        Answer::No => "No",
+        Answer::Unknown => "Unknown",
     }
 }
 
 /// The verdict, the cause and the fix, and then the detail.
 pub fn show(explanation: &Explanation) -> Page {
     let mut page = Page::new();
-    let state = explanation
-        .node
-        .as_ref()
-        .map_or("has no node".to_owned(), |node| {
-            format!("is on node {node}")
-        });
+    let node = explanation.node.as_ref();
+    let state = node.map_or("has no node".to_owned(), |node| {
+        format!("is on node {node}")
+    });
     let object = &explanation.object;
     page.heading(&match &explanation.pod {
         Some(pod) if pod == object => format!("{pod} {state}"),
@@ -116,7 +97,7 @@ pub fn show(explanation: &Explanation) -> Page {
         (Some(_), Some(_)) => "Could it come back if its node went?",
         (Some(_), None) => "Will waiting help?",
     });
-    let Answer { verdict, reason } = explanation.answer();
+    let Conclusion { verdict, reason } = explanation.answer();
     page.paragraph(2, &format!("{}. {reason}", word(verdict)));
     show_fixes(&mut page, explanation, &reason);
     if explanation.replicas.len() > 1 {

@@ -5,14 +5,15 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::args::{ClusterArgs, FixArgs};
-use super::input::add_aws;
-use super::terminal::{Page, complain};
-use super::{FAILED, FOUND, terminal};
-use crate::capacity::Fleet;
+
+use super::terminal::{self, Page, complain};
+use super::{FAILED, FOUND};
+use crate::groups::Fleet;
 use crate::manifest::{self, Encoding, Fault};
 use crate::mutate::fix::{FixOptions, FixScope, Fixer};
-use crate::snapshot::{Infrastructure, Kind, State, TableSet};
-use crate::sources::files::{self, Loaded, Overlays};
+use crate::snapshot::{Doubts, Infrastructure, Kind, State, TableSet};
+use crate::sources::files::{Loaded, Overlays};
+use crate::sources::{aws, files};
 
 pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let mut loaded = Loaded::excluding(&args.except.exclude);
@@ -34,10 +35,8 @@ pub async fn run(args: &FixArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     }
     let overlays = Overlays::around(texts.iter().map(|(path, _)| path.as_path()));
     let (fleet, scope) = if args.only_applied {
-        (
-            Box::pin(stored_objects(cluster)).await?,
-            FixScope::OnlyApplied,
-        )
+        let stored = Box::pin(stored_objects(cluster)).await?;
+        (stored, FixScope::OnlyApplied)
     } else {
         Box::pin(fleet(loaded.snapshot.infrastructure, args, cluster)).await?
     };
@@ -88,13 +87,9 @@ async fn stored_objects(cluster: &ClusterArgs) -> anyhow::Result<Fleet> {
             .table_mut(kind)
             .map(|table| table.set_state(State::Omitted));
     }
-    complain(
-        "note",
-        &format!(
-            "the changes come from the cluster at {}",
-            cluster.connect().await?.server
-        ),
-    );
+    let server = &cluster.connect().await?.server;
+    let note = format!("the changes come from the cluster at {server}");
+    complain("note", &note);
     Ok(Fleet::new(infrastructure))
 }
 
@@ -107,7 +102,8 @@ async fn fleet(
     // The warning on each added taint names this assumption.
     infrastructure.assume_drivers();
     let from_files = Fleet::new(infrastructure);
-    let lacks_zones = args.pin_zones && (from_files.zones.is_empty() || !from_files.is_complete());
+    let lacks_zones =
+        args.pin_zones && (from_files.zones.is_empty() || !from_files.gaps.is_empty());
     if cluster.choosing_flag().is_none() && !lacks_zones {
         return Ok((from_files, FixScope::Files));
     }
@@ -119,14 +115,10 @@ async fn fleet(
     }
     .0
     .infrastructure;
-    complain(
-        "note",
-        &format!(
-            "the policy, the driver and the zones come from the cluster at {}",
-            cluster.connect().await?.server
-        ),
-    );
-    add_aws(&mut infrastructure).await;
+    let server = &cluster.connect().await?.server;
+    let note = format!("the policy, the driver and the zones come from the cluster at {server}");
+    complain("note", &note);
+    aws::add_groups(&mut infrastructure, None).await;
     Ok((Fleet::new(infrastructure), FixScope::Cluster))
 }
 
@@ -143,11 +135,8 @@ fn fix_file(
     let here = std::env::current_dir().unwrap_or_default();
     let shown = |place: &Path| manifest::display(place.strip_prefix(&here).unwrap_or(place));
     let patches = |class: &str| {
-        overlays
-            .patches_of(path, class)
-            .into_iter()
-            .map(shown)
-            .collect()
+        let patches = overlays.patches_of(path, class);
+        patches.into_iter().map(shown).collect()
     };
     let (new, warnings) = Fixer {
         fleet,

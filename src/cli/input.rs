@@ -1,17 +1,14 @@
 //! The snapshot that a command works on: from files or from the cluster, and from AWS.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
 
 use super::args::{AwsArgs, ClusterArgs, InputArgs};
 use super::terminal::{Progress, complain};
-use crate::api::{Aws, PolicySpec, names};
-use crate::capacity::Fleet;
-use crate::snapshot::{
-    Infrastructure, Kind, Meta, Object, Policy, Snapshot, State, TableSet, Workloads,
-};
+use crate::api::Aws;
+use crate::groups::Fleet;
+use crate::snapshot::{Kind, Snapshot, State, TableSet, Trust, Workloads};
 use crate::sources::connect::Connection;
 use crate::sources::files::{Exclusion, Loaded};
 use crate::sources::{aws, cluster};
@@ -129,19 +126,12 @@ impl Input {
             }
             (std::mem::take(&mut files.snapshot), namespace.to_owned())
         };
-        if let Some(cluster_name) = args.aws_cluster.clone() {
-            let mut policy = infrastructure
-                .policy()
-                .cloned()
-                .unwrap_or_else(default_policy);
-            policy.facts.spec.node_groups.aws = Some(Aws {
-                cluster_name,
-                region: args.aws_region.clone(),
-            });
-            infrastructure.policies.insert(policy);
-        }
-        if paths.is_empty() || args.aws_cluster.is_some() {
-            add_aws(&mut infrastructure).await;
+        let named = args.aws_cluster.clone().map(|cluster_name| Aws {
+            cluster_name,
+            region: args.aws_region.clone(),
+        });
+        if paths.is_empty() || named.is_some() {
+            aws::add_groups(&mut infrastructure, named).await;
         } else {
             infrastructure.aws.state = State::Omitted;
         }
@@ -164,9 +154,13 @@ impl Input {
     /// role that was written for an earlier release lacks the supplementary kinds, and must keep
     /// working.
     pub fn check(&self) -> bool {
-        let mut errors: Vec<String> = self.fleet.aws_problem().into_iter().collect();
+        let mut errors: Vec<String> = self
+            .fleet
+            .aws_doubt(Trust::Understood)
+            .into_iter()
+            .collect();
         for (kind, table) in self.fleet.snapshot.tables().chain(self.workloads.tables()) {
-            match table.problem(kind) {
+            match table.doubt(kind, Trust::Understood) {
                 Some(problem)
                     if kind.is_supplementary() && matches!(table.state(), State::Failed(_)) =>
                 {
@@ -181,34 +175,5 @@ impl Input {
             complain("error", problem);
         }
         self.files.errors.is_empty() && errors.is_empty()
-    }
-}
-
-fn default_policy() -> Object<Policy> {
-    let facts = Policy {
-        spec: PolicySpec::default(),
-        status: std::sync::Arc::default(),
-        generation: 0,
-        resource_version: "".into(),
-    };
-    Object {
-        meta: Meta::named(names::POLICY_NAME.into()),
-        facts,
-    }
-}
-
-/// Asks AWS, if the policy says to.
-pub async fn add_aws(infrastructure: &mut Infrastructure) {
-    if let Some(settings) = infrastructure
-        .policy()
-        .and_then(|policy| policy.spec.node_groups.aws.clone())
-    {
-        infrastructure.aws = Box::pin(async {
-            aws::Reader::new(&settings, Duration::MAX)
-                .await
-                .list()
-                .await
-        })
-        .await;
     }
 }

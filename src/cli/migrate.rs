@@ -7,11 +7,11 @@ use super::args::{ClusterArgs, MigrateArgs, object_name};
 use super::dialogue::{confirm, for_same_cluster, tell};
 use super::terminal::{Page, complain, print};
 use crate::api::names;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::ops::manifest;
 use crate::ops::migrate::{Migration, MigrationPlan, Situation};
 use crate::remedy::ShellCommand;
-use crate::snapshot::{AnyTable, Kind};
+use crate::snapshot::{AnyTable, Kind, Trust};
 
 const KIND_NAMES: [&str; 4] = [
     "storageclass",
@@ -22,17 +22,9 @@ const KIND_NAMES: [&str; 4] = [
 
 pub async fn run(args: &MigrateArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let name = object_name(&args.class, &KIND_NAMES)?;
-    let migration = Migration::new(
-        cluster.connect().await?,
-        name,
-        args.backup_dir.as_deref(),
-        for_same_cluster(
-            ShellCommand::migrate(name),
-            cluster,
-            args.backup_dir.as_deref(),
-        ),
-        tell,
-    );
+    let backup_dir = args.backup_dir.as_deref();
+    let again = for_same_cluster(ShellCommand::migrate(name), cluster, backup_dir);
+    let migration = Migration::new(cluster.connect().await?, name, backup_dir, again, tell);
     let fleet = read_fleet(cluster).await?;
     match migration.situation(&fleet, args.dry_run).await? {
         Situation::Done(driver) => print(&format!(
@@ -67,7 +59,11 @@ async fn read_fleet(cluster: &ClusterArgs) -> anyhow::Result<Fleet> {
     let (snapshot, _) = cluster
         .read([Kind::Class, Kind::CsiNode].into_iter())
         .await?;
-    if let Some(problem) = snapshot.infrastructure.csi_nodes.problem(Kind::CsiNode) {
+    if let Some(problem) = snapshot
+        .infrastructure
+        .csi_nodes
+        .doubt(Kind::CsiNode, Trust::Understood)
+    {
         let guess = format!("taking {} for the driver's zone key", names::ZONE);
         complain("warning", &format!("{problem}; {guess}"));
     }
@@ -96,13 +92,8 @@ fn show(migration: &Migration<'_>, plan: &MigrationPlan) -> anyhow::Result<()> {
     page.heading("Plan");
     let path = migration.backup_path();
     if plan.is_deleted {
-        page.paragraph(
-            2,
-            &format!(
-                "An earlier run deleted the class and was stopped. Create it from {}",
-                path.display()
-            ),
-        );
+        let cause = "An earlier run deleted the class and was stopped";
+        page.paragraph(2, &format!("{cause}. Create it from {}", path.display()));
     } else {
         page.paragraph(2, &format!("1. Save the original to {}", path.display()));
         page.paragraph(2, "2. Check the replacement with a dry run.");

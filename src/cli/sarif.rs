@@ -20,16 +20,14 @@ pub fn log(report: &Report, files: &Loaded) -> Value {
     };
     let notification =
         |level: &str, text: String| json!({"level": level, "message": {"text": text}});
-    let notifications = (report
-        .problems
-        .iter()
-        .map(|problem| notification("error", problem.clone())))
-    .chain(report.skipped.iter().map(|skipped| {
-        notification(
-            "note",
-            format!("{} was skipped: {}", skipped.rule, skipped.reason),
-        )
-    }));
+    let errors = report.problems.iter();
+    let notes = report.skipped.iter().map(|skipped| {
+        let words = format!("{} was skipped: {}", skipped.rule, skipped.reason);
+        notification("note", words)
+    });
+    let notifications = errors
+        .map(|own| notification("error", own.clone()))
+        .chain(notes);
     let results = report.findings.iter().map(|finding| result(finding, files));
     json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",

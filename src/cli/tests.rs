@@ -91,7 +91,7 @@ fn outputs(json: &str) -> Outputs {
     files.close();
     let snapshot = std::mem::take(&mut files.snapshot);
     let (fleet, workloads) = (
-        crate::capacity::Fleet::new(snapshot.infrastructure),
+        crate::groups::Fleet::new(snapshot.infrastructure),
         snapshot.workloads,
     );
     let cx = Context {

@@ -9,8 +9,8 @@ use super::args::{ClusterArgs, InputArgs};
 use super::input::Input;
 use super::terminal::{Page, RED};
 use crate::aws::Zone;
-use crate::capacity::{Fleet, NodeGroup};
 use crate::explain::{self, ZoneOverview, ZoneState};
+use crate::groups::{Fleet, NodeGroup};
 use crate::k8s::Timestamp;
 use crate::rules::Context;
 use crate::text;
@@ -38,13 +38,8 @@ pub async fn run(args: &InputArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> 
 pub fn draw(page: &mut Page, fleet: &Fleet, zones: &BTreeMap<Zone, ZoneOverview<'_>>) {
     let columns: Vec<Column<'_>> = zones.iter().collect();
     // Zones that do not fit beside the names go into a further table.
-    let widest = zones
-        .keys()
-        .map(|zone| zone.0.len())
-        .max()
-        .unwrap_or_default()
-        .max(state_word(ZoneState::Stranded).len())
-        + 2;
+    let widths = zones.keys().map(|zone| zone.0.len());
+    let widest = widths.fold(state_word(ZoneState::Stranded).len(), usize::max) + 2;
     for part in columns.chunks(((page.width - 18) / widest).max(1)) {
         let mut lines: Vec<String> = table(fleet, part, page.width)
             .lines()
@@ -80,13 +75,9 @@ pub fn draw(page: &mut Page, fleet: &Fleet, zones: &BTreeMap<Zone, ZoneOverview<
             RED,
             &format!("{zone} has {volumes} that no node or group fits:"),
         ));
-        page.paragraph(
-            2,
-            &format!(
-                "{}. `volumeguard audit` gives the remedy.",
-                text::list(&overview.stranded)
-            ),
-        );
+        let stranded = text::list(&overview.stranded);
+        let words = format!("{stranded}. `volumeguard audit` gives the remedy.");
+        page.paragraph(2, &words);
     }
 }
 
@@ -130,10 +121,7 @@ fn table(fleet: &Fleet, columns: &[Column<'_>], width: usize) -> Table {
 }
 
 fn group_cell(fleet: &Fleet, group: &NodeGroup, zone: &Zone) -> String {
-    let nodes = group
-        .nodes
-        .iter()
-        .map(|&index| &fleet.snapshot.nodes[index]);
+    let nodes = group.nodes.iter().map(|&index| &fleet.nodes[index]);
     let count = nodes
         .filter(|node| node.zone.as_ref() == Some(zone))
         .count();

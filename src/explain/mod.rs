@@ -9,7 +9,7 @@ mod tests;
 mod volume;
 mod zones;
 
-pub use destination::{Choices, Destination, Relocation, absent_workloads, destinations};
-pub use pod::{Alike, Answer, Explanation};
+pub use destination::{Choices, ZoneReport, destinations};
+pub use pod::{Alike, Conclusion, Explanation};
 pub use subject::{Subject, explain};
 pub use zones::{ZoneOverview, ZoneState, overview};

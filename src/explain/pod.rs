@@ -6,11 +6,14 @@ use serde::Serialize;
 
 use super::comeback::comeback;
 use super::volume::VolumeFacts;
+use crate::answer::Answer;
 use crate::api::{ObjectRef, Severity};
+use crate::autoscaler::ScaleUp;
 use crate::aws::Zone;
-use crate::capacity::{Launch, Misfit, NodeGroup, PodFit};
+use crate::groups::NodeGroup;
 use crate::remedy::Remedy;
-use crate::rules::{self, Context, Finding, FindingIndex, Outlook, Verdict};
+use crate::rules::{self, Context, Diagnosis, Finding, FindingIndex};
+use crate::scheduling::{FilterFailure, PodFit, When};
 use crate::snapshot::{Kind, Object, Pod};
 use crate::text::Str;
 
@@ -36,7 +39,7 @@ pub struct Explanation {
     /// For a pod that runs, whether it could start again if its node went. Without a pod, whether
     /// one could start.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub comes_back: Option<Answer>,
+    pub comes_back: Option<Conclusion>,
     /// The verdict on each of a StatefulSet's replicas.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replicas: Vec<Replica>,
@@ -58,16 +61,16 @@ pub struct Alike {
 #[derive(Serialize)]
 pub struct GroupLaunch {
     group: Str,
-    launches: Verdict,
+    launches: Answer,
     zones: Vec<Zone>,
 }
 
 impl GroupLaunch {
-    fn of((group, launch): &(&NodeGroup, Launch<'_>)) -> Self {
+    fn of((group, launch): &(&NodeGroup, ScaleUp<'_>)) -> Self {
         let (launches, zones) = match launch {
-            Launch::Yes(zones) => (Verdict::Yes, zones),
-            Launch::Unknown(zones, _) => (Verdict::Unknown, zones),
-            Launch::Refused(zones, _) => (Verdict::No, zones),
+            ScaleUp::Yes(zones) => (Answer::Yes, zones),
+            ScaleUp::Unknown(zones, _) => (Answer::Unknown, zones),
+            ScaleUp::Refused(zones, _) => (Answer::No, zones),
         };
         Self {
             group: group.name.clone(),
@@ -79,13 +82,13 @@ impl GroupLaunch {
 
 #[derive(Serialize)]
 pub struct Waiting {
-    pub helps: Verdict,
+    pub helps: Answer,
     pub reason: String,
 }
 
 #[derive(Clone, Serialize)]
-pub struct Answer {
-    pub verdict: Verdict,
+pub struct Conclusion {
+    pub verdict: Answer,
     pub reason: String,
 }
 
@@ -93,13 +96,13 @@ pub struct Answer {
 pub struct Replica {
     pub name: Str,
     #[serde(flatten)]
-    pub answer: Answer,
+    pub answer: Conclusion,
 }
 
 impl Explanation {
     /// Whether the pod will start, or would start again.
-    pub fn answer(&self) -> Answer {
-        self.comes_back.clone().unwrap_or_else(|| Answer {
+    pub fn answer(&self) -> Conclusion {
+        self.comes_back.clone().unwrap_or_else(|| Conclusion {
             verdict: self.waiting.helps,
             reason: self.waiting.reason.clone(),
         })
@@ -120,8 +123,8 @@ impl Explanation {
     }
 
     /// Adds the verdict on every node and group, which is shown for one pod only.
-    pub(super) fn add_hosts<'a>(&mut self, cx: &Context<'a>, pod: &'a Object<Pod>) {
-        let fit = PodFit::new(&cx.model, pod);
+    pub(super) fn add_candidates<'a>(&mut self, cx: &Context<'a>, pod: &'a Object<Pod>) {
+        let fit = PodFit::new(cx, pod);
         let launches = fit.launches();
         self.nodes = judge_nodes(cx, &fit);
         self.node_groups = fold(cx.fleet.groups.iter().filter_map(|group| {
@@ -137,29 +140,30 @@ impl Explanation {
     }
 }
 
-/// Without its hosts.
+/// Without its candidates.
 pub(super) fn explain_pod<'a>(
     cx: &Context<'a>,
     finding_index: &FindingIndex<'_>,
     pod: &'a Object<Pod>,
+    when: When,
 ) -> Explanation {
-    let fit = PodFit::new(&cx.model, pod);
-    let launches = fit.launches();
+    let mut fit = PodFit::new(cx, pod);
+    fit.when = when;
     let (own, around) = (
-        finding_index.own(&cx.model, pod, &fit.demand),
+        finding_index.own(cx, pod, &fit.required),
         finding_index.around(&fit).collect::<Vec<_>>(),
     );
     let has_started = pod.node.is_some() && pod.mounting_since.is_none();
-    let outlook = match (has_started, pod.is_pending) {
-        (true, false) => Outlook::new(
-            Verdict::No,
+    let diagnosis = match (has_started, pod.is_pending) {
+        (true, false) => Diagnosis::new(
+            Answer::No,
             "The pod has started, so there is nothing to wait for.",
         ),
-        (true, true) => Outlook::new(
-            Verdict::Unknown,
+        (true, true) => Diagnosis::new(
+            Answer::Unknown,
             "The pod has a node, and waits for something other than its volumes.",
         ),
-        (false, _) => corrected(rules::outlook(cx, &fit, &launches), pod, &own, &around),
+        (false, _) => corrected(rules::diagnosis(cx, &fit), pod, &own, &around),
     };
     let is_unexplained = own
         .iter()
@@ -170,7 +174,7 @@ pub(super) fn explain_pod<'a>(
         object: reference.clone(),
         pod: Some(reference),
         node: pod.node.as_deref().cloned(),
-        volumes: fit.demand.needs.iter().map(VolumeFacts::of).collect(),
+        volumes: fit.required.iter().map(VolumeFacts::of).collect(),
         fitting_nodes: Vec::new(),
         fitting_node_groups: Vec::new(),
         nodes: Vec::new(),
@@ -180,14 +184,13 @@ pub(super) fn explain_pod<'a>(
             .unscheduled
             .as_ref()
             .and_then(|unscheduled| unscheduled.message.as_deref().cloned()),
-        comes_back: (has_started && !pod.is_pending)
-            .then(|| comeback(cx, &fit, &launches, &own, &around)),
+        comes_back: (has_started && !pod.is_pending).then(|| comeback(&fit, &own, &around)),
         replicas: Vec::new(),
-        advice: (outlook.helps == Verdict::No && !has_started && is_unexplained)
-            .then_some(outlook.remedy),
+        advice: (diagnosis.helps == Answer::No && !has_started && is_unexplained)
+            .then_some(diagnosis.remedy),
         waiting: Waiting {
-            helps: outlook.helps,
-            reason: outlook.reason,
+            helps: diagnosis.helps,
+            reason: diagnosis.reason,
         },
         violations: Vec::new(),
     };
@@ -196,18 +199,18 @@ pub(super) fn explain_pod<'a>(
 }
 
 fn judge_nodes(cx: &Context<'_>, fit: &PodFit<'_, '_>) -> Vec<Alike> {
-    fold(cx.fleet.snapshot.nodes.indexed().map(|(index, node)| {
+    fold(cx.fleet.nodes.indexed().map(|(index, node)| {
         let reasons: Vec<String> = fit
-            .node_misfits(index)
+            .node_failures(index)
             .iter()
-            .map(Misfit::to_string)
+            .map(FilterFailure::to_string)
             .collect();
         (node.name().clone(), reasons.is_empty(), reasons)
     }))
 }
 
 /// A violation knows what the model of fit does not, such as that a claim will get no volume.
-fn corrected(outlook: Outlook, pod: &Pod, own: &[&Finding], around: &[&Finding]) -> Outlook {
+fn corrected(diagnosis: Diagnosis, pod: &Pod, own: &[&Finding], around: &[&Finding]) -> Diagnosis {
     let mut errors = around
         .iter()
         .filter(|finding| finding.severity == Severity::Error);
@@ -215,19 +218,19 @@ fn corrected(outlook: Outlook, pod: &Pod, own: &[&Finding], around: &[&Finding])
         own.iter().find(|finding| finding.blocks_a_pod()),
         errors.next(),
     ) {
-        (Some(cause), _) => Outlook::new(Verdict::No, cause.message.clone()),
+        (Some(cause), _) => Diagnosis::new(Answer::No, cause.message.clone()),
         (None, Some(cause)) if pod.node.is_some() => {
-            Outlook::new(Verdict::No, cause.message.clone())
+            Diagnosis::new(Answer::No, cause.message.clone())
         }
         // An error on a class may or may not stop a volume: one that fails to encrypt does not.
-        (None, Some(_)) if outlook.helps == Verdict::Yes => Outlook::new(
-            Verdict::Unknown,
+        (None, Some(_)) if diagnosis.helps == Answer::Yes => Diagnosis::new(
+            Answer::Unknown,
             format!(
                 "{} But the error below may keep it from starting.",
-                outlook.reason
+                diagnosis.reason
             ),
         ),
-        _ => outlook,
+        _ => diagnosis,
     }
 }
 
@@ -252,9 +255,9 @@ fn fold(verdicts: impl Iterator<Item = (Str, bool, Vec<String>)>) -> Vec<Alike> 
     }
     alike
         .into_iter()
-        .map(|((misfits, reasons), names)| Alike {
+        .map(|((failures, reasons), names)| Alike {
             names,
-            fits: !misfits,
+            fits: !failures,
             reasons,
         })
         .collect()

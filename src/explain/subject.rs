@@ -2,13 +2,16 @@
 
 use foldhash::HashSet;
 
-use super::pod::{Answer, Explanation, Replica, Waiting, explain_pod};
+use super::pod::{Conclusion, Explanation, Replica, Waiting, explain_pod};
+use crate::answer::Answer;
 use crate::api::Severity;
-use crate::capacity::{Fleet, Model, Need, Usage};
+use crate::consumers::Consumer;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
-use crate::rules::{self, Context, FindingIndex, Verdict};
+use crate::rules::{self, Context, FindingIndex};
+use crate::scheduling::{Model, PodVolume, When};
 use crate::snapshot::{
-    Claim, ClaimTemplate, Key, Kind, Meta, Mount, Object, Pod, Shared, StatefulSet, Workloads,
+    Claim, ClaimTemplate, Key, Kind, Meta, Mount, Object, Pod, StatefulSet, Workloads,
 };
 
 #[derive(Clone, Copy)]
@@ -27,39 +30,41 @@ impl Subject<'_> {
         }
     }
 
-    fn has(&self, usage: &Usage<'_>) -> bool {
+    fn has(&self, consumer: &Consumer<'_>) -> bool {
         match self {
             Self::Pod(_) => false,
-            Self::Claim(claim) => usage.demand.needs.iter().any(|need| need.is_for(claim)),
+            Self::Claim(claim) => consumer.required.iter().any(|own| own.is_for(claim)),
             Self::StatefulSet(set) => {
-                usage.workload() == Some(set.meta.reference(Kind::StatefulSet.name()))
+                consumer.workload() == Some(set.meta.reference(Kind::StatefulSet.name()))
             }
         }
     }
 }
 
 /// The pod that a workload would make. It is new, and is called after its first claim.
-pub(super) fn imagine(usage: &Usage<'_>, now: Timestamp) -> Object<Pod> {
-    let mount = |need: &Need<'_>| match *need {
-        Need::Inline(id) => Mount::Inline(id.clone()),
-        Need::Missing(name) => Mount::Claim(name.clone()),
-        Need::Bound { claim, .. } | Need::Unbound { claim, .. } | Need::Lost(claim) => {
-            Mount::Claim(claim.name().clone())
-        }
+fn imagine(consumer: &Consumer<'_>, now: Timestamp) -> Object<Pod> {
+    let mount = |pod_volume: &PodVolume<'_>| match *pod_volume {
+        PodVolume::Inline(id) => Mount::Inline(id.clone()),
+        PodVolume::Missing(name) => Mount::Claim(name.clone()),
+        PodVolume::Bound { claim, .. }
+        | PodVolume::Unbound { claim, .. }
+        | PodVolume::Lost(claim) => Mount::Claim(claim.name().clone()),
     };
-    let mounts: Box<[Mount]> = usage.demand.needs.iter().map(mount).collect();
+    let mounts: Box<[Mount]> = consumer.required.iter().map(mount).collect();
     let name = mounts
         .iter()
         .find_map(Mount::claim)
-        .unwrap_or(&usage.owner.key.name);
+        .unwrap_or(&consumer.owner.key.name);
     // No pod's name has a slash.
     let key = Key {
-        namespace: usage.owner.key.namespace.clone(),
+        namespace: consumer.owner.key.namespace.clone(),
         name: format!("pvc/{name}").into(),
     };
+    let mut facts = consumer.next_pod.facts.clone();
+    (facts.placement, facts.mounts) = (consumer.required.placement.clone(), mounts);
     Object {
         meta: Meta::new(key, now),
-        facts: Pod::imagined(usage.demand.placement.clone(), mounts),
+        facts,
     }
 }
 
@@ -75,10 +80,11 @@ fn pods_of<'a>(
         return (vec![pod], imagined);
     }
     let model = Model::new(fleet, workloads);
-    for usage in model.usages().iter().filter(|usage| subject.has(usage)) {
-        match usage.pod {
+    let consumers = model.consumers().iter();
+    for consumer in consumers.filter(|consumer| subject.has(consumer)) {
+        match consumer.pod {
             Some(pod) => pods.push(pod),
-            None => imagined.push(imagine(usage, now)),
+            None => imagined.push(imagine(consumer, now)),
         }
     }
     if pods.is_empty() && imagined.is_empty() {
@@ -98,11 +104,8 @@ pub fn explain(
     let (pods, imagined) = pods_of(fleet, workloads, subject, now);
     let mut asked_about = HashSet::from_iter([meta.key.clone()]);
     for pod in pods.iter().copied().chain(&imagined) {
-        let names = pod
-            .mounts
-            .iter()
-            .filter_map(Mount::claim)
-            .chain([pod.name()]);
+        let mounts = pod.mounts.iter();
+        let names = mounts.filter_map(Mount::claim).chain([pod.name()]);
         asked_about.extend(names.map(|name| Key {
             namespace: pod.namespace().clone(),
             name: name.clone(),
@@ -119,16 +122,11 @@ pub fn explain(
 
     let real = pods
         .iter()
-        .map(|&pod| (pod, explain_pod(&cx, &finding_index, pod)));
+        .map(|&pod| (pod, explain_pod(&cx, &finding_index, pod, When::Now)));
     let absent = imagined.iter().map(|pod| {
-        (
-            pod,
-            without_pod(
-                explain_pod(&cx, &finding_index, pod),
-                &own,
-                unjudged(&cx, subject, pod),
-            ),
-        )
+        let explained = explain_pod(&cx, &finding_index, pod, When::Next);
+        let doubt = unjudged(&cx, subject, pod);
+        (pod, without_pod(explained, &own, doubt))
     });
     let mut all: Vec<(&Object<Pod>, Explanation)> = real.chain(absent).collect();
     all.sort_by_key(|(pod, _)| pod.name());
@@ -139,9 +137,9 @@ pub fn explain(
             answer: each.answer(),
         })
         .collect();
-    all.sort_by_key(|(_, each)| (rank(each.answer().verdict), each.comes_back.is_some()));
+    all.sort_by_key(|(_, each)| (each.answer().verdict, each.comes_back.is_some()));
     let (pod, mut explanation) = all.remove(0);
-    explanation.add_hosts(&cx, pod);
+    explanation.add_candidates(&cx, pod);
     explanation.add_violations(
         own.into_iter()
             .chain(all.iter().flat_map(|(_, other)| &other.violations)),
@@ -153,24 +151,15 @@ pub fn explain(
     explanation
 }
 
-fn rank(verdict: Verdict) -> u8 {
-    match verdict {
-        Verdict::No => 0,
-        Verdict::Unknown => 1,
-        Verdict::Yes => 2,
-    }
-}
-
 /// For a StatefulSet that has never run, or a claim that is being deleted.
 fn first_pod(subject: Subject<'_>, now: Timestamp) -> Object<Pod> {
     let facts = match subject {
-        Subject::StatefulSet(set) => {
-            Pod::imagined(set.template.placement.clone(), set.template.mounts.clone())
+        Subject::StatefulSet(set) => set.template.pod.facts.clone(),
+        other => {
+            let mut pod = Pod::default().successor(false);
+            pod.mounts = [Mount::Claim(other.identity().1.key.name.clone())].into();
+            pod
         }
-        other => Pod::imagined(
-            Shared::default(),
-            [Mount::Claim(other.identity().1.key.name.clone())].into(),
-        ),
     };
     let key = Key {
         name: "(first pod)".into(),
@@ -187,41 +176,31 @@ fn unjudged<'a>(cx: &Context<'a>, subject: Subject<'a>, pod: &'a Object<Pod>) ->
     let set = match subject {
         Subject::StatefulSet(set) => set,
         other => {
-            let usage = cx.model.usages().iter().find(|usage| other.has(usage))?;
-            cx.model.stateful_set(&usage.workload()?)?
+            let consumer = cx.consumers().iter().find(|consumer| other.has(consumer))?;
+            cx.stateful_set(&consumer.workload()?)?
         }
     };
-    if set.template.minds_other_pods {
+    if pod.minds_other_pods() {
         return Some(
             "its spread and its affinity to other pods are judged only once it exists".to_owned(),
         );
     }
-    let has_own_claims = pod.mounts.len() > set.template.mounts.len();
+    let has_own_claims = pod.mounts.len() > set.template.pod.mounts.len();
     if has_own_claims {
         return None;
     }
-    let demand = cx
-        .model
-        .demand(pod.namespace(), &pod.placement, &pod.mounts);
-    let fitting = cx.model.reach(&demand).zones();
+    let required = cx.requirements(pod.namespace(), &pod.placement, &pod.mounts);
+    let fitting = cx.eligible(&required).zones();
     let class_of = |template: &ClaimTemplate| match &template.request.class {
-        Some(name) => cx.fleet.snapshot.classes.named(name),
+        Some(name) => cx.fleet.classes.named(name),
         None => cx.fleet.default_class(),
     };
-    set.claim_templates
-        .iter()
-        .filter_map(class_of)
-        .find(|class| {
-            class
-                .zones()
-                .is_some_and(|zones| zones.is_disjoint(&fitting))
-        })
-        .map(|class| {
-            format!(
-                "class {} allows none of the zones where it fits",
-                class.name()
-            )
-        })
+    let mut classes = set.claim_templates.iter().filter_map(class_of);
+    let class = classes.find(|own| own.zones().is_some_and(|zones| zones.is_disjoint(&fitting)))?;
+    let name = class.name();
+    Some(format!(
+        "class {name} allows none of the zones where it fits"
+    ))
 }
 
 fn without_pod(
@@ -234,21 +213,21 @@ fn without_pod(
         .iter()
         .find(|finding| finding.blocks_a_pod() && finding.severity == Severity::Error)
     {
-        Some(cause) => Answer {
-            verdict: Verdict::No,
+        Some(cause) => Conclusion {
+            verdict: Answer::No,
             reason: cause.message.clone(),
         },
-        None if *helps == Verdict::Yes => match unjudged {
-            Some(doubt) => Answer {
-                verdict: Verdict::Unknown,
+        None if *helps == Answer::Yes => match unjudged {
+            Some(doubt) => Conclusion {
+                verdict: Answer::Unknown,
                 reason: format!("{reason} But {doubt}."),
             },
-            None => Answer {
-                verdict: Verdict::Yes,
-                reason: format!("{reason} Only its volumes, selectors and tolerations are judged."),
+            None => Conclusion {
+                verdict: Answer::Yes,
+                reason: format!("{reason} Only its volumes, placement and size are judged."),
             },
         },
-        None => Answer {
+        None => Conclusion {
             verdict: *helps,
             reason: reason.clone(),
         },

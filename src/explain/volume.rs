@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::aws::Zones;
-use crate::capacity::Need;
+use crate::scheduling::PodVolume;
 use crate::text::{self, Str};
 
 #[derive(Serialize)]
@@ -15,47 +15,53 @@ pub struct VolumeFacts {
 }
 
 impl VolumeFacts {
-    pub fn of(need: &Need<'_>) -> Self {
-        let (volume, zones) = match *need {
-            Need::Bound { volume, .. } => (Some(volume.name().clone()), volume.topology.zones()),
-            Need::Unbound { class, .. } => (None, class.and_then(|class| class.zones())),
-            Need::Inline(id) => (Some(id.clone()), None),
-            Need::Lost(_) | Need::Missing(_) => (None, None),
+    pub fn of(pod_volume: &PodVolume<'_>) -> Self {
+        let (volume, zones) = match *pod_volume {
+            PodVolume::Bound { volume, .. } => {
+                (Some(volume.name().clone()), volume.topology.zones())
+            }
+            PodVolume::Unbound { class, .. } => (None, class.and_then(|class| class.zones())),
+            PodVolume::Inline(id) => (Some(id.clone()), None),
+            PodVolume::Lost(_) | PodVolume::Missing(_) => (None, None),
         };
         Self {
-            claim: need.claim().map(|claim| claim.name().clone()),
-            description: describe(need, zones.as_ref()),
+            claim: pod_volume.claim().map(|claim| claim.name().clone()),
+            description: describe(pod_volume, zones.as_ref()),
             volume,
             zones,
         }
     }
 }
 
-fn describe(need: &Need<'_>, zones: Option<&Zones>) -> String {
+fn describe(pod_volume: &PodVolume<'_>, zones: Option<&Zones>) -> String {
     let place = zones.map_or("any zone".to_owned(), text::list);
-    let (claim, state) = match *need {
-        Need::Inline(id) => {
+    let (claim, state) = match *pod_volume {
+        PodVolume::Inline(id) => {
             return format!(
                 "Inline volume {}: its zone is not known to the cluster",
                 text::cite(id)
             );
         }
-        Need::Missing(name) => return format!("Claim {} does not exist", text::cite(name)),
-        Need::Lost(claim) => (
+        PodVolume::Missing(name) => return format!("Claim {} does not exist", text::cite(name)),
+        PodVolume::Lost(claim) => (
             claim,
             format!("its volume {} does not exist", text::cite(&claim.volume)),
         ),
-        Need::Bound { claim, volume } => {
+        PodVolume::Bound { claim, volume } => {
             let has_own_nodes = zones.is_none() && volume.topology.affinity.is_some();
             let place = if has_own_nodes {
                 "its own nodes"
             } else {
                 &place
             };
-            let kind = if need.is_disk() { "" } else { " (not EBS)" };
+            let kind = if pod_volume.is_disk() {
+                ""
+            } else {
+                " (not EBS)"
+            };
             (claim, format!("volume {}{kind}, in {place}", volume.name()))
         }
-        Need::Unbound { claim, class, .. } => {
+        PodVolume::Unbound { claim, class, .. } => {
             let named = claim.class.as_deref().filter(|name| !name.is_empty());
             let state = match (class, named) {
                 (Some(class), _) => format!("unbound; class {} allows {place}", class.name()),

@@ -6,8 +6,8 @@ use foldhash::HashSet;
 
 use crate::api::{Severity, names};
 use crate::aws::{Driver, Zone};
-use crate::capacity::Horizon;
 use crate::rules::{self, Context, Rule, Subject};
+use crate::scheduling::Horizon;
 use crate::text::Str;
 
 #[derive(Default)]
@@ -63,12 +63,8 @@ pub fn overview<'a>(cx: &Context<'a>) -> BTreeMap<Zone, ZoneOverview<'a>> {
         .iter()
         .map(|finding| &finding.object.name)
         .collect();
-    for volume in cx
-        .workloads
-        .volumes
-        .iter()
-        .filter(|volume| volume.disk.is_some())
-    {
+    let volumes = cx.workloads.volumes.iter();
+    for volume in volumes.filter(|volume| volume.disk.is_some()) {
         for zone in volume.topology.zones().unwrap_or_default() {
             let overview = zones.entry(zone).or_default();
             overview.volumes += 1;
@@ -111,7 +107,7 @@ fn state_of(
         ZoneState::NotReady
     } else if Driver::all().any(|driver| cx.fleet.installation(driver).zones.contains(zone)) {
         ZoneState::Served
-    } else if Driver::all().any(|driver| cx.driver_in_doubt(driver).is_some()) {
+    } else if cx.fleet.unknown_groups(Driver::all()).is_some() {
         ZoneState::Unknown
     } else {
         ZoneState::NoGroup
@@ -120,12 +116,7 @@ fn state_of(
 
 fn count_nodes(cx: &Context<'_>, zones: &mut BTreeMap<Zone, ZoneOverview<'_>>) {
     let fleet = cx.fleet;
-    for (index, node) in fleet
-        .snapshot
-        .nodes
-        .indexed()
-        .filter(|(_, node)| !node.is_foreign())
-    {
+    for (index, node) in fleet.nodes.indexed().filter(|(_, node)| !node.is_foreign()) {
         let Some(zone) = &node.zone else { continue };
         let overview = zones.entry(zone.clone()).or_default();
         overview.nodes += 1;
@@ -142,8 +133,7 @@ fn count_nodes(cx: &Context<'_>, zones: &mut BTreeMap<Zone, ZoneOverview<'_>>) {
         for driver in Driver::all() {
             match fleet.limit(index, driver) {
                 Some(limit) => {
-                    overview.free_slots +=
-                        limit.saturating_sub(cx.model.slots().used(index, driver))
+                    overview.free_slots += limit.saturating_sub(cx.slots().used(index, driver))
                 }
                 None => {
                     overview.has_unknown_limit |=

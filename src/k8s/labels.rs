@@ -154,9 +154,8 @@ impl Requirement {
 
     /// Its key with each of its values.
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.values
-            .iter()
-            .map(|value| (self.key.as_str(), value.as_str()))
+        let values = self.values.iter();
+        values.map(|value| (self.key.as_str(), value.as_str()))
     }
 
     /// The number that a comparing operator compares with.
@@ -207,13 +206,10 @@ impl Selector {
 
     /// `label` gives the value of an object's label.
     pub fn accepts<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.match_labels
-            .iter()
-            .all(|(key, value)| label(key) == Some(value))
-            && self
-                .match_expressions
-                .iter()
-                .all(|wanted| wanted.accepts(label(&wanted.key)))
+        let mut labels = self.match_labels.iter();
+        let mut expressions = self.match_expressions.iter();
+        labels.all(|(key, value)| label(key) == Some(value))
+            && expressions.all(|wanted| wanted.accepts(label(&wanted.key)))
     }
 
     /// Labels that everything which it matches has.
@@ -228,9 +224,8 @@ impl Selector {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Str> {
-        self.match_labels
-            .keys()
-            .chain(self.match_expressions.iter().map(|wanted| &wanted.key))
+        let match_labels = self.match_labels.keys();
+        match_labels.chain(self.match_expressions.iter().map(|wanted| &wanted.key))
     }
 }
 
@@ -267,14 +262,8 @@ fn requirement(part: &str) -> Option<Requirement> {
     let rest = rest.trim();
     let after = |sign: &str| rest.strip_prefix(sign).map(|value| vec![value]);
     let set = |word: &str| {
-        Some(
-            rest.strip_prefix(word)?
-                .trim()
-                .strip_prefix('(')?
-                .strip_suffix(')')?
-                .split(',')
-                .collect::<Vec<_>>(),
-        )
+        let list = rest.strip_prefix(word)?.trim().strip_prefix('(')?;
+        Some(list.strip_suffix(')')?.split(',').collect::<Vec<_>>())
     };
     let (operator, values) = match (negated, rest.is_empty()) {
         (true, true) => (Operator::DoesNotExist, vec![]),

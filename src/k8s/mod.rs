@@ -2,12 +2,14 @@
 
 mod labels;
 mod quantity;
+mod requirements;
 mod taint;
 mod version;
 
 pub use k8s_openapi::jiff::{SignedDuration, Timestamp};
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use quantity::Quantity;
+pub use requirements::Requirements;
 pub use taint::{Effect, Taint, Toleration};
 pub use version::Version;
 

@@ -99,13 +99,8 @@ impl Taint {
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(
-            f,
-            "{}{equals}{}:{}",
-            self.key,
-            self.value,
-            self.effect.as_str()
-        )
+        let effect = self.effect.as_str();
+        write!(f, "{}{equals}{}:{effect}", self.key, self.value)
     }
 }
 
@@ -127,15 +122,8 @@ impl Toleration {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        let order = || {
-            Some(
-                taint
-                    .value
-                    .parse::<i64>()
-                    .ok()?
-                    .cmp(&self.value.parse().ok()?),
-            )
-        };
+        let number = |text: &str| text.parse::<i64>().ok();
+        let order = || Some(number(&taint.value)?.cmp(&number(&self.value)?));
         (self.effect.is_empty() || self.effect == taint.effect.as_str())
             && (self.key.is_empty() || self.key == taint.key)
             && match self.operator.as_str() {

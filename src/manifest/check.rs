@@ -49,13 +49,9 @@ fn check_whole(manifest: &Manifest<'_>) -> Result<(), ReadError> {
     match (api_version, kind) {
         ("v1" | "meta.k8s.io/v1" | "", "Status") => {
             let message = value("message");
-            error(
-                &[],
-                &format!(
-                    "this is the API server's answer in place of objects: {}",
-                    message.as_str().unwrap_or("no message")
-                ),
-            )
+            let message = message.as_str().unwrap_or("no message");
+            let words = format!("this is the API server's answer in place of objects: {message}");
+            error(&[], &words)
         }
         ("meta.k8s.io/v1", _) => error(
             &[],

@@ -48,13 +48,8 @@ impl Element {
                     match entry.value.value() {
                         Value::Object(merged) if entry.is_merge() => map.extend(merged),
                         Value::Array(all) if entry.is_merge() => {
-                            map.extend(
-                                all.iter()
-                                    .rev()
-                                    .filter_map(Value::as_object)
-                                    .flatten()
-                                    .map(|(k, v)| (k.clone(), v.clone())),
-                            );
+                            let entries = all.iter().rev().filter_map(Value::as_object).flatten();
+                            map.extend(entries.map(|(k, v)| (k.clone(), v.clone())));
                         }
                         value => _ = map.insert(entry.name.clone(), value),
                     }

@@ -65,10 +65,8 @@ impl Encoding {
         let utf16 = match self.unit {
             Unit::Byte => {
                 return String::from_utf8(bytes).map_err(|error| {
-                    fault(
-                        &error.as_bytes()[..error.utf8_error().valid_up_to()],
-                        "UTF-8",
-                    )
+                    let valid = error.utf8_error().valid_up_to();
+                    fault(&error.as_bytes()[..valid], "UTF-8")
                 });
             }
             Unit::Little => encoding_rs::UTF_16LE,

@@ -181,13 +181,8 @@ impl Stream<'_> {
         })?;
         self.is_untouched = false;
         if let Some(start) = self.held.take() {
-            emit(
-                &api_version,
-                &kind,
-                &self.buffer[start..self.at],
-                line,
-                sink,
-            );
+            let json = &self.buffer[start..self.at];
+            emit(&api_version, &kind, json, line, sink);
             return Ok(());
         }
         // A list with sorted keys names its kind only after its items.
@@ -297,12 +292,8 @@ impl Stream<'_> {
     /// The next byte that is not white space.
     fn peek(&mut self) -> Result<Option<u8>, Fault> {
         loop {
-            self.advance(
-                self.buffer[self.at..]
-                    .iter()
-                    .take_while(|byte| byte.is_ascii_whitespace())
-                    .count(),
-            );
+            let rest = self.buffer[self.at..].iter();
+            self.advance(rest.take_while(|byte| byte.is_ascii_whitespace()).count());
             if self.at < self.buffer.len() || !self.fill()? {
                 return Ok(self.buffer.get(self.at).copied());
             }

@@ -15,9 +15,9 @@ pub mod variables;
 pub mod yaml;
 mod yaml_builder;
 
-use std::fmt;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
+use std::{fmt, io};
 
 pub use check::check;
 pub use encoding::Encoding;
@@ -119,13 +119,9 @@ fn too_deep(line: usize) -> Fault {
 }
 
 fn too_long(line: usize) -> Fault {
-    Fault::new(
-        line,
-        format!(
-            "an object is larger than the limit of {} MiB",
-            MAX_OBJECT_BYTES >> 20
-        ),
-    )
+    let most = MAX_OBJECT_BYTES >> 20;
+    let words = format!("an object is larger than the limit of {most} MiB");
+    Fault::new(line, words)
 }
 
 /// A repository may hold a large file of data, which is no fault.
@@ -141,13 +137,9 @@ fn too_many(line: usize, may_be_judged: bool) -> Fault {
 }
 
 pub fn too_large() -> Fault {
-    Fault::new(
-        0,
-        format!(
-            "the input is larger than the limit of {} GiB",
-            MAX_FILE_BYTES >> 30
-        ),
-    )
+    let most = MAX_FILE_BYTES >> 30;
+    let words = format!("the input is larger than the limit of {most} GiB");
+    Fault::new(0, words)
 }
 
 /// Reads to the end, and gives up early on what is plainly not text.

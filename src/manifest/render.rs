@@ -53,11 +53,8 @@ impl Layout {
             _ if is_block(value) => format!("{indent}{}", self.step.replace('\t', "  ")),
             _ => return format!("{key}: {}", flow(value, false)),
         };
-        format!(
-            "{key}:{}{deeper}{}",
-            self.line_end,
-            self.block(value, &deeper)
-        )
+        let block = self.block(value, &deeper);
+        format!("{key}:{}{deeper}{block}", self.line_end)
     }
 
     pub fn item(&self, value: &Value, indent: &str) -> String {
@@ -83,11 +80,8 @@ impl Layout {
     pub fn pretty(&self, value: &Value, indent: &str) -> String {
         let lines = format!("{value:#}");
         let reindent = |line: &str| {
-            format!(
-                "{}{}",
-                self.step.repeat((line.len() - line.trim_start().len()) / 2),
-                line.trim_start()
-            )
+            let rest = line.trim_start();
+            self.step.repeat((line.len() - rest.len()) / 2) + rest
         };
         join(
             lines.lines().map(reindent),
@@ -111,11 +105,8 @@ pub fn flow(value: &Value, is_json: bool) -> String {
     match value {
         Value::Object(map) => {
             let entries = map.iter().map(|(key, value)| {
-                format!(
-                    "{}: {}",
-                    scalar(&key.as_str().into(), style),
-                    flow(value, is_json)
-                )
+                let key = scalar(&key.as_str().into(), style);
+                format!("{key}: {}", flow(value, is_json))
             });
             format!("{{{}}}", join(entries, ", "))
         }

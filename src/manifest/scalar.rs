@@ -25,17 +25,10 @@ fn number(text: &str) -> Option<Value> {
         || (1, text.strip_prefix('+').unwrap_or(&text)),
         |digits| (-1, digits),
     );
-    let (radix, digits) = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)]
-        .into_iter()
-        .find_map(|(prefix, radix)| {
-            Some((
-                radix,
-                digits
-                    .strip_prefix(prefix)
-                    .filter(|rest| !rest.is_empty())?,
-            ))
-        })
-        .unwrap_or((10, digits));
+    let mut prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)].into_iter();
+    let after = |prefix: &str| digits.strip_prefix(prefix).filter(|rest| !rest.is_empty());
+    let prefixed = prefixes.find_map(|(prefix, radix)| Some((radix, after(prefix)?)));
+    let (radix, digits) = prefixed.unwrap_or((10, digits));
     let integer = i64::from_str_radix(digits, radix)
         .ok()
         .filter(|_| !digits.starts_with(['+', '-']));

@@ -7,9 +7,8 @@ use serde_json::Value;
 
 pub use super::element::{Element, Entry, Shape};
 pub use super::scalar::resolve;
-use super::variables;
 use super::yaml_builder::Builder;
-use super::{Fault, Manifest, Sink, item_kind};
+use super::{Fault, Manifest, Sink, item_kind, variables};
 
 /// Splits a text at `---` lines, as kubectl does, so that one broken document spoils no other.
 /// Gives each part's bytes and first line.
@@ -73,13 +72,8 @@ pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
                 // A scalar is no object, whatever kind its list turns out to have.
                 return Some(item).filter(|_| value.is_object() || value.is_array());
             }
-            emit(
-                &value,
-                &mut Vec::new(),
-                &item,
-                ("", ""),
-                &mut **sink.borrow_mut(),
-            );
+            let sink = &mut **sink.borrow_mut();
+            emit(&value, &mut Vec::new(), &item, ("", ""), sink);
             None
         };
         let mut builder = Builder::new(
@@ -90,13 +84,8 @@ pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
             Some(&mut pass_on),
         );
         let outcome = builder.documents(&mut |root| {
-            emit(
-                &root.value(),
-                &mut Vec::new(),
-                &root,
-                ("", ""),
-                &mut **sink.borrow_mut(),
-            )
+            let sink = &mut **sink.borrow_mut();
+            emit(&root.value(), &mut Vec::new(), &root, ("", ""), sink)
         });
         if let Err(fault) = outcome {
             sink.into_inner()(Err(fault));
@@ -136,12 +125,8 @@ pub fn objects(
     let depth = path.len();
     for (index, item) in items.iter().enumerate() {
         path.extend(step.clone().into_iter().chain([index.to_string()]));
-        objects(
-            item,
-            path,
-            (api_version, item_kind(kind).unwrap_or_default()),
-            visit,
-        );
+        let kind = item_kind(kind).unwrap_or_default();
+        objects(item, path, (api_version, kind), visit);
         path.truncate(depth);
     }
     if step.is_some() {

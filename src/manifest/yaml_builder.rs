@@ -98,7 +98,12 @@ impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Fault> {
         match self.parser.next_event() {
             Some(Ok(next)) => Ok(next),
-            Some(Err(error)) if error.info().contains("recursion limit") => {
+            Some(Err(error))
+                if matches!(
+                    error.kind(),
+                    granit_parser::ErrorKind::RecursionLimitExceeded
+                ) =>
+            {
                 Err(too_deep(self.line(error.marker().line())))
             }
             Some(Err(error)) => Err(self.broken(error.marker().line(), &error.info())),
@@ -127,13 +132,8 @@ impl<'a> Builder<'a> {
                     .is_some_and(|text| text.contains("{{"))
             })
         };
-        match self
-            .text
-            .lines()
-            .take(line + 1)
-            .position(is_template)
-            .or_else(own_line)
-        {
+        let text = self.text.lines();
+        match text.take(line + 1).position(is_template).or_else(own_line) {
             Some(index) if self.is_of_foreign_kind() => {
                 Fault::new(self.line(index + 1), super::FOREIGN_TEMPLATE)
             }
@@ -144,12 +144,11 @@ impl<'a> Builder<'a> {
     }
 
     fn is_of_foreign_kind(&self) -> bool {
-        let mut kinds = self
+        let kinds = self
             .text
             .lines()
-            .filter_map(|line| line.strip_prefix("kind:"))
-            .map(str::trim)
-            .peekable();
+            .filter_map(|own| own.strip_prefix("kind:"));
+        let mut kinds = kinds.map(str::trim).peekable();
         let is_foreign = |kind: &str| {
             kind.chars().all(char::is_alphanumeric)
                 && !kind.ends_with("List")
@@ -262,13 +261,9 @@ impl<'a> Builder<'a> {
     fn charge(&mut self, weight: usize, line: usize) -> Result<(), Fault> {
         *self.expanded += weight;
         if *self.expanded > MAX_ALIAS_BYTES {
-            return Err(Fault::new(
-                line,
-                format!(
-                    "aliases expand to more than the limit of {} MiB",
-                    MAX_ALIAS_BYTES >> 20
-                ),
-            ));
+            let most = MAX_ALIAS_BYTES >> 20;
+            let words = format!("aliases expand to more than the limit of {most} MiB");
+            return Err(Fault::new(line, words));
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::patch::Patch;
 use super::{Outcome, Writer};
 use crate::api::names;
 use crate::aws::Driver;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::remedy::ShellCommand;
 use crate::snapshot::{BindingMode, Class, ManagedTopology, Object};
 use crate::text::{self, Str};
@@ -24,17 +24,10 @@ struct Draft<'a> {
 }
 
 pub fn gate(class: &Class, old: Option<&Class>, writer: Writer, fleet: &Fleet) -> Gate {
-    let managers = class
-        .managers
-        .iter()
-        .chain(old.into_iter().flat_map(|old| &old.managers));
-    Gate::new(
-        fleet,
-        writer,
-        &fleet.policy.storage_classes.selector,
-        &class.labels,
-        managers,
-    )
+    let managers = class.managers.iter();
+    let managers = managers.chain(old.into_iter().flat_map(|old| &old.managers));
+    let selector = &fleet.policy.storage_classes.selector;
+    Gate::new(fleet, writer, selector, &class.labels, managers)
 }
 
 pub fn mutate(
@@ -75,7 +68,6 @@ pub fn fix(manifest: &Object<Class>, options: FixOptions, fleet: &Fleet) -> Outc
         return Outcome::default();
     };
     let stored = fleet
-        .snapshot
         .classes
         .named(manifest.name())
         .filter(|_| options.scope != FixScope::Files);
@@ -153,13 +145,11 @@ impl<'a> Draft<'a> {
         {
             self.rewrite();
         }
+        let change = "set volumeBindingMode to WaitForFirstConsumer";
         if policy.wait_for_first_consumer
             && self.writer != Writer::Migrate
             && self.class.binding_mode == BindingMode::Immediate
-            && self.gate.allows(
-                "set volumeBindingMode to WaitForFirstConsumer",
-                &mut self.warnings,
-            )
+            && self.gate.allows(change, &mut self.warnings)
         {
             self.class.binding_mode = BindingMode::WaitForFirstConsumer;
             self.markers
@@ -339,7 +329,7 @@ pub fn first_list(
     fleet: &Fleet,
 ) -> Result<ManagedTopology, String> {
     let zones = fleet.zones_to_list(class)?;
-    if !fleet.is_complete() {
+    if !fleet.gaps.is_empty() {
         Err("not every node group is known; see the NodeGroupsComplete condition".to_owned())
     } else if !zones.is_empty() {
         Ok(ManagedTopology::new(

@@ -2,7 +2,7 @@
 
 use super::Writer;
 use crate::api::{PolicyMode, names};
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::{Labels, Selector};
 use crate::text::Str;
 
@@ -35,7 +35,7 @@ impl Gate {
             Self::Closed("the policy's selector does not match it")
         } else if writer == Writer::Fix {
             Self::Asked
-        } else if fleet.snapshot.policy().is_none() {
+        } else if fleet.policy().is_none() {
             Self::Closed("there is no VolumePolicy")
         } else if managers
             .clone()

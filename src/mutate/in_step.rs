@@ -5,9 +5,9 @@ use super::Writer;
 use super::class::{first_list, gate, lacks_topology};
 use super::gate::Gate;
 use crate::aws::Zones;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
-use crate::snapshot::{BindingMode, Class, ManagedTopology, Object};
+use crate::snapshot::{BindingMode, Class, Doubts, Inputs, ManagedTopology, Object, Trust};
 
 /// The marker that a stored class should be given now, if it needs a write. A marker without zones
 /// removes the list. `incomplete_since` is when the node groups stopped being all known.
@@ -38,17 +38,17 @@ pub fn next_marker(
     let mut next = current.clone();
     let is_immediate = class.binding_mode == BindingMode::Immediate;
     // While a source cannot be read, a group's taints may be among what is unseen.
-    if !is_immediate || !fleet.lacks_essentials() {
+    if !is_immediate || fleet.doubt(Inputs::Essential, Trust::Understood).is_none() {
         next.zones.extend(wanted.iter().cloned());
     }
     next.missing_since
         .retain(|zone, _| !wanted.contains(zone) && current.zones.contains(zone));
     let installation = fleet.installation(driver);
-    if fleet.snapshot.csi_nodes.is_whole() && installation.registered > 0 {
+    if fleet.csi_nodes.is_whole() && installation.registered > 0 {
         next.key = installation.topology_key().into();
     }
     // Without a policy, the groups that it declared or had us read from AWS are unseen, not gone.
-    if fleet.is_complete() && fleet.snapshot.policy().is_some() {
+    if fleet.gaps.is_empty() && fleet.policy().is_some() {
         drop_tainted_zones(&mut next, class, fleet);
         note_losses(&mut next, &wanted, now);
         // A surplus zone strands an Immediate class's volumes, so that list shrinks whatever the
@@ -72,7 +72,7 @@ fn is_unwanted(
 ) -> bool {
     // A list that omits an unseen group at zero keeps that group from ever scaling up. An Immediate
     // class needs its list more: without one it picks among the zones of today's nodes.
-    let is_harmful = fleet.snapshot.policy().is_some()
+    let is_harmful = fleet.policy().is_some()
         && class.binding_mode != BindingMode::Immediate
         && incomplete_since.is_some_and(|since| fleet.policy.has_outlasted_grace(since, now));
     is_harmful || fleet.is_on_outposts || fleet.policy.skipped_manager(&class.managers).is_some()

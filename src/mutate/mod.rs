@@ -25,7 +25,7 @@ pub use taint_advice::taint_advice;
 
 use serde_json::Value;
 
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::snapshot::{Class, Facts, Kind, Object, Pool, ReadError, read};
 
@@ -91,12 +91,8 @@ pub fn as_admitted(kind: Kind, json: &[u8], fleet: &Fleet) -> Result<Vec<u8>, Re
     let snapshot = &fleet.snapshot;
     let outcome = if kind == Kind::Class {
         let class: Object<Class> = parse(json)?;
-        class::mutate(
-            &class,
-            snapshot.classes.named(class.name()),
-            Writer::User,
-            fleet,
-        )
+        let stored = snapshot.classes.named(class.name());
+        class::mutate(&class, stored, Writer::User, fleet)
     } else {
         let pool: Object<Pool> = parse(json)?;
         let stored = snapshot.pools_of(pool.kind).named(pool.name());

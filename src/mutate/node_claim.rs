@@ -12,7 +12,7 @@ use super::startup_taints::{driver_fault, marker_for, wanted};
 use super::{Outcome, Writer};
 use crate::api::names;
 use crate::aws::Driver;
-use crate::capacity::{Coverage, Fleet, NewNodes};
+use crate::groups::{Coverage, Fleet, NewNodes};
 use crate::k8s::{Taint, Timestamp, Version};
 use crate::snapshot::{AnyTable, LaunchSpec, NewNodeClaim, Object, Pool, PoolKind, State};
 use crate::text::Str;
@@ -58,13 +58,8 @@ impl fmt::Display for SkipReason {
 
 /// `skipManagers` does not apply, since no manager of the pool ever sees its NodeClaims.
 pub fn gate(pool: &Pool, fleet: &Fleet) -> Gate {
-    Gate::new(
-        fleet,
-        Writer::User,
-        &fleet.policy.node_pools.selector,
-        &pool.labels,
-        std::iter::empty(),
-    )
+    let selector = &fleet.policy.node_pools.selector;
+    Gate::new(fleet, Writer::User, selector, &pool.labels, [].iter())
 }
 
 pub fn mutate(claim: &Object<NewNodeClaim>, fleet: &Fleet, now: Timestamp) -> Outcome {
@@ -72,7 +67,7 @@ pub fn mutate(claim: &Object<NewNodeClaim>, fleet: &Fleet, now: Timestamp) -> Ou
         .launch
         .labels
         .get(names::NODE_POOL)
-        .and_then(|name| fleet.snapshot.node_pools.named(name));
+        .and_then(|name| fleet.node_pools.named(name));
     let Some(pool) = pool.filter(|_| claim.has_spec) else {
         return Outcome::default();
     };
@@ -112,15 +107,11 @@ pub fn skip_reason(
         return Some(SkipReason::NotAsked(reason));
     }
     let nodes = NewNodes::new(fleet, pool, launch);
+    let stuck = || fleet.node_stuck_with(taint, now).cloned();
     driver_skip_reason(&nodes, taint, fleet)
         .or_else(|| nodes.deadlock(taint).map(SkipReason::WouldStay))
-        .or_else(|| {
-            fleet
-                .node_stuck_with(taint, now)
-                .cloned()
-                .map(SkipReason::StuckNode)
-        })
-        .or_else(|| (!is_read(&fleet.snapshot.nodes)).then_some(SkipReason::NodesUnread))
+        .or_else(|| stuck().map(SkipReason::StuckNode))
+        .or_else(|| (!is_read(&fleet.nodes)).then_some(SkipReason::NodesUnread))
 }
 
 fn is_read(table: &impl AnyTable) -> bool {
@@ -131,7 +122,7 @@ fn driver_skip_reason(nodes: &NewNodes<'_>, taint: &Taint, fleet: &Fleet) -> Opt
     let (driver, terms) = Driver::removing(&taint.key)?;
     // `requireDriver: false` is for a driver that is still to come. It is often left set once the
     // driver is there.
-    let is_absent = is_read(&fleet.snapshot.daemon_sets) && !fleet.snapshot.has_plugin(driver);
+    let is_absent = is_read(&fleet.daemon_sets) && !fleet.has_plugin(driver);
     if is_absent && !fleet.policy.node_pools.require_driver {
         return None;
     }

@@ -24,9 +24,8 @@ pub fn translate(
     stored: Option<&Topology>,
 ) -> Result<Translated, String> {
     let spelled = |name: &str| {
-        class
-            .all_parameters()
-            .filter(|(key, _)| key.eq_ignore_ascii_case(name))
+        let all = class.all_parameters();
+        all.filter(|(key, _)| key.eq_ignore_ascii_case(name))
             .collect::<Vec<_>>()
     };
     let zone_parameters = [spelled("zone"), spelled("zones")].concat();
@@ -51,12 +50,8 @@ pub fn translate(
 
     let mut parameters = class.parameters.clone().unwrap_or_default();
     let filesystems = spelled("fsType");
-    parameters.retain(|key, _| {
-        !zone_parameters
-            .iter()
-            .chain(&filesystems)
-            .any(|(dropped, _)| *dropped == key)
-    });
+    let dropped = || zone_parameters.iter().chain(&filesystems);
+    parameters.retain(|key, _| dropped().all(|(own, _)| *own != key));
     if let Some((_, filesystem)) = filesystems.first() {
         parameters.insert(names::CSI_FSTYPE.into(), (*filesystem).clone());
     }

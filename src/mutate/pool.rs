@@ -13,23 +13,16 @@ use super::startup_taints::{is_known_to_stay, marker_for, replacement, wanted, w
 use super::{Outcome, Writer};
 use crate::api::names;
 use crate::aws::Driver;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Taint;
 use crate::snapshot::{Object, Pool, PoolKind};
 use crate::text::Str;
 
 pub fn gate(pool: &Pool, old: Option<&Pool>, writer: Writer, fleet: &Fleet) -> Gate {
-    let managers = pool
-        .managers
-        .iter()
-        .chain(old.into_iter().flat_map(|old| &old.managers));
-    Gate::new(
-        fleet,
-        writer,
-        &fleet.policy.node_pools.selector,
-        &pool.labels,
-        managers,
-    )
+    let managers = pool.managers.iter();
+    let managers = managers.chain(old.into_iter().flat_map(|old| &old.managers));
+    let selector = &fleet.policy.node_pools.selector;
+    Gate::new(fleet, writer, selector, &pool.labels, managers)
 }
 
 /// The pool's startup taints as they are to be stored, built up step by step.
@@ -67,13 +60,8 @@ pub fn mutate(
     draft.keep_up(&earlier, consent);
     let gate = gate(pool, old.map(|old| &old.facts), writer, fleet);
     let in_template = |taint: &Taint| pool.template.has_taint_key(&taint.key);
-    let has_taint = !earlier.is_empty()
-        || fleet
-            .policy
-            .node_pools
-            .startup_taints
-            .iter()
-            .any(in_template);
+    let mut listed = fleet.policy.node_pools.startup_taints.iter();
+    let has_taint = !earlier.is_empty() || listed.any(in_template);
     for taint in wanted(pool, &pool.template, fleet) {
         draft.inject(taint, &gate, consent.may_add(has_taint));
     }
@@ -87,11 +75,9 @@ pub fn mutate(
     let is_rolled = injected != earlier.into_iter().collect();
     let mut patch = Patch::default();
     patch.append_taints(pool.kind.template_path(), &pool.template, &added);
+    let used = consent.marker(pool, !injected.is_empty(), is_rolled);
     let markers = [
-        (
-            names::REPLACEMENT_CONSENT,
-            consent.marker(pool, !injected.is_empty(), is_rolled),
-        ),
+        (names::REPLACEMENT_CONSENT, used),
         (names::INJECTED_TAINTS, marker_for(injected)),
     ];
     patch.markers(pool.annotations.as_ref(), &markers);
@@ -111,13 +97,8 @@ fn injected_earlier<'a>(
     // who put a taint in the template, but one that volumeguard does not deal in was the author's,
     // who has now taken it out.
     let is_ours = |taint: &Taint| {
-        Driver::removing(&taint.key).is_some()
-            || fleet
-                .policy
-                .node_pools
-                .startup_taints
-                .iter()
-                .any(|own| own.key == taint.key)
+        let mut listed = fleet.policy.node_pools.startup_taints.iter();
+        Driver::removing(&taint.key).is_some() || listed.any(|own| own.key == taint.key)
     };
     let lost = fleet.launched_with(pool).iter().filter(|taint| {
         pool.template.takes_startup_taints()

@@ -4,10 +4,10 @@ use super::gate::Gate;
 use super::parameters::translate;
 use super::startup_taints::{wanted, why_it_stays};
 use super::{Writer, class, node_claim, taint_advice};
-use crate::api::MutationState::{self, Applied, Declined, Waiting};
-use crate::api::{Change, MAX_MESSAGE, Mutation, ObjectRef, WebhookState, names};
+use crate::api::MutationState::{Applied, Declined, Waiting};
+use crate::api::{Change, MAX_MESSAGE, Mutation, MutationState, ObjectRef, WebhookState, names};
 use crate::aws::Driver;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::{Taint, Timestamp};
 use crate::remedy::{Remedy, ShellCommand};
 use crate::snapshot::{BindingMode, Class, Kind, ManagedTopology, Object, Pool};
@@ -27,7 +27,7 @@ pub fn report(fleet: &Fleet, webhook: WebhookState, now: Timestamp) -> Vec<Mutat
             message: words.within(MAX_MESSAGE),
         }));
     };
-    for class in fleet.snapshot.classes.iter() {
+    for class in fleet.classes.iter() {
         let Some(driver) = class.mutable_driver() else {
             continue;
         };
@@ -49,15 +49,12 @@ pub fn report(fleet: &Fleet, webhook: WebhookState, now: Timestamp) -> Vec<Mutat
             of_list(class, driver, &gate, fleet),
         );
     }
-    for pool in fleet.snapshot.pools() {
+    for pool in fleet.pools() {
         let object = pool.meta.reference(pool.kind.kind().name());
         for taint in pool.injected() {
             let words = format!("Added {taint}. It is put back if an update drops it.");
-            add(
-                &object,
-                Change::StartupTaint,
-                Some(standing(Applied, words)),
-            );
+            let applied = standing(Applied, words);
+            add(&object, Change::StartupTaint, Some(applied));
         }
         for taint in wanted(pool, &pool.template, fleet) {
             add(

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::aws::Driver;
-use crate::capacity::{Coverage, Fleet, NewNodes};
+use crate::groups::{Coverage, Fleet, NewNodes};
 use crate::k8s::Taint;
 use crate::snapshot::{LaunchSpec, Object, Pool};
 use crate::text::{self, Str};
@@ -17,12 +17,8 @@ pub fn wanted<'a>(
     fleet: &'a Fleet,
 ) -> impl Iterator<Item = &'a Taint> {
     let applies = launch.takes_startup_taints() && !pool.meta.deleting;
-    fleet
-        .policy
-        .node_pools
-        .startup_taints
-        .iter()
-        .filter(move |taint| applies && !launch.has_taint_key(&taint.key))
+    let startup_taints = fleet.policy.node_pools.startup_taints.iter();
+    startup_taints.filter(move |taint| applies && !launch.has_taint_key(&taint.key))
 }
 
 /// Why nothing would remove the taint from the pool's nodes.
@@ -36,7 +32,7 @@ pub fn why_it_stays(pool: &Object<Pool>, taint: &Taint, fleet: &Fleet) -> Option
 
 /// As [`why_it_stays`], but DaemonSets that cannot be read are no reason.
 pub fn is_known_to_stay(pool: &Object<Pool>, taint: &Taint, fleet: &Fleet) -> bool {
-    fleet.snapshot.daemon_sets.is_whole() && why_it_stays(pool, taint, fleet).is_some()
+    fleet.daemon_sets.is_whole() && why_it_stays(pool, taint, fleet).is_some()
 }
 
 pub fn driver_fault(coverage: Coverage) -> Option<String> {

@@ -2,12 +2,12 @@
 //! do.
 
 use super::gate::Gate;
-use super::node_claim::SkipReason;
+use super::node_claim::{self, SkipReason};
 use super::startup_taints::replacement;
-use super::{Writer, node_claim, pool};
-use crate::api::MutationState::{self, Declined, Waiting};
-use crate::api::{WebhookState, names};
-use crate::capacity::Fleet;
+use super::{Writer, pool};
+use crate::api::MutationState::{Declined, Waiting};
+use crate::api::{MutationState, WebhookState, names};
+use crate::groups::Fleet;
 use crate::k8s::{Requirement, Taint, Timestamp};
 use crate::remedy::{Remedy, ShellCommand};
 use crate::snapshot::{Object, Pool};

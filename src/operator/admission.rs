@@ -10,9 +10,8 @@ use axum_server::Handle;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
-use super::webhook;
-use super::webhook::Webhook;
 use super::webhook::certificate::ServingCertificate;
+use super::webhook::{self, Webhook};
 
 const MAX_THREADS: usize = 4;
 /// How long requests in flight get to finish. The API server waits no longer for one.

@@ -16,11 +16,11 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::capacity::Fleet;
+use crate::consumers::ConsumerCache;
+use crate::groups::Fleet;
 use crate::operator::controller::{Election, Health, Leader, Metrics};
 use crate::operator::webhook::Webhook;
 use crate::operator::webhook::certificate::{CertificateSettings, Keeper, ServingCertificate};
-use crate::plan::Census;
 use crate::snapshot::{Infrastructure, Workloads};
 use crate::sources::{self, Store, Worker};
 use admission::Admission;
@@ -52,21 +52,14 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
     let (fleet, crds) = follow_cluster(&client, &settings, &mut tasks);
     let worker = Worker::start()?;
-    let (workloads, census) =
+    let (workloads, cache) =
         follow_workloads(&client, &settings, &fleet, &crds, &worker, &mut tasks);
     let mut registry = Registry::with_prefix("volumeguard");
-    let webhook = Arc::new(Webhook::new(fleet.clone(), census, &mut registry));
+    let webhook = Arc::new(Webhook::new(fleet.clone(), cache.clone(), &mut registry));
     let metrics = Arc::new(Metrics::new(&mut registry));
     let certificate = Arc::new(ServingCertificate::default());
-    tasks.spawn(
-        Keeper::new(
-            &client,
-            settings.certificate,
-            certificate.clone(),
-            &mut registry,
-        )
-        .run(),
-    );
+    let served = certificate.clone();
+    tasks.spawn(Keeper::new(&client, settings.certificate, served, &mut registry).run());
     let obstacle = readiness_obstacle(webhook.clone(), certificate.clone());
     let health = Health::new(registry, metrics.clone(), fleet.clone(), obstacle);
     tasks.spawn(async { _ = health.serve(health_listener).await });
@@ -74,12 +67,14 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
     let mut admission = Admission::start(webhook, webhook_listener, certificate)?;
 
     let lease = settings.lease_duration;
-    let (mut election, tenure) = Election::new(client.clone(), &namespace, &name, &identity, lease);
+    let (mut election, leadership) =
+        Election::new(client.clone(), &namespace, &name, &identity, lease);
     let leader = Leader {
         client,
-        tenure,
+        leadership,
         fleet,
         workloads,
+        cache,
         worker,
         crds,
         metrics: metrics.clone(),
@@ -103,11 +98,8 @@ pub async fn run(client: Client, settings: Settings) -> anyhow::Result<()> {
 
 fn identity(name: &str) -> String {
     let host = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
-    format!(
-        "{}_{:08x}",
-        host.as_deref().unwrap_or(name),
-        fastrand::u32(..)
-    )
+    let host = host.as_deref().unwrap_or(name);
+    format!("{host}_{:08x}", fastrand::u32(..))
 }
 
 /// Starts the sources of the infrastructure. Returns the latest fleet, and a signal for changes to
@@ -125,12 +117,9 @@ fn follow_cluster(
         settings.watch_timeout,
         announce_crds,
     ));
-    tasks.spawn(sources::watch_all(
-        client.clone(),
-        settings.watch_timeout,
-        store.clone(),
-        crds.clone(),
-    ));
+    let timeout = settings.watch_timeout;
+    let watches = sources::watch_all(client.clone(), timeout, store.clone(), crds.clone());
+    tasks.spawn(watches);
     tasks.spawn(sources::aws::poll(
         store.clone(),
         fleet.clone(),
@@ -148,22 +137,15 @@ fn follow_workloads(
     crds: &watch::Receiver<()>,
     worker: &Worker,
     tasks: &mut JoinSet<()>,
-) -> (Arc<Store<Workloads>>, watch::Receiver<Arc<Census>>) {
-    let (publish, census) = watch::channel(Arc::default());
+) -> (Arc<Store<Workloads>>, watch::Receiver<Arc<ConsumerCache>>) {
+    let (publish, cache) = watch::channel(Arc::default());
     let store = Arc::new(Store::default());
-    tasks.spawn(sources::watch_all(
-        client.clone(),
-        settings.watch_timeout,
-        store.clone(),
-        crds.clone(),
-    ));
-    tasks.spawn(sources::publish_tenants(
-        store.clone(),
-        fleet.clone(),
-        publish,
-        worker.clone(),
-    ));
-    (store, census)
+    let timeout = settings.watch_timeout;
+    let watches = sources::watch_all(client.clone(), timeout, store.clone(), crds.clone());
+    tasks.spawn(watches);
+    let publish = sources::publish_consumers(store.clone(), fleet.clone(), publish, worker.clone());
+    tasks.spawn(publish);
+    (store, cache)
 }
 
 fn readiness_obstacle(

@@ -3,6 +3,7 @@
 mod interrupt;
 pub mod migrate;
 mod object;
+pub mod replace;
 pub mod rescue;
 mod state;
 

@@ -40,14 +40,9 @@ pub fn as_read(stored: &Value) -> DeleteParams {
 /// The tool that applies the object, if there is a sign of one.
 pub fn owner(stored: &Value) -> Option<&'static str> {
     let metadata = &stored["metadata"];
-    let has = |keys: &[&str]| {
-        keys.iter().any(|key| {
-            metadata["labels"]
-                .get(key)
-                .or(metadata["annotations"].get(key))
-                .is_some()
-        })
-    };
+    let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
+    let has_key = |key: &&str| labels.get(key).or(annotations.get(key)).is_some();
+    let has = |keys: &[&str]| keys.iter().any(has_key);
     let managed_by = |names: &[&str]| {
         let entries = metadata["managedFields"].as_array().into_iter().flatten();
         let managers = entries
@@ -59,15 +54,12 @@ pub fn owner(stored: &Value) -> Option<&'static str> {
                 .any(|name| manager.to_lowercase().starts_with(name))
         })
     };
+    let is_argo = has(&names::ARGO_TRACKING) || managed_by(&["argocd"]);
+    let is_flux =
+        has(&names::FLUX_TRACKING) || managed_by(&["kustomize-controller", "helm-controller"]);
     [
-        (
-            "Argo CD",
-            has(&names::ARGO_TRACKING) || managed_by(&["argocd"]),
-        ),
-        (
-            "Flux",
-            has(&names::FLUX_TRACKING) || managed_by(&["kustomize-controller", "helm-controller"]),
-        ),
+        ("Argo CD", is_argo),
+        ("Flux", is_flux),
         ("Terraform", managed_by(&["terraform", "hashicorp"])),
         ("Helm", has(&[names::HELM_RELEASE]) || managed_by(&["helm"])),
     ]

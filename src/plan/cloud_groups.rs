@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::subnets;
-use super::subnets::SubnetChange;
+use super::subnets::{self, SubnetChange};
 use crate::api::StaticGroup;
 use crate::aws::Zone;
-use crate::capacity::{Fleet, NodeGroup};
+use crate::groups::{Fleet, NodeGroup};
 use crate::k8s::Labels;
 use crate::snapshot::{GroupId, Infrastructure, Origin, ScalingGroup, UnsureZones};
 use crate::text::{self, Str};
@@ -94,12 +93,8 @@ impl CloudChanges {
         for change in &self.groups {
             let found = change.find(&fleet);
             let is_listed = |group: &NodeGroup| {
-                fleet
-                    .snapshot
-                    .aws
-                    .groups
-                    .iter()
-                    .any(|listed| listed.name == group.name)
+                let mut groups = fleet.aws.groups.iter();
+                groups.any(|listed| listed.name == group.name)
             };
             let Some(before) = change
                 .before
@@ -130,10 +125,8 @@ impl CloudChanges {
             return Ok(aws.cluster_name.as_str().into());
         }
         let clusters = |must_be_known: bool| -> BTreeSet<&str> {
-            let groups = self
-                .groups
-                .iter()
-                .filter(|change| !must_be_known || change.find(fleet).is_some());
+            let groups = self.groups.iter();
+            let groups = groups.filter(|change| !must_be_known || change.find(fleet).is_some());
             groups
                 .filter_map(GroupChange::any)
                 .flat_map(ScalingGroup::clusters)
@@ -161,22 +154,14 @@ impl CloudChanges {
             .iter()
             .map(|id| self.subnet_zones.get(id.as_ref()?))
             .collect();
-        Some(
-            zones
-                .filter(|zones| !zones.is_empty())?
-                .into_iter()
-                .cloned()
-                .collect(),
-        )
+        let zones = zones.filter(|zones| !zones.is_empty())?;
+        Some(zones.into_iter().cloned().collect())
     }
 
     /// `before` is the fleet that [`Self::join`] gave.
     pub(super) fn apply(&self, before: &Fleet, snapshot: &mut Infrastructure) {
-        for change in self
-            .groups
-            .iter()
-            .filter(|change| change.before != change.after)
-        {
+        let groups = self.groups.iter();
+        for change in groups.filter(|change| change.before != change.after) {
             match (change.find(before), &change.before, &change.after) {
                 (Some(found), _, None) => {
                     _ = snapshot
@@ -230,11 +215,8 @@ impl CloudChanges {
         if old.max_size != new.max_size {
             snapshot.planned.newer_than_status.insert(found.id());
         }
-        let mut listed = snapshot
-            .aws
-            .groups
-            .iter_mut()
-            .chain(&mut snapshot.planned.scaling_groups);
+        let groups = snapshot.aws.groups.iter_mut();
+        let mut listed = groups.chain(&mut snapshot.planned.scaling_groups);
         if let Some(group) = listed.find(|group| group.name == found.name) {
             group.tags = group.tags.patched(&old.tags, &new.tags);
             if let Some(zones) = &zones {

@@ -8,13 +8,15 @@ use super::evacuation::Evacuation;
 use super::forecast::{Forecast, foretell};
 use super::settle::Cluster;
 use super::stranded::StrandedAlike;
-use super::{Rollout, Scenario, Tenants, evacuation, lost_zones, workloads};
+use super::{Rollout, Scenario, lost_zones, workloads};
 use crate::api::{ObjectRef, Severity, Skipped, WebhookState};
-use crate::capacity::{Fleet, Model};
+use crate::consumers::{CONSUMER_KINDS, ConsumerIndex};
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::mutate;
 use crate::rules::{self, Context, Finding, POD_STUCK, Report, VOLUME_AT_RISK, VOLUME_STRANDED};
-use crate::snapshot::{Kind, Workloads};
+use crate::scheduling::Model;
+use crate::snapshot::{Doubts, Inputs, Kind, Trust, Workloads};
 use crate::text::{self, Str};
 
 #[derive(Default)]
@@ -65,34 +67,37 @@ pub fn plan(
         webhook,
         ..Context::new(&before, &workloads, now)
     };
-    let (earlier, had) = (rules::evaluate(&cx), Tenants::new(&cx.model));
-    let blindness = cx.blind_spot();
+    let (earlier, had) = (rules::evaluate(&cx), ConsumerIndex::new(&cx.model));
+    let no_group = before
+        .unknown_groups([])
+        .filter(|_| before.groups.is_empty());
+    let unread = cx.model.doubt(Inputs::Kinds(CONSUMER_KINDS), Trust::Listed);
+    let blindness = unread.or(no_group);
     let lost = &scenario.without_zones;
     plan.faults.extend(lost_zones::unknown(lost, &cx.model));
     plan.stranded_already = lost_zones::stranded_already(lost, &earlier, &workloads);
-    scenario
-        .unjudged
-        .extend(lost_zones::unplaced_disks(lost, &cx.model));
-    scenario
-        .unjudged
-        .extend(unread_operators(&scenario.foreign, &had));
+    let unplaced = lost_zones::unplaced_disks(lost, &cx.model);
+    let unread = unread_operators(&scenario.foreign, &had);
+    scenario.unjudged.extend(unplaced.into_iter().chain(unread));
     drop(cx);
 
     let settled = scenario.settle(&before);
     plan.faults.extend(settled.faults.iter().cloned());
     let rollouts = scenario.change_workloads(&before, &mut workloads, &mut plan.faults);
-    let will_have = scenario
-        .touches_workloads()
-        .then(|| Rollout::carry_out(&rollouts, Tenants::new(&Model::new(&before, &workloads))));
+    let will_have = scenario.touches_workloads().then(|| {
+        let consumers = ConsumerIndex::new(&Model::new(&before, &workloads));
+        Rollout::carry_out(&rollouts, consumers)
+    });
     let will_have = will_have.as_ref().unwrap_or(&had);
-    let asked_about =
-        workloads::reschedule(&mut workloads, &rollouts, &before, settled.cluster(), now);
+    let after = settled.cluster();
+    let asked_about = workloads::reschedule(&mut workloads, &rollouts, &before, after, now);
+    let evacuation = Evacuation::new(&Model::new(&settled.fleet, &workloads).at(now));
     let later = rules::evaluate(&Context {
         webhook,
         asked_about,
         ..Context::new(&settled.fleet, &workloads, now)
     });
-    let precautions = evacuation::precautions(&settled.fleet, &workloads);
+
     // The violations of a lost zone take their place in memory.
     drop(workloads);
 
@@ -101,14 +106,8 @@ pub fn plan(
             plan.skip(reason);
             Forecast::default()
         }
-        None => foretell(
-            Cluster::as_it_is(&before),
-            &had,
-            settled.cluster(),
-            will_have,
-        ),
+        None => foretell(Cluster::as_it_is(&before), &had, after, will_have),
     };
-    let evacuation = Evacuation::new(&settled.fleet, will_have, precautions);
     let alike = |stranding| StrandedAlike::of(stranding, &scenario, &settled.fleet, &evacuation);
     plan.stranded = forecast.strandings.iter().filter_map(alike).collect();
     for reason in forecast.unknowns().chain(scenario.unjudged.iter().cloned()) {
@@ -118,11 +117,11 @@ pub fn plan(
     plan
 }
 
-fn unread_operators(foreign: &BTreeSet<ObjectRef>, tenants: &Tenants) -> Option<String> {
-    let workloads = tenants
+fn unread_operators(foreign: &BTreeSet<ObjectRef>, consumers: &ConsumerIndex) -> Option<String> {
+    let workloads = consumers
         .all
         .iter()
-        .filter_map(|tenant| tenant.workload.as_deref());
+        .filter_map(|consumer| consumer.workload.as_deref());
     let unread: BTreeSet<&ObjectRef> = workloads
         .filter(|workload| foreign.contains(workload))
         .collect();
@@ -162,11 +161,8 @@ fn pass_admission(scenario: &mut Scenario, fleet: &Fleet) {
 fn compare(plan: &mut Plan, earlier: Report, later: Report, forecast: &Forecast<'_>) {
     let is_foretold = |rule: &str| [VOLUME_STRANDED, VOLUME_AT_RISK].contains(&rule);
     let severities = |report: &Report| -> HashMap<(&'static str, ObjectRef), Severity> {
-        report
-            .findings
-            .iter()
-            .map(|finding| ((finding.rule, finding.object.clone()), finding.severity))
-            .collect()
+        let entry = |own: &Finding| ((own.rule, own.object.clone()), own.severity);
+        report.findings.iter().map(entry).collect()
     };
     let (had, will_have) = (severities(&earlier), severities(&later));
     let stranded_claims: HashSet<(&Str, &Str)> = forecast
@@ -199,10 +195,7 @@ fn compare(plan: &mut Plan, earlier: Report, later: Report, forecast: &Forecast<
                 .is_none_or(|&earlier| finding.severity < earlier)
     };
     plan.introduced = later.findings.into_iter().filter(is_introduced).collect();
-    plan.skipped.extend(
-        later
-            .skipped
-            .into_iter()
-            .filter(|skipped| !is_foretold(&skipped.rule)),
-    );
+    let skipped = later.skipped.into_iter();
+    plan.skipped
+        .extend(skipped.filter(|own| !is_foretold(&own.rule)));
 }

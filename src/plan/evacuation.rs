@@ -1,156 +1,94 @@
-//! Where the disks of a lost zone should go.
+//! How to move the disks of a lost zone.
+
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::tenants::{Held, Tenant, Tenants};
-use crate::api::ObjectRef;
-use crate::aws::{Driver, Zone, Zones};
-use crate::capacity::{Fleet, Horizon, Host, Sieve};
+use super::forecast::Stranded;
+use crate::aws::Zones;
 use crate::remedy::{Precautions, Remedy, ShellCommand};
-use crate::snapshot::{Claim, Key, Object, Shared, Workloads};
-use crate::text::Str;
+use crate::scheduling::Model;
+use crate::snapshot::{Claim, Key, Object};
+use crate::text;
+use crate::verdict::{ChosenZones, Conflict, choose_zones};
 
-pub(super) struct Evacuation<'a> {
-    lost: &'a Zones,
-    destinations: HashMap<&'a Str, Zone>,
+const MOST_COMMANDS: usize = 10;
+
+#[derive(Default)]
+pub(super) struct Evacuation {
+    lost: Zones,
+    zones: ChosenZones,
+    /// Those of each claim that has any.
     precautions: HashMap<Key, Precautions>,
 }
 
-/// Those of each claim that has any, if a zone is lost.
-pub(super) fn precautions(after: &Fleet, workloads: &Workloads) -> HashMap<Key, Precautions> {
-    let lost = &after.snapshot.planned.lost_zones;
-    let is_lost = |claim: &&Object<Claim>| {
-        let volume = workloads.volumes.named(&claim.volume);
-        let zones = volume.and_then(|volume| volume.topology.zones());
-        zones.is_some_and(|zones| zones.is_subset(lost))
-    };
-    let claims = workloads.claims.iter().filter(|_| !lost.is_empty());
-    claims
-        .filter(is_lost)
-        .map(|claim| {
-            (
-                claim.meta.key.clone(),
-                Precautions::for_claim(workloads, claim),
-            )
-        })
-        .filter(|(_, precautions)| !precautions.is_empty())
-        .collect()
-}
-
-impl<'a> Evacuation<'a> {
-    pub fn new(
-        after: &'a Fleet,
-        tenants: &'a Tenants,
-        precautions: HashMap<Key, Precautions>,
-    ) -> Self {
+impl Evacuation {
+    /// `after` is the cluster without the zones.
+    pub fn new(after: &Model<'_>) -> Self {
+        let (planned, workloads) = (&after.fleet.planned, after.workloads);
+        let is_lost = |claim: &&Object<Claim>| {
+            let volume = workloads.volumes.named(&claim.volume);
+            volume.is_some_and(|volume| planned.loses(volume))
+        };
+        if planned.lost_zones.is_empty() {
+            return Self::default();
+        }
+        let of_claim =
+            |own: &Object<Claim>| (own.meta.key.clone(), Precautions::for_claim(workloads, own));
+        let precautions = workloads.claims.iter().filter(is_lost).map(of_claim);
         Self {
-            lost: &after.snapshot.planned.lost_zones,
-            destinations: destinations(after, tenants),
-            precautions,
+            lost: planned.lost_zones.clone(),
+            zones: choose_zones(
+                after,
+                workloads
+                    .volumes
+                    .iter()
+                    .filter(|volume| planned.loses(volume)),
+            ),
+            precautions: precautions.filter(|(_, own)| !own.is_empty()).collect(),
         }
     }
 
-    /// The advice for some claims, with what must come before their workloads are stopped.
-    pub fn with_precautions<'k>(
-        &self,
-        advice: &Remedy,
-        claims: impl IntoIterator<Item = &'k Key>,
-    ) -> Remedy {
-        let known = claims
-            .into_iter()
-            .filter_map(|claim| self.precautions.get(claim));
+    /// The advice for some volumes, after what must be done before their workloads are stopped.
+    /// Until a zone is really lost, `rescue` would leave a disk there, so each command names another.
+    pub fn remedy(&self, advice: &Remedy, zones: &Zones, volumes: &[Stranded<'_>]) -> Remedy {
+        let known = volumes
+            .iter()
+            .filter_map(|each| self.precautions.get(each.claim));
         let precautions: Precautions = known.cloned().collect();
-        if precautions.is_empty() {
+        let mut remedy = if precautions.is_empty() {
             advice.clone()
         } else {
             precautions.after(&advice.to_string())
+        };
+        if zones.is_empty() || !zones.is_subset(&self.lost) {
+            return remedy;
         }
-    }
-
-    /// `None` unless the volume's zones are lost. Until they really are, `rescue` would leave the
-    /// disk where it is, so the command names a zone.
-    pub fn command(&self, zones: &Zones, volume: &Str, claim: &Key) -> Option<ShellCommand> {
-        let command = ShellCommand::rescue(&claim.namespace, &claim.name);
-        (!zones.is_empty() && zones.is_subset(self.lost)).then(|| {
-            match self.destinations.get(volume) {
-                Some(zone) => command.with_zone(zone),
-                None => command,
+        let (mut commands, mut barred) = (0_usize, BTreeMap::<Conflict, Vec<&Key>>::new());
+        for each in volumes {
+            match self.zones.get(&**each.volume) {
+                Some(Err(conflict)) => barred.entry(*conflict).or_default().push(each.claim),
+                _ if commands >= MOST_COMMANDS => commands += 1,
+                chosen => {
+                    let rescue = ShellCommand::rescue(&each.claim.namespace, &each.claim.name);
+                    let zone = chosen.into_iter().flatten();
+                    remedy = remedy.run(zone.fold(rescue, ShellCommand::with_zone));
+                    commands += 1;
+                }
             }
-        })
-    }
-}
-
-/// For each volume in a lost zone, a zone that serves its workload. A pod's disks stay together,
-/// and a workload's replicas go where it has the fewest.
-fn destinations<'a>(after: &'a Fleet, tenants: &'a Tenants) -> HashMap<&'a Str, Zone> {
-    let lost = &after.snapshot.planned.lost_zones;
-    let is_lost = |held: &Held| !held.site.zones.is_empty() && held.site.zones.is_subset(lost);
-    let mut replicas: HashMap<(&Option<Shared<ObjectRef>>, Zone), usize> = HashMap::default();
-    for tenant in tenants.all.iter().filter(|_| !lost.is_empty()) {
-        if let Some(zone) = tenant
-            .disks
-            .first()
-            .and_then(|held| held.site.zones.first())
-        {
-            *replicas
-                .entry((&tenant.workload, zone.clone()))
-                .or_default() += 1;
         }
-    }
-    let sieve = Sieve::new(after);
-    let (mut served, mut destinations) = (HashMap::default(), HashMap::default());
-    for tenant in tenants
-        .all
-        .iter()
-        .filter(|tenant| tenant.disks.iter().any(is_lost))
-    {
-        let drivers: Vec<_> = tenant
-            .disks
-            .iter()
-            .filter_map(|held| Some(held.site.volume.disk.as_ref()?.driver))
-            .collect();
-        let zones = served
-            .entry((sieve.likeness.of_placement(&tenant.placement), drivers))
-            .or_insert_with_key(|(_, drivers)| serving(&sieve, tenant, drivers));
-        let kept: Vec<&Held> = tenant
-            .disks
-            .iter()
-            .filter(|held| !is_lost(held) && !held.site.zones.is_empty())
-            .collect();
-        let best = zones
-            .iter()
-            .filter(|zone| kept.iter().all(|held| held.site.zones.contains(zone)))
-            .min_by_key(|&zone| replicas.get(&(&tenant.workload, zone.clone())).copied());
-        if let Some(zone) = best {
-            *replicas
-                .entry((&tenant.workload, zone.clone()))
-                .or_default() += 1;
-            let moving = tenant.disks.iter().filter(|held| is_lost(held));
-            destinations.extend(moving.map(|held| (&*held.volume, zone.clone())));
+        match commands.saturating_sub(MOST_COMMANDS) {
+            _ if commands == 0 => remedy = Remedy::default(),
+            0 => {}
+            more => {
+                remedy = remedy.say(format!("The output with -o json has the other {more} too."))
+            }
         }
+        barred
+            .into_iter()
+            .fold(remedy, |remedy, (conflict, claims)| {
+                let (claims, advice) = (text::list(claims), conflict.advice());
+                remedy.say(format!("No zone is left for {claims}. {advice}"))
+            })
     }
-    destinations
-}
-
-fn serving<'a>(sieve: &Sieve<'a>, tenant: &'a Tenant, drivers: &[&'static Driver]) -> Zones {
-    let (fleet, demand) = (sieve.fleet, tenant.demand(&[]));
-    let fits = |host: &Host<'a>| {
-        demand.fits(fleet, *host, Horizon::Lasting)
-            && drivers
-                .iter()
-                .all(|driver| fleet.runs_driver(*host, driver))
-    };
-    let selected = sieve.selected_groups(&tenant.placement);
-    let new = selected
-        .iter()
-        .filter(|group| group.can_launch())
-        .flat_map(|group| group.hosts());
-    let present = drivers
-        .iter()
-        .fold(sieve.fitting(&demand, Horizon::Lasting), |nodes, driver| {
-            nodes.and(&sieve.running(driver))
-        });
-    let mut zones = sieve.zones_of(&present);
-    zones.extend(new.filter(fits).filter_map(Host::zone).cloned());
-    &zones - &fleet.snapshot.planned.lost_zones
 }

@@ -1,23 +1,22 @@
 //! The volumes that are worse off after a change than before it.
 
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet, HashSetExt};
 use indexmap::IndexMap;
 
-use super::footing::{Footing, Hope, Judge, Level};
 use super::settle::Cluster;
-use super::tenants::{Held, Tenant, Tenants};
-use super::wording;
-use super::wording::Words;
+use super::verdicts::{Judge, Trouble, Troubled};
+use super::wording::{self, Words};
 use crate::api::{ObjectRef, Severity};
 use crate::aws::Zones;
-use crate::capacity::{Fleet, Reach, Sieve};
+use crate::consumers::{ConsumerIndex, IndexedConsumer};
 use crate::rules::VOLUME_STRANDED;
+use crate::scheduling::Model;
 use crate::snapshot::{Key, Shared};
 use crate::text::{self, Str};
+use crate::verdict::Doubt;
 
 #[derive(Default)]
 pub struct Forecast<'t> {
@@ -30,10 +29,8 @@ pub struct Forecast<'t> {
 impl Forecast<'_> {
     /// What cannot be known, each with the claims and the zones that depend on it.
     pub fn unknowns(&self) -> impl Iterator<Item = String> {
-        let unknown = self
-            .strandings
-            .iter()
-            .filter(|stranding| stranding.severity.is_none());
+        let strandings = self.strandings.iter();
+        let unknown = strandings.filter(|stranding| stranding.severity.is_none());
         unknown.map(|stranding| {
             let claims = text::list(stranding.volumes.iter().map(|stranded| stranded.claim));
             let (cause, place) = (&stranding.words.cause, stranding.place());
@@ -48,6 +45,8 @@ impl Forecast<'_> {
 /// Volumes that are stranded for one cause.
 pub struct Stranding<'t> {
     pub certainty: Certainty,
+    /// The cause does not pass by itself.
+    pub lasts: bool,
     /// `None` where nothing is reported but that it cannot be known.
     pub severity: Option<Severity>,
     pub zones: Zones,
@@ -77,138 +76,101 @@ pub enum Certainty {
     Likely,
     /// The same for volumes that no pod uses now.
     Possible,
-    /// It depends on the zones that a group turns out to have.
-    DependsOnZones,
+    /// It depends on the zones that a group turns out to have, or on other pods.
+    Unknown,
 }
 
-/// The cluster before the change.
-struct Past<'a> {
-    /// For each volume that is not served, how it stands and whether that is in doubt.
-    unserved: HashMap<&'a Shared<Str>, (Level, bool)>,
-    tenants: &'a Tenants,
-    sieve: Rc<Sieve<'a>>,
+/// For each volume that is in trouble before the change: how, and whether that is in doubt.
+type Past<'a> = HashMap<&'a Shared<Str>, (Trouble, bool)>;
+
+fn past<'a>(
+    mut judge: Judge<'a, '_>,
+    had: &'a ConsumerIndex,
+    troubled: &[Troubled<'a>],
+) -> Past<'a> {
+    let volumes: HashSet<_> = troubled.iter().map(|own| &own.disk.volume).collect();
+    let has_one =
+        |own: &&IndexedConsumer| own.disks.iter().any(|disk| volumes.contains(&disk.volume));
+    let mut past = Past::default();
+    for own in judge.troubled(had.all.iter().filter(has_one)) {
+        let (worst, is_in_doubt) = past.entry(&own.disk.volume).or_insert((own.trouble, true));
+        (*worst, *is_in_doubt) = (
+            worst.or(own.trouble),
+            *is_in_doubt && own.shared.doubt.is_some(),
+        );
+    }
+    past
 }
 
-impl<'a> Past<'a> {
-    fn new(cluster: Cluster<'a>, tenants: &'a Tenants) -> Self {
-        let mut judge = Judge::new(cluster);
-        let mut past = Self {
-            unserved: HashMap::default(),
-            tenants,
-            sieve: judge.sieve.clone(),
-        };
-        for tenant in &tenants.all {
-            for (held, level, footing) in judge.unserved(tenant) {
-                let standing = (level, footing.hope.is_some());
-                let worst = past.unserved.entry(&held.volume).or_insert(standing);
-                *worst = standing.min(*worst);
-            }
-        }
-        past
-    }
-
-    /// Why the volume is stranded, by what its user asked for before, if the volume was there.
-    fn words(
-        &self,
-        tenant: &Tenant,
-        held: &Held,
-        after: &'a Fleet,
-        footing: &Footing<'a>,
-    ) -> Words {
-        let earlier = self.tenants.holder_of(held).map(|(tenant, held)| {
-            Reach::new(&self.sieve, tenant.demand(std::slice::from_ref(held)))
-        });
-        let is_moved = earlier
-            .as_ref()
-            .is_some_and(|earlier| *earlier.demand.placement != tenant.placement);
-        wording::of(
-            self.sieve.fleet,
-            earlier.as_ref(),
-            is_moved,
-            after,
-            footing,
-            &held.site.zones,
-        )
-    }
-
-    /// `None` if the change makes it no worse.
-    fn certainty(
-        &self,
-        tenant: &Tenant,
-        held: &Held,
-        level: Level,
-        footing: &Footing<'_>,
-    ) -> Option<Certainty> {
-        let (earlier, was_in_doubt) = self
-            .unserved
-            .get(&held.volume)
-            .copied()
-            .unwrap_or((Level::Served, false));
-        match footing.hope {
-            None if level < earlier => Some(Certainty::Sure),
-            None => was_in_doubt.then_some(Certainty::PerhapsAlready),
-            Some(_) if level >= earlier => None,
-            Some(Hope::Zone(_)) => Some(Certainty::DependsOnZones),
-            Some(Hope::HiddenGroup) if tenant.has_pod => Some(Certainty::Likely),
-            Some(Hope::HiddenGroup) => Some(Certainty::Possible),
-        }
+/// `None` if the change makes it no worse.
+fn certainty(past: &Past<'_>, own: &Troubled<'_>) -> Option<Certainty> {
+    let (earlier, was_in_doubt) = past.get(&own.disk.volume).copied().unwrap_or_default();
+    let is_worse = earlier.or(own.trouble) != earlier;
+    match own.shared.doubt {
+        None if is_worse => Some(Certainty::Sure),
+        None => was_in_doubt.then_some(Certainty::PerhapsAlready),
+        Some(_) if !is_worse => None,
+        Some(Doubt::UnknownGroup) if own.consumer.has_pod => Some(Certainty::Likely),
+        Some(Doubt::UnknownGroup) => Some(Certainty::Possible),
+        Some(_) => Some(Certainty::Unknown),
     }
 }
 
-/// `had` are the tenants before the change, and `will_have` those after it.
+/// `had` are the consumers before the change, and `will_have` those after it.
 pub fn foretell<'t>(
     before: Cluster<'t>,
-    had: &'t Tenants,
+    had: &'t ConsumerIndex,
     after: Cluster<'t>,
-    will_have: &'t Tenants,
+    will_have: &'t ConsumerIndex,
 ) -> Forecast<'t> {
-    let settings = after
-        .fleet
-        .policy
-        .rules
-        .get(VOLUME_STRANDED)
-        .cloned()
-        .unwrap_or_default();
-    let mut judge = Judge::new(after);
-    let past = LazyCell::new(|| Past::new(before, had));
+    let settings = after.fleet.policy.rules.get(VOLUME_STRANDED);
+    let settings = settings.cloned().unwrap_or_default();
+    let earlier = Model::with_loads(before.fleet, &had.loads);
+    let later = Model::with_loads(after.fleet, &will_have.loads);
+    let mut judge = Judge::new(after, &later);
+    let troubled = judge.troubled(will_have.all.iter());
+    let past = past(Judge::new(before, &earlier), had, &troubled);
     let mut unserved = Vec::new();
     let mut alike: IndexMap<_, Stranding<'t>> = IndexMap::new();
-    for tenant in &will_have.all {
-        for (held, level, footing) in judge.unserved(tenant) {
-            unserved.push(&held.volume);
-            let is_wanted = settings.enabled
-                && !held.is_ignored
-                && !settings.excludes("", &held.volume)
-                && !settings.excludes(&held.claim.namespace, &held.claim.name);
-            let Some(certainty) = past
-                .certainty(tenant, held, level, &footing)
-                .filter(|_| is_wanted)
-            else {
-                continue;
-            };
-            // Tenants that are alike afterwards may have been served by different groups.
-            let had = past.sieve.likeness.of_placement(&tenant.placement);
-            let stranding = alike
-                .entry((certainty, Rc::as_ptr(&footing), had))
-                .or_insert_with(|| {
-                    let words = past.words(tenant, held, after.fleet, &footing);
-                    let severity = certainty
-                        .severity()
-                        .filter(|_| !text::has_variable(&words.cause));
-                    Stranding {
-                        certainty,
-                        severity: severity.map(|own| settings.severity.unwrap_or(own)),
-                        words,
-                        zones: held.site.zones.clone(),
-                        volumes: Vec::new(),
-                    }
-                });
-            stranding.volumes.push(Stranded {
-                volume: &held.volume,
-                claim: &held.claim,
-                workload: tenant.workload.as_deref(),
-            });
-        }
+    for own in &troubled {
+        let (consumer, disk) = (own.consumer, own.disk);
+        unserved.extend(own.trouble.lasts(false).then_some(&disk.volume));
+        let is_wanted = settings.enabled
+            && !disk.is_ignored
+            && !settings.excludes("", &disk.volume)
+            && !settings.excludes(&disk.claim.namespace, &disk.claim.name);
+        let Some(certainty) = certainty(&past, own).filter(|_| is_wanted) else {
+            continue;
+        };
+        // Consumers that are alike afterwards may have been served by different groups.
+        let placement = earlier.filter.classes.of_placement(&consumer.placement);
+        let lasts = own.trouble.lasts(consumer.has_pod);
+        let severity = certainty.severity(lasts || consumer.has_pod);
+        let key = (
+            certainty,
+            lasts,
+            severity,
+            Rc::as_ptr(&own.shared),
+            placement,
+        );
+        let stranding = alike.entry(key).or_insert_with(|| {
+            let fit = judge.fit(consumer, own.shared.disks);
+            let words = wording::of(&earlier, had, own, &fit);
+            let severity = severity.filter(|_| !text::has_variable(&words.cause));
+            Stranding {
+                certainty,
+                lasts,
+                severity: severity.map(|own| settings.severity.unwrap_or(own)),
+                words,
+                zones: disk.sample.zones.clone(),
+                volumes: Vec::new(),
+            }
+        });
+        stranding.volumes.push(Stranded {
+            volume: &disk.volume,
+            claim: &disk.claim,
+            workload: consumer.workload.as_deref(),
+        });
     }
     Forecast {
         strandings: merged(alike.into_values()),
@@ -217,12 +179,12 @@ pub fn foretell<'t>(
 }
 
 impl Certainty {
-    /// As `VolumeStranded` has it.
-    fn severity(self) -> Option<Severity> {
+    /// As `VolumeStranded` has it. A cause that passes is urgent only for a pod that exists.
+    fn severity(self, is_urgent: bool) -> Option<Severity> {
         match self {
-            Self::Sure | Self::PerhapsAlready => Some(Severity::Error),
-            Self::Likely => Some(Severity::Warning),
-            Self::Possible | Self::DependsOnZones => None,
+            Self::Sure | Self::PerhapsAlready if is_urgent => Some(Severity::Error),
+            Self::Sure | Self::PerhapsAlready | Self::Likely => Some(Severity::Warning),
+            Self::Possible | Self::Unknown => None,
         }
     }
 }
@@ -233,16 +195,13 @@ fn merged<'t>(strandings: impl Iterator<Item = Stranding<'t>>) -> Vec<Stranding<
     for mut stranding in strandings {
         let volumes = std::mem::take(&mut stranding.volumes);
         let words = (
-            stranding.certainty,
+            (stranding.certainty, !stranding.lasts, stranding.severity),
             stranding.zones.clone(),
             stranding.words.cause.clone(),
             stranding.words.remedy.clone(),
         );
-        by_words
-            .entry(words)
-            .or_insert(stranding)
-            .volumes
-            .extend(volumes);
+        let joined = by_words.entry(words).or_insert(stranding);
+        joined.volumes.extend(volumes);
     }
     let mut all: Vec<Stranding<'t>> = by_words.into_values().collect();
     let mut seen =

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::subnets;
 use crate::aws::{Zone, Zones};
-use crate::capacity::{Model, Need, Usage};
+use crate::consumers::Consumer;
 use crate::rules::{Report, VOLUME_STRANDED};
+use crate::scheduling::{Model, PodVolume};
 use crate::snapshot::Workloads;
 use crate::text;
 
@@ -16,31 +17,17 @@ pub(super) fn unknown(lost: &Zones, model: &Model<'_>) -> Vec<String> {
     }
     let fleet = model.fleet;
     let of_groups = fleet.groups.iter().flat_map(|group| &group.zones);
-    let of_nodes = fleet
-        .snapshot
-        .nodes
-        .iter()
-        .filter_map(|node| node.zone.as_ref());
+    let of_nodes = fleet.nodes.iter().filter_map(|node| node.zone.as_ref());
     let of_subnets = subnets::known(&fleet.snapshot)
         .into_values()
         .map(|subnet| &subnet.zone);
-    let of_volumes = model
-        .workloads
-        .volumes
-        .iter()
-        .filter_map(|volume| volume.topology.zones());
-    let known: Zones = of_groups
-        .chain(of_nodes)
-        .chain(of_subnets)
-        .cloned()
-        .chain(of_volumes.flatten())
-        .collect();
+    let volumes = model.workloads.volumes.iter();
+    let of_volumes = volumes.filter_map(|volume| volume.topology.zones());
+    let known = of_groups.chain(of_nodes).chain(of_subnets).cloned();
+    let known: Zones = known.chain(of_volumes.flatten()).collect();
     let fault = |zone: &Zone| {
-        format!(
-            "no node, node group or volume is in zone {}; the zones are {}",
-            text::cite(&zone.0),
-            text::list(&known)
-        )
+        let (zone, known) = (text::cite(&zone.0), text::list(&known));
+        format!("no node, node group or volume is in zone {zone}; the zones are {known}")
     };
     lost.difference(&known).map(fault).collect()
 }
@@ -50,37 +37,28 @@ pub(super) fn stranded_already(lost: &Zones, report: &Report, workloads: &Worklo
         .findings
         .iter()
         .filter(|finding| finding.rule == VOLUME_STRANDED && !finding.is_in_doubt);
-    let zones = stranded.filter_map(|finding| {
-        workloads
-            .volumes
-            .named(&finding.object.name)?
-            .topology
-            .zones()
-    });
+    let volumes = stranded.filter_map(|finding| workloads.volumes.named(&finding.object.name));
+    let zones = volumes.filter_map(|volume| volume.topology.zones());
     zones.filter(|zones| !zones.is_disjoint(lost)).count()
 }
 
 /// A disk whose zone the cluster does not record is where its pod runs, if it has one that runs.
 pub(super) fn unplaced_disks(lost: &Zones, model: &Model<'_>) -> Option<String> {
-    let is_unplaced = |need: &Need<'_>| {
-        matches!(need, Need::Inline(_))
-            || need
+    let is_unplaced = |pod_volume: &PodVolume<'_>| {
+        matches!(pod_volume, PodVolume::Inline(_))
+            || pod_volume
                 .bound_disk()
                 .is_some_and(|volume| volume.is_unanchored())
     };
-    let may_be_lost = |usage: &&Usage<'_>| {
-        let zone = usage
+    let may_be_lost = |consumer: &&Consumer<'_>| {
+        let zone = consumer
             .node
-            .and_then(|index| model.fleet.snapshot.nodes[index].zone.as_ref());
+            .and_then(|index| model.fleet.nodes[index].zone.as_ref());
         zone.map_or(!lost.is_empty(), |zone| lost.contains(zone))
-            && usage.demand.needs.iter().any(is_unplaced)
+            && consumer.required.iter().any(is_unplaced)
     };
-    let users: BTreeSet<String> = model
-        .usages()
-        .iter()
-        .filter(may_be_lost)
-        .map(Usage::describe)
-        .collect();
+    let users = model.consumers().iter().filter(may_be_lost);
+    let users: BTreeSet<String> = users.map(Consumer::describe).collect();
     (!users.is_empty()).then(|| {
         format!(
             "The cluster does not record the zone of some disks, which may be in {}. They \

@@ -3,7 +3,7 @@
 use super::{Applied, Deleted, Scenario, subnets};
 use crate::api::names;
 use crate::aws::Driver;
-use crate::capacity::{Fleet, NodeGroup, Scaler, Source};
+use crate::groups::{Fleet, NodeGroup, Scaler, Source};
 use crate::snapshot::{
     GroupId, Infrastructure, Key, Kind, MachineGroup, Object, PoolKind, TableSet, UnsureZones,
 };
@@ -48,9 +48,8 @@ impl Scenario {
             }
         }
         snapshot.planned.lost_zones.clone_from(&self.without_zones);
-        let is_removed = |driver: &&'static Driver| {
-            before.snapshot.has_plugin(driver) && !snapshot.has_plugin(driver)
-        };
+        let is_removed =
+            |driver: &&'static Driver| before.has_plugin(driver) && !snapshot.has_plugin(driver);
         snapshot.planned.removed_drivers = Driver::all().filter(is_removed).collect();
         subnets::resolve(&before.snapshot, &mut snapshot);
         subnets::take_away(&self.cloud.changed_subnets, &mut snapshot);
@@ -113,12 +112,12 @@ fn delete(deleted: &Deleted, before: &Fleet, snapshot: &mut Infrastructure) -> O
 
 /// Whether a node's group keeps its size, and so launches another like it.
 fn is_replaced(fleet: &Fleet, node: &str) -> bool {
-    let Some(index) = fleet.snapshot.nodes.index_of(node) else {
+    let Some(index) = fleet.nodes.index_of(node) else {
         return false;
     };
     let is_labelled = names::GROUP_LABELS
         .iter()
-        .any(|key| fleet.snapshot.nodes[index].labels.get(key).is_some());
+        .any(|key| fleet.nodes[index].labels.get(key).is_some());
     fleet.group_of(index).is_some_and(|group| {
         group.scaler != Scaler::Karpenter
             && group.halted.is_none()
@@ -142,18 +141,13 @@ fn find_groups(fleet: &Fleet, name: &Str) -> Result<Vec<GroupId>, String> {
         &|group| !group.is_pool() && group.is_called(name),
     ];
     for is_meant in meanings {
-        let groups: Vec<GroupId> = fleet
-            .groups
-            .iter()
-            .filter(|group| is_meant(group))
-            .map(NodeGroup::id)
-            .collect();
+        let meant = fleet.groups.iter().filter(|group| is_meant(group));
+        let groups: Vec<GroupId> = meant.map(NodeGroup::id).collect();
         if !groups.is_empty() {
             return Ok(groups);
         }
     }
     let mut listed = fleet
-        .snapshot
         .statuses()
         .flat_map(|status| status.groups.iter().flatten());
     if listed.any(|group| group.name == *name && group.health.cloud_provider_target == 0) {
@@ -170,11 +164,8 @@ fn find_groups(fleet: &Fleet, name: &Str) -> Result<Vec<GroupId>, String> {
 fn note_declared_groups(before: &Fleet, snapshot: &mut Infrastructure) {
     let mut resized = Vec::new();
     for (old, new) in [
-        (
-            &before.snapshot.machine_deployments,
-            &snapshot.machine_deployments,
-        ),
-        (&before.snapshot.machine_pools, &snapshot.machine_pools),
+        (&before.machine_deployments, &snapshot.machine_deployments),
+        (&before.machine_pools, &snapshot.machine_pools),
     ] {
         let changed = new.iter().filter(|group| {
             old.get(group.namespace(), group.name())

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::tenants::{Held, Tenant, Tenants};
 use crate::api::ObjectRef;
+use crate::consumers::{BoundVolume, ConsumerIndex, IndexedConsumer};
+use crate::k8s::Toleration;
 use crate::snapshot::{
-    self, ClaimTemplate, CronJob, Deployment, Key, Kind, Meta, Mount, Placement, Pod, PodTemplate,
-    ReadError, Shared, StatefulSet, Workloads,
+    self, ClaimTemplate, CronJob, Deployment, Key, Kind, Meta, Mount, Object, Placement, Pod,
+    PodTemplate, ReadError, Resources, Shared, StatefulSet, Workloads,
 };
 use crate::text::Str;
 
@@ -14,6 +15,7 @@ use crate::text::Str;
 #[derive(PartialEq)]
 struct Template {
     placement: Shared<Placement>,
+    requests: Shared<Resources>,
     claims: Vec<Str>,
     /// The names of its claims from templates, up to the ordinal.
     claim_prefixes: Vec<String>,
@@ -21,10 +23,12 @@ struct Template {
 }
 
 impl Template {
-    fn new(meta: &Meta, pod: &PodTemplate, claim_templates: &[ClaimTemplate]) -> Self {
+    fn new(meta: &Meta, template: &PodTemplate, claim_templates: &[ClaimTemplate]) -> Self {
+        let pod = &template.pod;
         let prefix = |claim: &ClaimTemplate| format!("{}-{}-", claim.name, meta.key.name);
         Self {
             placement: pod.placement.clone(),
+            requests: pod.requests.clone(),
             claims: pod
                 .mounts
                 .iter()
@@ -69,9 +73,8 @@ impl Template {
     }
 
     fn ordinal_of(&self, claim: &str) -> Option<u32> {
-        self.claim_prefixes
-            .iter()
-            .find_map(|prefix| claim.strip_prefix(prefix)?.parse().ok())
+        let mut claim_prefixes = self.claim_prefixes.iter();
+        claim_prefixes.find_map(|prefix| claim.strip_prefix(prefix)?.parse().ok())
     }
 }
 
@@ -122,39 +125,36 @@ impl Rollout {
             return self.new.placement.clone();
         };
         let mut next = Placement::clone(&self.new.placement);
-        let is_of_old_template = old
-            .selector
-            .iter()
-            .all(|wanted| pod.selector.contains(wanted))
-            && old
-                .tolerations
-                .iter()
-                .all(|own| pod.tolerations.contains(own));
+        let has_selector = old.selector.iter().all(|own| pod.selector.contains(own));
+        let is_kept = |own| pod.tolerations.contains(own);
+        let is_of_old_template = has_selector && old.tolerations.iter().all(is_kept);
         if is_of_old_template {
             let is_named = |key: &Str| {
                 old.requirements()
                     .chain(self.new.placement.requirements())
                     .any(|wanted| wanted.key == *key)
             };
-            next.selector.extend(
-                pod.selector
-                    .iter()
-                    .filter(|wanted| !is_named(&wanted.key))
-                    .cloned(),
-            );
-            next.tolerations.extend(
-                pod.tolerations
-                    .iter()
-                    .filter(|own| !old.tolerations.contains(own))
-                    .cloned(),
-            );
+            let added = pod.selector.iter().filter(|wanted| !is_named(&wanted.key));
+            next.selector.extend(added.cloned());
+            let is_added = |own: &&Shared<Toleration>| !old.tolerations.contains(own);
+            let added = pod.tolerations.iter().filter(is_added);
+            next.tolerations.extend(added.cloned());
         }
         next.into()
     }
 
+    /// The same for its requests, to which admission may have added a sidecar's.
+    fn requests(&self, pod: &Pod) -> Shared<Resources> {
+        let added = self
+            .old
+            .as_ref()
+            .map(|old| pod.requests.minus(&old.requests));
+        self.new.requests.plus(&added.unwrap_or_default()).into()
+    }
+
     /// Makes one of its pods the pod that the new template gives.
     pub(super) fn renew(&self, pod: &mut Pod) {
-        pod.placement = self.successor(&pod.placement);
+        (pod.placement, pod.requests) = (self.successor(&pod.placement), self.requests(pod));
         let was_shared = |name: &Str| {
             self.old
                 .as_ref()
@@ -166,13 +166,8 @@ impl Rollout {
                 .is_none_or(|name| !was_shared(name) && !self.new.claims.contains(name))
         };
         let shared = self.new.claims.iter().cloned().map(Mount::Claim);
-        pod.mounts = pod
-            .mounts
-            .iter()
-            .filter(is_kept)
-            .cloned()
-            .chain(shared)
-            .collect();
+        let kept = pod.mounts.iter().filter(is_kept).cloned();
+        pod.mounts = kept.chain(shared).collect();
     }
 
     fn mounts(&self, claim: &Key) -> bool {
@@ -180,23 +175,22 @@ impl Rollout {
             && (self.new.claims.contains(&claim.name) || self.new.ordinal_of(&claim.name).is_some())
     }
 
-    /// The tenants that have the claims of the new template now, and those that it will make.
-    pub fn tenants(&self, tenants: &Tenants) -> (Tenants, Tenants) {
-        let has_its_claim =
-            |tenant: &&Tenant| tenant.disks.iter().any(|held| self.mounts(&held.claim));
-        let had: Vec<Tenant> = tenants.all.iter().filter(has_its_claim).cloned().collect();
-        let disks: BTreeMap<&Key, (&Held, &Tenant)> = had
-            .iter()
-            .flat_map(|tenant| {
-                tenant
-                    .disks
-                    .iter()
-                    .map(move |held| (&held.claim, (held, tenant)))
-            })
-            .filter(|(claim, _)| self.mounts(claim))
-            .collect();
+    /// The consumers that have the claims of the new template now, and those that it will make.
+    pub fn consumers(&self, consumers: &ConsumerIndex) -> (ConsumerIndex, ConsumerIndex) {
+        let has_its_claim = |consumer: &&IndexedConsumer| {
+            consumer.disks.iter().any(|bound| self.mounts(&bound.claim))
+        };
+        let had = consumers.all.iter().filter(has_its_claim);
+        let had: Vec<IndexedConsumer> = had.cloned().collect();
+        let disks = had.iter().flat_map(|own| {
+            own.disks
+                .iter()
+                .map(move |bound| (&bound.claim, (bound, own)))
+        });
+        let disks: BTreeMap<&Key, _> = disks.filter(|(claim, _)| self.mounts(claim)).collect();
         // `None` holds the claims that all of its pods share.
-        let mut by_ordinal: BTreeMap<Option<u32>, Vec<(&Held, &Tenant)>> = BTreeMap::new();
+        let mut by_ordinal: BTreeMap<Option<u32>, Vec<(&BoundVolume, &IndexedConsumer)>> =
+            BTreeMap::new();
         for (claim, disk) in disks {
             by_ordinal
                 .entry(self.new.ordinal_of(&claim.name))
@@ -206,36 +200,48 @@ impl Rollout {
         let shared = by_ordinal.get(&None).cloned().unwrap_or_default();
         let next = by_ordinal.into_iter().map(|(ordinal, mut disks)| {
             disks.extend(shared.iter().filter(|_| ordinal.is_some()));
-            self.next_tenant(&disks)
+            self.next_consumer(&disks)
         });
-        let will_have = Tenants::sorted(next.collect());
-        (Tenants { all: had }, will_have)
+        let will_have = ConsumerIndex::sorted(next.collect(), consumers.loads.clone());
+        (
+            ConsumerIndex::sorted(had, consumers.loads.clone()),
+            will_have,
+        )
     }
 
-    fn next_tenant(&self, disks: &[(&Held, &Tenant)]) -> Tenant {
-        let mut holders = disks.iter().map(|(_, tenant)| tenant);
-        let pod = holders
-            .find(|tenant| tenant.has_pod && tenant.workload.as_deref() == Some(&self.workload));
-        Tenant {
+    fn next_consumer(&self, disks: &[(&BoundVolume, &IndexedConsumer)]) -> IndexedConsumer {
+        let mut holders = disks.iter().map(|(_, consumer)| consumer);
+        let pod = holders.find(|consumer| {
+            consumer.has_pod && consumer.workload.as_deref() == Some(&self.workload)
+        });
+        let mut next = pod
+            .map_or_else(Pod::default, |own| own.pod.facts.clone())
+            .successor(false);
+        next.requests = self.requests(&next);
+        IndexedConsumer {
+            pod: Object::to_come(next).into(),
+            is_renewed: true,
             workload: Some(self.workload.clone().into()),
             placement: pod.map_or_else(
                 || self.new.placement.clone(),
                 |pod| self.successor(&pod.placement),
             ),
             has_pod: pod.is_some(),
-            node: None,
-            disks: disks.iter().map(|(held, _)| (*held).clone()).collect(),
+            node: pod.and_then(|pod| pod.node.clone()),
+            disks: disks.iter().map(|(bound, _)| (*bound).clone()).collect(),
         }
     }
 
-    /// Puts the tenants that each will make in place of its workload's own.
-    pub(super) fn carry_out(rollouts: &[Self], mut tenants: Tenants) -> Tenants {
+    /// Puts the consumers that each will make in place of its workload's own.
+    pub(super) fn carry_out(rollouts: &[Self], mut consumers: ConsumerIndex) -> ConsumerIndex {
         for rollout in rollouts {
-            let (_, will_have) = rollout.tenants(&tenants);
-            let is_other = |tenant: &Tenant| tenant.workload.as_deref() != Some(&rollout.workload);
-            tenants.all.retain(is_other);
-            tenants.all.extend(will_have.all);
+            let (_, will_have) = rollout.consumers(&consumers);
+            let is_other = |consumer: &IndexedConsumer| {
+                consumer.workload.as_deref() != Some(&rollout.workload)
+            };
+            consumers.all.retain(is_other);
+            consumers.all.extend(will_have.all);
         }
-        Tenants::sorted(tenants.all)
+        ConsumerIndex::sorted(consumers.all, consumers.loads)
     }
 }

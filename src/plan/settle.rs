@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Scenario, sizes};
 use crate::api::names;
 use crate::aws::Zone;
-use crate::capacity::{Fleet, NodeGroup, Scaler};
+use crate::groups::{Fleet, NodeGroup, Scaler};
 use crate::k8s::{Labels, Taint};
 use crate::snapshot::{Infrastructure, Node, Object, Resources};
 use crate::text::Str;
@@ -37,7 +37,7 @@ impl<'a> Cluster<'a> {
 
     /// Whether a pod on this node goes on running there.
     pub(super) fn keeps(self, node: &Str) -> bool {
-        self.fleet.snapshot.nodes.named(node).is_some()
+        self.fleet.nodes.named(node).is_some()
             && !self
                 .replaced
                 .is_some_and(|replaced| replaced.contains(node))
@@ -81,19 +81,15 @@ impl Scenario {
 /// What becomes of the nodes that do not stay as they are. A node that had drifted from its group
 /// before is not this change's doing, and stays.
 fn fates(before: &Fleet, after: &Fleet) -> HashMap<Str, Fate> {
-    let (nodes, planned) = (&before.snapshot.nodes, &after.snapshot.planned);
+    let (nodes, planned) = (&before.nodes, &after.planned);
     let mut fates = HashMap::default();
     let is_lost = |node: &&Object<Node>| {
         node.zone
             .as_ref()
             .is_some_and(|zone| planned.lost_zones.contains(zone))
     };
-    fates.extend(
-        nodes
-            .iter()
-            .filter(is_lost)
-            .map(|node| (node.name().clone(), Fate::Goes)),
-    );
+    let lost = nodes.iter().filter(is_lost);
+    fates.extend(lost.map(|node| (node.name().clone(), Fate::Goes)));
     for (old, new) in sizes::pairs(before, &after.groups) {
         let Some(old) = old else { continue };
         let is_removed = planned.removed_groups.contains_key(&new.id())

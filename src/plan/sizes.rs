@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::capacity::{Fleet, NodeGroup, Scaler, Source};
+use crate::groups::{Fleet, NodeGroup, Scaler, Source};
 use crate::snapshot::{GroupId, Planned, UnsureZones};
 
 /// Each group after a change, with what it was before unless it is new.
@@ -10,11 +10,8 @@ pub(super) fn pairs<'a>(
     before: &'a Fleet,
     after: &'a [NodeGroup],
 ) -> impl Iterator<Item = (Option<&'a NodeGroup>, &'a NodeGroup)> {
-    let by_id: BTreeMap<GroupId, &NodeGroup> = before
-        .groups
-        .iter()
-        .map(|group| (group.id(), group))
-        .collect();
+    let groups = before.groups.iter();
+    let by_id: BTreeMap<GroupId, &NodeGroup> = groups.map(|group| (group.id(), group)).collect();
     after
         .iter()
         .map(move |new| (by_id.get(&new.id()).copied(), new))
@@ -25,12 +22,8 @@ pub(super) fn note(before: &Fleet, after: &mut Fleet) -> bool {
     let mut noted = Planned::default();
     for (old, new) in pairs(before, &after.groups) {
         if new.scaler == Scaler::None && new.halted.is_none() {
-            note_resizing(
-                new,
-                old.map_or(0, |old| wanted_size(before, old)),
-                wanted_size(after, new),
-                &mut noted,
-            );
+            let had = old.map_or(0, |old| wanted_size(before, old));
+            note_resizing(new, had, wanted_size(after, new), &mut noted);
         }
         if is_spread_thin(new)
             && old.is_none_or(|old| {
@@ -97,7 +90,6 @@ fn is_spread_thin(group: &NodeGroup) -> bool {
 
 fn wanted_size(fleet: &Fleet, group: &NodeGroup) -> usize {
     let pool = fleet
-        .snapshot
         .node_pools
         .named(&group.name)
         .filter(|_| group.is_pool());

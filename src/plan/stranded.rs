@@ -5,13 +5,11 @@ use super::forecast::{Certainty, Stranded, Stranding};
 use super::{Applied, Scenario, wording};
 use crate::api::{ClaimRef, Severity};
 use crate::aws::Zones;
-use crate::capacity::Fleet;
-use crate::remedy::{Remedy, ShellCommand};
+use crate::groups::Fleet;
+use crate::remedy::Remedy;
 use crate::rules::{Finding, Subject, VOLUME_STRANDED};
-use crate::snapshot::{GroupId, Key, Kind, Origin};
+use crate::snapshot::{GroupId, Kind, Origin};
 use crate::text::{self, Str};
-
-const MOST_COMMANDS: usize = 10;
 
 /// The volumes that a change strands for one cause.
 pub struct StrandedAlike {
@@ -29,7 +27,7 @@ impl StrandedAlike {
         stranding: &Stranding<'_>,
         scenario: &Scenario,
         after: &Fleet,
-        evacuation: &Evacuation<'_>,
+        evacuation: &Evacuation,
     ) -> Option<Self> {
         let (zones, severity) = (&stranding.zones, stranding.severity?);
         let (cause, remedy) = (&stranding.words.cause, &stranding.words.remedy);
@@ -44,7 +42,6 @@ impl StrandedAlike {
         };
         let mut groups = stranding.words.groups.iter();
         let of_groups = groups.find_map(|group| origin_of(group, scenario, after));
-        let rescue = |volume: &Str, claim: &Key| evacuation.command(zones, volume, claim);
         let finding = |stranded: &Stranded<'_>| {
             let (volume, claim, workload) = (stranded.volume, stranded.claim, stranded.workload);
             let user = workload.map_or("No workload uses it now.".to_owned(), |workload| {
@@ -60,9 +57,8 @@ impl StrandedAlike {
                 message: text::shrunk(text::printable(format!(
                     "This change {verb} volume {volume} of claim {claim}{place}. {user} {cause}"
                 ))),
-                remedy: rescue(volume, claim)
-                    .into_iter()
-                    .fold(evacuation.with_precautions(remedy, [claim]), Remedy::run)
+                remedy: evacuation
+                    .remedy(remedy, zones, std::slice::from_ref(stranded))
                     .shrunk(),
                 claim: Some(ClaimRef {
                     namespace: claim.namespace.clone(),
@@ -75,16 +71,11 @@ impl StrandedAlike {
                 origin: of_groups.or_else(|| scenario.applied.iter().find(is_its_workload)?.origin),
             }
         };
-        let commands = stranding
-            .volumes
-            .iter()
-            .filter_map(|each| rescue(each.volume, each.claim));
-        let claims = stranding.volumes.iter().map(|each| each.claim);
         Some(Self {
             severity,
             zones: zones.clone(),
             cause: cause.clone(),
-            remedy: with_first(evacuation.with_precautions(remedy, claims), commands),
+            remedy: evacuation.remedy(remedy, zones, &stranding.volumes),
             findings: stranding.volumes.iter().map(finding).collect(),
         })
     }
@@ -95,28 +86,14 @@ impl StrandedAlike {
     }
 }
 
-fn with_first(remedy: Remedy, mut commands: impl Iterator<Item = ShellCommand>) -> Remedy {
-    let remedy = commands
-        .by_ref()
-        .take(MOST_COMMANDS)
-        .fold(remedy, Remedy::run);
-    match commands.count() {
-        0 => remedy,
-        more => remedy.say(format!("The output with -o json has the other {more} too.")),
-    }
-}
-
 /// Where the change touches a group or its node class.
 fn origin_of(group: &GroupId, scenario: &Scenario, after: &Fleet) -> Option<Origin> {
     let pool = after
-        .snapshot
         .pools()
         .find(|pool| group.pool == Some(pool.kind) && *pool.name() == group.name);
     let named = |name: &Str| {
-        scenario
-            .applied
-            .iter()
-            .find(|applied| Scenario::shapes_groups(applied.kind) && applied.key.name == *name)
+        let mut all = scenario.applied.iter();
+        all.find(|applied| Scenario::shapes_groups(applied.kind) && applied.key.name == *name)
     };
     let applied = named(&group.name).or_else(|| named(&pool?.template.node_class));
     applied.map_or(scenario.cloud.origin, |applied| applied.origin)

@@ -66,10 +66,8 @@ pub(super) fn resolve(before: &Infrastructure, after: &mut Infrastructure) {
         });
     }
     let unsure = after.pools().filter_map(|pool| {
-        Some((
-            GroupId::of_pool(pool.kind, pool.name()),
-            doubt(pool, before, after)?,
-        ))
+        let id = GroupId::of_pool(pool.kind, pool.name());
+        Some((id, doubt(pool, before, after)?))
     });
     let unsure: Vec<_> = unsure.collect();
     after.planned.unsure_zones.extend(unsure);
@@ -141,10 +139,8 @@ pub struct SubnetChange {
 impl SubnetChange {
     fn leaves(&self, class: &NodeClass) -> bool {
         let is_selected_by = |key: &String| {
-            class
-                .subnet_terms
-                .iter()
-                .any(|term| term.get("tags").unwrap_or(term).get(key).is_some())
+            let mut subnet_terms = class.subnet_terms.iter();
+            subnet_terms.any(|term| term.get("tags").unwrap_or(term).get(key).is_some())
         };
         class.subnets.iter().any(|subnet| subnet.id == self.id)
             && (self.is_destroyed || self.lost_tags.iter().any(is_selected_by))

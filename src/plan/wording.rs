@@ -2,12 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::footing::{Footing, Hope};
+use indexmap::IndexSet;
+
+use super::verdicts::Troubled;
 use crate::aws::Zones;
-use crate::capacity::{Demand, Fleet, NodeGroup, Reach};
+use crate::consumers::ConsumerIndex;
+use crate::groups::{Fleet, NodeGroup};
 use crate::remedy::Remedy;
+use crate::rules::remedy_for_pod;
+use crate::scheduling::{Model, PodFit};
 use crate::snapshot::GroupId;
 use crate::text;
+use crate::verdict::{self, Doubt};
 
 const MOST_NAMED: usize = 3;
 
@@ -19,60 +25,62 @@ pub struct Words {
     pub groups: Vec<GroupId>,
 }
 
-/// `earlier` is what the volume's user asked for before the change, if the volume was there.
-/// `is_moved` says that it asks for other nodes afterwards.
+/// `model` and `had` are from before the change, and `fit` is from after it.
 pub(super) fn of<'a>(
-    before: &'a Fleet,
-    earlier: Option<&Reach<'a>>,
-    is_moved: bool,
-    after: &'a Fleet,
-    footing: &Footing<'a>,
-    zones: &Zones,
+    model: &Model<'a>,
+    had: &'a ConsumerIndex,
+    own: &Troubled<'a>,
+    fit: &PodFit<'a, '_>,
 ) -> Words {
+    let (before, doubt, zones) = (model.fleet, &own.shared.doubt, &own.disk.sample.zones);
+    let holder = had.holder_of(own.disk);
+    let is_moved = holder.is_some_and(|(holder, _)| holder.placement != own.consumer.placement);
+    let required = holder.map(|(holder, disk)| holder.requirements(std::slice::from_ref(disk)));
+    let earlier = required.map(|required| model.eligible(&required));
     let serves = |group: &&'a NodeGroup| {
-        earlier.is_some_and(|reach| reach.is_served_by(group) || reach.has_node_in(group))
+        earlier
+            .iter()
+            .any(|own| own.is_served_by(group) || own.has_node_in(group))
     };
-    let mut groups: Vec<GroupId> = before
-        .groups
-        .iter()
-        .filter(serves)
-        .map(NodeGroup::id)
-        .collect();
+    let groups = before.groups.iter();
+    let mut groups: Vec<GroupId> = groups.filter(serves).map(NodeGroup::id).collect();
     let place = place(zones);
-    let (cause, remedy) = match footing.hope {
-        _ if footing.is_lost => (
+    let (cause, remedy) = match doubt {
+        _ if fit.required.is_in_lost_zone(fit.fleet) => (
             "The zone is lost.".to_owned(),
-            "Stop each workload, and move its disks to a zone with few of its replicas. A rescue \
-             warns if that breaks its spread or anti-affinity"
-                .to_owned(),
+            "Stop each workload, and move its disks to a zone where it can run".to_owned(),
         ),
-        Some(Hope::Zone(group)) => {
+        Some(Doubt::UnknownZones(group)) => {
             groups = vec![group.id()];
             let unseen = || format!("The zones of {} are not known.", title(&group.id()));
-            let reason = group
-                .unsure_zones
-                .as_ref()
-                .map_or_else(unseen, |unsure| unsure.reason.clone());
-            (
-                reason,
-                format!(
-                    "Make sure that {} can have a node in {place}.",
-                    title(&group.id())
-                ),
-            )
+            let unsure_zones = group.unsure_zones.as_ref();
+            let reason = unsure_zones.map_or_else(unseen, |unsure| unsure.reason.clone());
+            let group = title(&group.id());
+            let remedy = format!("Make sure that {group} can have a node in {place}.");
+            (reason, remedy)
         }
-        hope => {
-            let hidden = if hope.is_some() {
-                " Not every node group is known."
-            } else {
-                ""
+        _ => {
+            let caveat = match doubt {
+                Some(Doubt::Unjudged(doubt)) => format!(" A node has room, but {doubt}."),
+                Some(_) => " Not every node group is known.".to_owned(),
+                None => String::new(),
             };
-            let objections = objections(before, after, &footing.reach.demand, &groups, zones);
+            let objections = objections(before, fit, &groups, zones);
             let (cause, first) = outline(is_moved, groups.first(), &place);
-            (
-                format!("{cause}{objections}.{hidden}"),
-                format!("{first} a node group in {place} that fits the workload."),
-            )
+            match remedy_for_pod(fit) {
+                Some(remedy) => {
+                    let cause = format!("No group will launch a node there{objections}.{caveat}");
+                    return Words {
+                        cause,
+                        remedy,
+                        groups,
+                    };
+                }
+                None => (
+                    format!("{cause}{objections}.{caveat}"),
+                    format!("{first} a node group in {place} that fits the workload."),
+                ),
+            }
         }
     };
     Words {
@@ -106,46 +114,36 @@ pub(super) fn place(zones: &Zones) -> String {
 }
 
 fn title(group: &GroupId) -> String {
-    format!(
-        "{} {}",
-        if group.pool.is_some() {
-            "pool"
-        } else {
-            "group"
-        },
-        group.name
-    )
+    let kind = group.pool.map_or("group", |_| "pool");
+    format!("{kind} {}", group.name)
 }
 
 /// What will be wrong with the groups that serve the volume now, and then with new ones, which may
 /// be meant to take their place.
-fn objections<'a>(
-    before: &Fleet,
-    after: &'a Fleet,
-    demand: &Demand<'a>,
-    serving: &[GroupId],
-    zones: &Zones,
-) -> String {
+fn objections(before: &Fleet, fit: &PodFit<'_, '_>, serving: &[GroupId], zones: &Zones) -> String {
+    let after = fit.fleet;
     let old: BTreeSet<GroupId> = before.groups.iter().map(NodeGroup::id).collect();
     let is_new = |group: &&NodeGroup| !old.contains(&group.id());
     let mut new: Vec<&NodeGroup> = after.groups.iter().filter(is_new).collect();
     new.sort_by_key(|group| group.zones.is_disjoint(zones));
     let objection = |id: &GroupId| {
-        let group = after
-            .groups
-            .iter()
-            .find(|group| group.name == id.name && group.id() == *id);
+        let mut groups = after.groups.iter();
+        let group = groups.find(|group| group.name == id.name && group.id() == *id);
         let reason = group.map_or("it is removed".to_owned(), |group| {
-            demand.objection(after, group)
+            verdict::objection(fit, group)
         });
         format!("{}: {reason}", title(id))
     };
-    let named = serving
+    let launches = fit.launches();
+    let refusing = launches.iter().map(|(group, _)| group.id());
+    let named: IndexSet<GroupId> = serving
         .iter()
         .take(MOST_NAMED)
         .cloned()
-        .chain(new.into_iter().take(MOST_NAMED).map(NodeGroup::id));
-    let all = text::join(named.map(|id| objection(&id)), "; ");
+        .chain(refusing.take(MOST_NAMED))
+        .chain(new.into_iter().take(MOST_NAMED).map(NodeGroup::id))
+        .collect();
+    let all = text::join(named.iter().map(objection), "; ");
     if all.is_empty() {
         all
     } else {

@@ -5,8 +5,9 @@ use foldhash::HashSet;
 use super::rollout::Rollout;
 use super::settle::Cluster;
 use super::{Deleted, Scenario};
-use crate::capacity::{Fleet, Horizon, Model};
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
+use crate::scheduling::{Horizon, Model};
 use crate::snapshot::{AnyTable, Key, Kind, Mount, Object, Pod, TableSet, Workloads};
 
 impl Scenario {
@@ -33,24 +34,14 @@ impl Scenario {
         for deleted @ Deleted { kind, key, .. } in &self.deleted {
             let is_made_again =
                 |pod: &Object<Pod>| *kind == Kind::Pod && pod.workload().kind != kind.name();
-            if workloads
-                .pods
-                .get(&key.namespace, &key.name)
-                .is_some_and(is_made_again)
-            {
+            if workloads.pods.at(key).is_some_and(is_made_again) {
                 continue;
             }
             let Some(table) = workloads.table_mut(*kind) else {
                 continue;
             };
-            let is_autoscaler = || {
-                *kind == Kind::Deployment
-                    && before
-                        .snapshot
-                        .autoscalers
-                        .get(&key.namespace, &key.name)
-                        .is_some()
-            };
+            let is_autoscaler =
+                || *kind == Kind::Deployment && before.autoscalers.at(key).is_some();
             if !table.remove(key) && !is_autoscaler() {
                 faults.extend(deleted.fault().map(|fault| {
                     fault
@@ -90,10 +81,8 @@ pub(super) fn reschedule(
     after: Cluster<'_>,
     now: Timestamp,
 ) -> HashSet<Key> {
-    let has_left = |node: &str| {
-        before.snapshot.nodes.named(node).is_some()
-            && after.fleet.snapshot.nodes.named(node).is_none()
-    };
+    let has_left =
+        |node: &str| before.nodes.named(node).is_some() && after.fleet.nodes.named(node).is_none();
     let mut renewed = HashSet::default();
     workloads.pods.retain_mut(|pod| {
         let rollout = rollouts
@@ -105,12 +94,8 @@ pub(super) fn reschedule(
         }
         true
     });
-    let mut moving = pods_to_move(
-        &Model::new(after.fleet, workloads),
-        after,
-        &renewed,
-        has_left,
-    );
+    let model = Model::new(after.fleet, workloads);
+    let mut moving = pods_to_move(&model, after, &renewed, has_left);
     workloads.claims.retain_mut(|claim| {
         if let Some(unbound) = &mut claim.facts.unbound {
             unbound.selected_node.take_if(|node| has_left(node));
@@ -128,11 +113,11 @@ fn pods_to_move<'a>(
     renewed: &HashSet<Key>,
     has_left: impl Fn(&str) -> bool,
 ) -> HashSet<Key> {
-    let misfits_its_node = |pod: &'a Object<Pod>| {
-        let demand = model.demand(pod.namespace(), &pod.placement, &pod.mounts);
+    let failures_its_node = |pod: &'a Object<Pod>| {
+        let required = model.requirements(pod.namespace(), &pod.placement, &pod.mounts);
         model.node_of(pod).is_some_and(|index| {
-            let is_resized = after.fleet.snapshot.nodes[index].allocatable.is_none();
-            !demand.fits(
+            let is_resized = after.fleet.nodes[index].allocatable.is_none();
+            !required.fits(
                 after.fleet,
                 after.fleet.node(index, Horizon::Lasting),
                 Horizon::Lasting,
@@ -142,7 +127,7 @@ fn pods_to_move<'a>(
     let must_move = |&pod: &&'a Object<Pod>| {
         pod.node.as_ref().is_some_and(|node| {
             let is_touched = !after.keeps(node) || renewed.contains(&pod.meta.key);
-            has_left(node) || (is_touched && !pod.mounts.is_empty() && misfits_its_node(pod))
+            has_left(node) || (is_touched && !pod.mounts.is_empty() && failures_its_node(pod))
         })
     };
     let pods = model.workloads.pods.iter();
@@ -166,7 +151,7 @@ fn evict(workloads: &mut Workloads, moving: &mut HashSet<Key>, now: Timestamp) {
             }
         }
         let comes_back = !pod.is_per_node && !pod.meta.deleting;
-        pod.facts.unschedule();
+        pod.facts = pod.successor(true);
         pod.meta.renew(now);
         if !comes_back || pod.mounts.is_empty() {
             moving.remove(&pod.meta.key);
@@ -187,10 +172,7 @@ fn release_disks(
         ..
     } = workloads;
     let mut released = HashSet::default();
-    for pod in moving
-        .iter()
-        .filter_map(|key| pods.get(&key.namespace, &key.name))
-    {
+    for pod in moving.iter().filter_map(|key| pods.at(key)) {
         let names = pod.mounts.iter().filter_map(Mount::claim);
         released.extend(names.filter_map(|name| Some(&claims.get(pod.namespace(), name)?.volume)));
     }

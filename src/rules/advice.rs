@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::Context;
 use crate::api::names;
 use crate::aws::{Driver, drivers};
-use crate::capacity::{Slot, Usage};
+use crate::consumers::Consumer;
 use crate::remedy::{Precautions, Remedy, ShellCommand, merging, on_object};
+use crate::scheduling::Slot;
 use crate::snapshot::{Class, NodeIndex, Object, Pod, Topology};
 use crate::text::{self, Str};
 
@@ -59,7 +60,7 @@ pub fn mixed_up_class(driver: &Driver) -> String {
 
 /// `advice` leads up to the command.
 pub fn delete_pod(cx: &Context<'_>, advice: &str, pod: &Object<Pod>) -> Remedy {
-    Precautions::for_pods(cx.model.workloads, [pod])
+    Precautions::for_pods(cx.workloads, [pod])
         .after(advice)
         .run(on_object("kubectl delete pod", &pod.meta.key))
 }
@@ -85,7 +86,6 @@ pub fn on_driver_pod(
     let usual_selector = driver.daemon_set.as_ref()?.selector;
     let found = cx
         .fleet
-        .snapshot
         .plugins(driver)
         .map(|(daemon_set, _)| daemon_set)
         .min_by_key(|daemon_set| &daemon_set.meta.key);
@@ -110,15 +110,15 @@ pub fn on_driver_pod(
 /// Commands that move pods off a node until enough of a driver's slots are free there.
 pub struct SlotFreer<'a, 'c> {
     cx: &'c Context<'a>,
-    on_node: HashMap<NodeIndex, Vec<&'c Usage<'a>>>,
+    on_node: HashMap<NodeIndex, Vec<&'c Consumer<'a>>>,
 }
 
 impl<'a, 'c> SlotFreer<'a, 'c> {
     pub fn new(cx: &'c Context<'a>) -> Self {
-        let mut on_node: HashMap<NodeIndex, Vec<&Usage>> = HashMap::default();
-        for usage in cx.model.usages() {
-            if let Some(index) = usage.node {
-                on_node.entry(index).or_default().push(usage);
+        let mut on_node: HashMap<NodeIndex, Vec<&Consumer>> = HashMap::default();
+        for consumer in cx.consumers() {
+            if let Some(index) = consumer.node {
+                on_node.entry(index).or_default().push(consumer);
             }
         }
         Self { cx, on_node }
@@ -140,18 +140,15 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
                 .or_default()
                 .push(pod.name());
         }
-        let cordon =
-            ShellCommand::new("kubectl cordon").arg(self.cx.fleet.snapshot.nodes[index].name());
-        let command = by_namespace
-            .into_iter()
-            .fold(cordon, |command, (namespace, pods)| {
-                command.and(
-                    ShellCommand::new("kubectl delete pod -n")
-                        .arg(namespace)
-                        .args(pods),
-                )
-            });
-        Precautions::for_pods(self.cx.model.workloads, pods)
+        let cordon = ShellCommand::new("kubectl cordon").arg(self.cx.fleet.nodes[index].name());
+        let delete = |(namespace, pods)| {
+            ShellCommand::new("kubectl delete pod -n")
+                .arg(namespace)
+                .args(pods)
+        };
+        let deletions = by_namespace.into_iter().map(delete);
+        let command = deletions.fold(cordon, ShellCommand::and);
+        Precautions::for_pods(self.cx.workloads, pods)
             .after(advice)
             .run(command)
     }
@@ -162,14 +159,14 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
         driver: &'static Driver,
         slots: usize,
     ) -> Vec<&'a Object<Pod>> {
-        let slots_of = |usage: &Usage<'a>| -> Vec<Slot<'a>> {
-            let all = self.cx.model.slots_of(&usage.demand).into_iter();
+        let slots_of = |consumer: &Consumer<'a>| -> Vec<Slot<'a>> {
+            let all = self.cx.slots_of(&consumer.required).into_iter();
             all.filter_map(|(own, slot)| (own == driver).then_some(slot))
                 .collect()
         };
         let on_node = self.on_node.get(&index).into_iter().flatten();
         let mut pods: Vec<_> = on_node
-            .map(|&usage| (usage, slots_of(usage)))
+            .map(|&consumer| (consumer, slots_of(consumer)))
             .filter(|(_, taken)| !taken.is_empty())
             .collect();
         // A slot is free only once the last pod that shares its volume has gone.
@@ -179,18 +176,14 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
         }
         // Pods that free a slot by themselves go first; among them those that never started, then
         // the newest.
-        pods.sort_by_key(|(usage, taken)| {
+        pods.sort_by_key(|(consumer, taken)| {
             let only_shares = taken.iter().all(|slot| users[slot] > 1);
-            let has_started = !usage.pod.is_some_and(|pod| pod.is_pending);
-            (
-                only_shares,
-                has_started,
-                Reverse(usage.owner.created()),
-                &usage.owner.key,
-            )
+            let has_started = !consumer.pod.is_some_and(|pod| pod.is_pending);
+            let age = Reverse(consumer.owner.created());
+            (only_shares, has_started, age, &consumer.owner.key)
         });
         let (mut leaving, mut freed) = (Vec::new(), 0);
-        for (usage, taken) in pods {
+        for (consumer, taken) in pods {
             if freed >= slots {
                 break;
             }
@@ -201,7 +194,7 @@ impl<'a, 'c> SlotFreer<'a, 'c> {
                     .or_default();
                 freed += usize::from(*remaining == 0);
             }
-            leaving.extend(usage.pod);
+            leaving.extend(consumer.pod);
         }
         leaving
     }

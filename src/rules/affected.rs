@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::api::{ClaimRef, ObjectRef};
-use crate::capacity::{Model, Need, Usage};
+use crate::consumers::Consumer;
+use crate::scheduling::{Model, PodVolume};
 use crate::snapshot::{Key, Object, Pod};
 use crate::text::Str;
 
@@ -17,18 +18,22 @@ pub struct Affected<'a> {
 }
 
 impl<'a> Affected<'a> {
-    pub fn of(usage: &Usage<'a>, is_at_stake: impl Fn(&Need<'a>) -> bool) -> Self {
+    pub fn of(consumer: &Consumer<'a>, is_at_stake: impl Fn(&PodVolume<'a>) -> bool) -> Self {
         let mut affected = Self::default();
-        affected.add(usage, is_at_stake);
+        affected.add(consumer, is_at_stake);
         affected
     }
 
-    /// Adds the usage's workload, and the claims of those needs that are at stake.
-    pub fn add(&mut self, usage: &Usage<'a>, is_at_stake: impl Fn(&Need<'a>) -> bool) {
-        let needs = usage.demand.needs.iter().filter(|need| is_at_stake(need));
-        self.claims
-            .extend(needs.filter_map(Need::claim).map(|claim| &claim.meta.key));
-        self.workloads.extend(usage.workload());
+    /// Adds the consumer's workload, and the claims of those volumes that are at stake.
+    pub fn add(&mut self, consumer: &Consumer<'a>, is_at_stake: impl Fn(&PodVolume<'a>) -> bool) {
+        let required = consumer.required.iter();
+        let volumes = required.filter(|pod_volume| is_at_stake(pod_volume));
+        self.claims.extend(
+            volumes
+                .filter_map(PodVolume::claim)
+                .map(|claim| &claim.meta.key),
+        );
+        self.workloads.extend(consumer.workload());
     }
 
     pub fn claim(&self) -> Option<ClaimRef> {
@@ -48,20 +53,20 @@ fn only<T: Ord>(set: &BTreeSet<T>) -> Option<&T> {
 /// Everyone who uses each claim and each volume, for a rule that is about all of them alike.
 #[derive(Default)]
 pub struct Users<'a, 'm> {
-    by_claim: HashMap<&'a Key, Vec<&'m Usage<'a>>>,
+    by_claim: HashMap<&'a Key, Vec<&'m Consumer<'a>>>,
     claims_by_volume: HashMap<&'a Str, &'a Key>,
 }
 
 impl<'a, 'm> Users<'a, 'm> {
     pub fn new(model: &'m Model<'a>) -> Self {
         let mut users = Self::default();
-        for usage in model.usages() {
-            for need in &usage.demand.needs {
-                let Some(claim) = need.claim().map(|claim| &claim.meta.key) else {
+        for consumer in model.consumers() {
+            for pod_volume in &consumer.required.volumes {
+                let Some(claim) = pod_volume.claim().map(|claim| &claim.meta.key) else {
                     continue;
                 };
-                users.by_claim.entry(claim).or_default().push(usage);
-                if let Need::Bound { volume, .. } = need {
+                users.by_claim.entry(claim).or_default().push(consumer);
+                if let PodVolume::Bound { volume, .. } = pod_volume {
                     users.claims_by_volume.insert(volume.name(), claim);
                 }
             }
@@ -70,16 +75,18 @@ impl<'a, 'm> Users<'a, 'm> {
     }
 
     pub fn of_claim(&self, claim: &'a Key) -> Affected<'a> {
-        let usages = self.by_claim.get(claim).into_iter().flatten();
+        let consumers = self.by_claim.get(claim).into_iter().flatten();
         Affected {
             claims: BTreeSet::from([claim]),
-            workloads: usages.filter_map(|usage| usage.workload()).collect(),
+            workloads: consumers
+                .filter_map(|consumer| consumer.workload())
+                .collect(),
         }
     }
 
     pub fn pods_of(&self, claim: &Key) -> Vec<&'a Object<Pod>> {
-        let usages = self.by_claim.get(claim).into_iter().flatten();
-        usages.filter_map(|usage| usage.pod).collect()
+        let consumers = self.by_claim.get(claim).into_iter().flatten();
+        consumers.filter_map(|consumer| consumer.pod).collect()
     }
 
     pub fn of_volume(&self, volume: &Str) -> Affected<'a> {

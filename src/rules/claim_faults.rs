@@ -2,8 +2,8 @@
 
 use super::Context;
 use crate::aws::Driver;
-use crate::capacity::Need;
 use crate::remedy::Remedy;
+use crate::scheduling::PodVolume;
 use crate::snapshot::{AnyTable, ClaimRequest, Class, DataSource, Kind, Object, State};
 use crate::text::{self, Str};
 
@@ -22,7 +22,7 @@ fn fault(what: impl Into<String>, remedy: impl AsRef<str>) -> Option<Fault> {
 }
 
 pub fn missing_class(cx: &Context<'_>, name: &Str) -> Fault {
-    let mut known: Vec<&Str> = cx.fleet.snapshot.classes.iter().map(Object::name).collect();
+    let mut known: Vec<&Str> = cx.fleet.classes.iter().map(Object::name).collect();
     known.sort();
     Fault {
         what: format!("names class {}, which does not exist", text::cite(name)),
@@ -72,11 +72,10 @@ fn of_modes(request: &ClaimRequest, class: &Object<Class>) -> Option<Fault> {
             UNSHARED,
         )
     } else if !kind.starts_with("io2") && !request.has_attributes {
+        let (class, kind) = (class.name(), text::cite(kind));
         fault(
             format!(
-                "asks for a ReadWriteMany block device, and class {} makes {} volumes",
-                class.name(),
-                text::cite(kind)
+                "asks for a ReadWriteMany block device, and class {class} makes {kind} volumes"
             ),
             "Re-create it with a class of type io2, the only one that several nodes can attach.",
         )
@@ -101,7 +100,7 @@ fn of_clone(
         )
         .filter(|_| is_sure);
     };
-    let Need::Bound { volume, .. } = cx.model.need_of(claim) else {
+    let PodVolume::Bound { volume, .. } = cx.volume_of(claim) else {
         return None;
     };
     let is_of_same_driver = volume

@@ -1,11 +1,8 @@
 //! Runs the rules, and applies the policy's settings and the opt-outs to what they find.
 
-use std::collections::BTreeSet;
-
 use super::{Check, Context, Finding, Findings, RULES, Report, Rule, Subject};
 use crate::api::{RuleSettings, Skipped};
-use crate::capacity::Fleet;
-use crate::snapshot::{Class, Kind, Object, Pool, TableSet, Workloads};
+use crate::snapshot::{Class, Doubts, Inputs, Kind, Object, Pool, Trust, Workloads};
 
 pub fn evaluate(cx: &Context<'_>) -> Report {
     evaluate_where(cx, |_| true)
@@ -16,18 +13,13 @@ pub fn evaluate_where(cx: &Context<'_>, is_chosen: impl Fn(&Rule) -> bool) -> Re
     let snapshot = &cx.fleet.snapshot;
     let check = |rule: &Rule, earlier: &[Finding], findings: &mut Findings| match rule.check {
         Check::Class(_) => {
-            if !findings.skip_if(cx.unreadable(Kind::Class)) {
-                snapshot
-                    .classes
-                    .iter()
-                    .for_each(|class| check_class(cx, rule, class, findings));
+            if !findings.skip_if(unlisted(cx, &[Kind::Class])) {
+                let classes = snapshot.classes.iter();
+                classes.for_each(|class| check_class(cx, rule, class, findings));
             }
         }
         Check::Pool(_) => {
-            findings.skip_if(
-                cx.unreadable(Kind::NodePool)
-                    .or_else(|| cx.unreadable(Kind::Provisioner)),
-            );
+            findings.skip_if(unlisted(cx, &[Kind::NodePool, Kind::Provisioner]));
             snapshot
                 .pools()
                 .for_each(|pool| check_pool(cx, rule, pool, findings));
@@ -36,18 +28,12 @@ pub fn evaluate_where(cx: &Context<'_>, is_chosen: impl Fn(&Rule) -> bool) -> Re
         Check::Remainder(check) => check(cx, earlier, findings),
     };
     let mut report = run(cx, is_chosen, check);
-    report.problems = problems(cx.fleet, cx.workloads);
+    report.problems = cx.model.problems();
     report
 }
 
-/// What could not be read, one sentence each.
-pub fn problems(fleet: &Fleet, workloads: &Workloads) -> Vec<String> {
-    let all: BTreeSet<_> = fleet
-        .problems()
-        .into_iter()
-        .chain(workloads.problems())
-        .collect();
-    all.into_iter().collect()
+fn unlisted(cx: &Context<'_>, kinds: &[Kind]) -> Option<String> {
+    cx.model.doubt(Inputs::Kinds(kinds), Trust::Listed)
 }
 
 pub fn judge_class(cx: &Context<'_>, class: &Object<Class>) -> Report {
@@ -99,7 +85,7 @@ fn run(
             continue;
         }
         let mut findings = Findings::of(rule);
-        if !findings.skip_if(rule.needs.iter().find_map(|&kind| cx.unreadable(kind))) {
+        if !findings.skip_if(unlisted(cx, rule.needs)) {
             check(rule, &report.findings, &mut findings);
         }
         findings.set_variables_aside();

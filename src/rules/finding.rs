@@ -52,10 +52,8 @@ impl Finding {
         let Some(ClaimRef { namespace, name }) = self.owning_claim() else {
             return self.object.to_string();
         };
-        let workload = self
-            .workload
-            .as_ref()
-            .map(|own| format!(" of {} {}", own.kind, own.name));
+        let workload = self.workload.as_ref();
+        let workload = workload.map(|own| format!(" of {} {}", own.kind, own.name));
         text::printable(format!(
             "Claim {namespace}/{name}{}",
             workload.unwrap_or_default()
@@ -174,12 +172,8 @@ impl Findings {
                 let ObjectRef {
                     namespace, name, ..
                 } = &finding.object;
-                text::has_variable(
-                    &finding
-                        .message
-                        .replace(&text::printable(name.as_str()), "")
-                        .replace(namespace.as_str(), ""),
-                )
+                let rest = finding.message.replace(&text::printable(name.as_str()), "");
+                text::has_variable(&rest.replace(namespace.as_str(), ""))
             }
         };
         let set_aside = self.found.extract_if(.., rests_on_one);
@@ -219,14 +213,8 @@ impl Report {
     /// rule.
     pub fn settle(&mut self) {
         let mut seen = BTreeSet::new();
-        self.findings.sort_by_cached_key(|finding| {
-            (
-                finding.severity,
-                finding.rule,
-                finding.object.clone(),
-                finding.origin,
-            )
-        });
+        let order = |own: &Finding| (own.severity, own.rule, own.object.clone(), own.origin);
+        self.findings.sort_by_cached_key(order);
         self.findings
             .retain(|finding| seen.insert((finding.rule, finding.object.clone(), finding.origin)));
         self.skipped.sort();
@@ -234,12 +222,8 @@ impl Report {
     }
 
     pub fn summary(&self) -> Summary {
-        let count = |severity: Severity| {
-            self.findings
-                .iter()
-                .filter(|finding| finding.severity == severity)
-                .count()
-        };
+        let severities = || self.findings.iter().map(|finding| finding.severity);
+        let count = |severity: Severity| severities().filter(|own| *own == severity).count();
         Summary {
             errors: count(Severity::Error),
             warnings: count(Severity::Warning),

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::{Finding, Subject};
 use crate::api::{ObjectRef, Severity};
-use crate::capacity::{Demand, Fleet, Model, Need, NodeGroup, PodFit};
+use crate::groups::{Fleet, NodeGroup};
+use crate::scheduling::{Model, PodFit, PodRequirements, PodVolume};
 use crate::snapshot::{Kind, NodeSet, Object, Pod};
 use crate::text::Str;
 
@@ -26,7 +27,7 @@ impl<'f> FindingIndex<'f> {
         for finding in counted() {
             by_object.entry(&finding.object).or_default().push(finding);
         }
-        let nodes = &fleet.snapshot.nodes;
+        let nodes = &fleet.nodes;
         let on_nodes = counted().filter(|finding| {
             finding.subject == Subject::Object(Kind::Node) && finding.severity == Severity::Error
         });
@@ -47,15 +48,16 @@ impl<'f> FindingIndex<'f> {
         &self,
         model: &Model<'_>,
         pod: &Object<Pod>,
-        demand: &Demand<'_>,
+        required: &PodRequirements<'_>,
     ) -> Vec<&'f Finding> {
         let mut objects = vec![pod.meta.reference(Kind::Pod.name())];
-        for need in &demand.needs {
+        for pod_volume in &required.volumes {
             objects.extend(
-                need.claim()
+                pod_volume
+                    .claim()
                     .map(|claim| claim.meta.reference(Kind::Claim.name())),
             );
-            if let Need::Bound { volume, .. } = need {
+            if let PodVolume::Bound { volume, .. } = pod_volume {
                 objects.push(volume.meta.reference(Kind::Volume.name()));
                 let attachments = model.attachments_of(volume.name()).iter();
                 objects.extend(
@@ -70,9 +72,9 @@ impl<'f> FindingIndex<'f> {
     /// The errors on the classes of its new claims and on the nodes that it is on or waits for, and
     /// all that is found of the groups that it depends on.
     pub fn around(&self, fit: &PodFit<'_, '_>) -> impl Iterator<Item = &'f Finding> {
-        let nodes = &fit.model.fleet.snapshot.nodes;
+        let nodes = &fit.fleet.nodes;
         let relevant = if has_room(fit) {
-            nodes.set_of(fit.model.node_of(fit.pod))
+            nodes.set_of(fit.node)
         } else {
             fit.lasting_nodes()
         };
@@ -80,12 +82,15 @@ impl<'f> FindingIndex<'f> {
             .and(&self.nodes_with_errors)
             .into_members()
             .map(|index| nodes[index].meta.reference(Kind::Node.name()));
-        let of_classes = fit.demand.needs.iter().filter_map(|need| match need {
-            Need::Unbound { class, .. } => {
-                class.map(|class| class.meta.reference(Kind::Class.name()))
-            }
-            _ => None,
-        });
+        let of_classes = fit
+            .required
+            .iter()
+            .filter_map(|pod_volume| match pod_volume {
+                PodVolume::Unbound { class, .. } => {
+                    class.map(|class| class.meta.reference(Kind::Class.name()))
+                }
+                _ => None,
+            });
         of_nodes
             .chain(of_classes)
             .flat_map(|object| self.on(&object))
@@ -105,12 +110,8 @@ impl<'f> FindingIndex<'f> {
                 name: group.name.clone(),
             })
         };
-        fit.model
-            .reach(&fit.demand)
-            .groups()
-            .iter()
-            .flat_map(on_group)
-            .collect()
+        let eligible = fit.model.eligible(&fit.required);
+        eligible.groups().iter().flat_map(on_group).collect()
     }
 }
 

@@ -8,13 +8,13 @@ mod affected;
 mod claim_faults;
 mod claim_zones;
 mod context;
-mod ec2_parameters;
+
+mod diagnosis;
 mod engine;
 mod finding;
 mod finding_index;
 mod more_capacity;
 mod obstacles;
-mod outlook;
 mod refusals;
 #[cfg(test)]
 mod testing;
@@ -73,19 +73,20 @@ mod volume {
 }
 
 pub use context::{Context, GoneSince};
-pub use engine::{evaluate, evaluate_where, judge_class, judge_pool, problems};
+pub use diagnosis::{Diagnosis, diagnosis};
+pub use engine::{evaluate, evaluate_where, judge_class, judge_pool};
 pub use finding::{Finding, Report};
 pub use finding_index::FindingIndex;
 pub use obstacles::describe as obstacles;
-pub use outlook::{Outlook, Verdict, outlook, unjudged};
 
 use crate::api::PolicySpec;
 use crate::aws::Driver;
+use crate::consumers::CONSUMER_KINDS;
 use crate::snapshot::{Class, Kind, Object, Pool};
 use crate::text;
 use affected::{Affected, Users};
 use finding::Findings;
-use refusals::remedy_for_pod;
+pub use refusals::remedy_for_pod;
 
 /// In the order in which they run.
 pub const RULES: &[Rule] = &[
@@ -176,16 +177,6 @@ enum Check {
     Remainder(fn(&Context<'_>, &[Finding], &mut Findings)),
 }
 
-/// What it takes to tell who uses a volume and where they fit.
-const FIT: &[Kind] = &[
-    Kind::Class,
-    Kind::Node,
-    Kind::Volume,
-    Kind::Claim,
-    Kind::Pod,
-    Kind::StatefulSet,
-    Kind::Deployment,
-];
 /// What it takes to count a node's attachment slots.
 const SLOTS: &[Kind] = &[
     Kind::Class,

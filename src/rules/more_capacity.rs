@@ -6,16 +6,19 @@ use std::rc::Rc;
 use super::{Context, advice};
 use crate::api::{ObjectRef, names};
 use crate::aws::{Zone, Zones};
-use crate::capacity::{Demand, DemandKey, Horizon, Host, Memo, Misfit, Need, NodeGroup, Tolerance};
+use crate::groups::NodeGroup;
 use crate::k8s::Taint;
+use crate::scheduling::{
+    Candidate, FilterFailure, Horizon, Memo, PodRequirements, PodVolume, RequirementsKey, Tolerance,
+};
 use crate::text;
 
-/// A demand, and the places in the fleet of the groups that its workload runs on.
-type Seeker = (DemandKey, Vec<usize>);
+/// A pod, and the places in the fleet of the groups that its workload runs on.
+type Seeker = (RequirementsKey, Vec<usize>);
 
 /// What is kept for the next alike workload.
 #[derive(Default)]
-pub struct Kept<'a> {
+pub struct Cache<'a> {
     tolerated_by_name: Memo<Tolerance, Rc<[usize]>>,
     usual_groups: Memo<Seeker, Option<&'a NodeGroup>>,
     words: Memo<(Seeker, Zones), String>,
@@ -24,12 +27,16 @@ pub struct Kept<'a> {
 fn groups_in_use(cx: &Context<'_>, workload: Option<&ObjectRef>) -> Vec<usize> {
     let used = workload
         .into_iter()
-        .flat_map(|workload| cx.model.groups_in_use(workload));
+        .flat_map(|workload| cx.groups_in_use(workload));
     used.collect()
 }
 
-fn seeker<'a>(cx: &Context<'a>, demand: &Demand<'a>, workload: Option<&ObjectRef>) -> Seeker {
-    let key = cx.model.sieve.likeness.of_demand(demand, Horizon::Lasting);
+fn seeker<'a>(
+    cx: &Context<'a>,
+    required: &PodRequirements<'a>,
+    workload: Option<&ObjectRef>,
+) -> Seeker {
+    let key = cx.filter.classes.of_pod(required, Horizon::Lasting);
     (key, groups_in_use(cx, workload))
 }
 
@@ -37,31 +44,24 @@ fn seeker<'a>(cx: &Context<'a>, demand: &Demand<'a>, workload: Option<&ObjectRef
 /// since they were made for it. Each comes with its place in the fleet.
 pub fn by_relevance<'a>(
     cx: &Context<'a>,
-    demand: &Demand<'a>,
+    required: &PodRequirements<'a>,
     workload: Option<&ObjectRef>,
 ) -> impl Iterator<Item = (usize, &'a NodeGroup)> + use<'a> {
     let groups = &cx.fleet.groups;
     let is_named = |taint: &Taint| {
-        let mut tolerations = demand.placement.tolerations.iter();
+        let mut tolerations = required.placement.tolerations.iter();
         tolerations.any(|own| own.key == taint.key && own.tolerates(taint))
     };
-    let tolerance = cx
-        .model
-        .sieve
-        .likeness
-        .of_placement(demand.placement)
-        .tolerance;
-    let named = cx.kept.advice.tolerated_by_name.get(tolerance, || {
+    let tolerance = cx.filter.classes.of_placement(required.placement).tolerance;
+    let named = cx.cache.advice.tolerated_by_name.get(tolerance, || {
         (0..groups.len())
             .filter(|&place| groups[place].taints.iter().any(is_named))
             .collect()
     });
     let used = groups_in_use(cx, workload);
     let relevance = |place: usize, named: &[usize], used: &[usize]| {
-        Reverse((
-            used.binary_search(&place).is_ok(),
-            named.binary_search(&place).is_ok(),
-        ))
+        let has = |places: &[usize]| places.binary_search(&place).is_ok();
+        Reverse((has(used), has(named)))
     };
     let mut first = [&used[..], &named].concat();
     first.sort_by_key(|&place| (relevance(place, &named, &used), place));
@@ -78,29 +78,35 @@ pub fn by_relevance<'a>(
 /// What rules a group out in one zone, apart from where the workload's volumes are.
 fn objection<'a>(
     cx: &Context<'a>,
-    demand: &Demand<'a>,
+    required: &PodRequirements<'a>,
     group: &'a NodeGroup,
     zone: &'a Zone,
-) -> Option<Misfit<'a>> {
-    let mut misfits = demand.misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting);
-    misfits.find(|misfit| !matches!(misfit, Misfit::Volume(_) | Misfit::ClassTopology(_)))
+) -> Option<FilterFailure<'a>> {
+    let mut failures =
+        required.failures(cx.fleet, Candidate::Group { group, zone }, Horizon::Lasting);
+    failures.find(|failure| {
+        !matches!(
+            failure,
+            FilterFailure::Volume(_) | FilterFailure::ClassTopology(_)
+        )
+    })
 }
 
 /// The group that would serve the workload best if it had the zone.
 pub fn usual_group<'a>(
     cx: &Context<'a>,
-    demand: &Demand<'a>,
+    required: &PodRequirements<'a>,
     workload: Option<&ObjectRef>,
 ) -> Option<&'a NodeGroup> {
-    let seeker = seeker(cx, demand, workload);
+    let seeker = seeker(cx, required, workload);
     let serves = |&(place, group): &(usize, &'a NodeGroup)| {
-        let fits = |zone: &'a Zone| objection(cx, demand, group, zone).is_none();
+        let fits = |zone: &'a Zone| objection(cx, required, group, zone).is_none();
         group.halted.is_none()
             && (group.can_launch() || seeker.1.contains(&place))
             && group.zones.iter().any(fits)
     };
-    cx.kept.advice.usual_groups.get(seeker.clone(), || {
-        by_relevance(cx, demand, workload)
+    cx.cache.advice.usual_groups.get(seeker.clone(), || {
+        by_relevance(cx, required, workload)
             .find(serves)
             .map(|(_, group)| group)
     })
@@ -109,23 +115,23 @@ pub fn usual_group<'a>(
 /// As a sentence or two. With no `zones`, any will do.
 pub fn add<'a>(
     cx: &Context<'a>,
-    demand: &Demand<'a>,
+    required: &PodRequirements<'a>,
     workload: Option<&ObjectRef>,
     zones: &Zones,
 ) -> String {
-    let question = (seeker(cx, demand, workload), zones.clone());
-    cx.kept.advice.words.get_large(question, String::len, || {
-        word_it(cx, demand, workload, zones)
+    let question = (seeker(cx, required, workload), zones.clone());
+    cx.cache.advice.words.get_large(question, String::len, || {
+        word_it(cx, required, workload, zones)
     })
 }
 
 fn word_it<'a>(
     cx: &Context<'a>,
-    demand: &Demand<'a>,
+    required: &PodRequirements<'a>,
     workload: Option<&ObjectRef>,
     zones: &Zones,
 ) -> String {
-    if let Some(words) = mend_a_group_there(cx, demand, workload, zones) {
+    if let Some(words) = mend_a_group_there(cx, required, workload, zones) {
         return words;
     }
     let place = if zones.is_empty() {
@@ -133,7 +139,7 @@ fn word_it<'a>(
     } else {
         format!(" in {}", text::list(zones))
     };
-    match usual_group(cx, demand, workload) {
+    match usual_group(cx, required, workload) {
         Some(pool) if pool.is_pool() && pool.zones.is_disjoint(zones) && !zones.is_empty() => {
             widen(pool, zones)
         }
@@ -141,13 +147,14 @@ fn word_it<'a>(
             "Add a node group{place} with the labels and taints of {} (size zero will do).",
             group.name
         ),
-        None => match demand.needs.iter().find_map(Need::driver) {
+        None => match required.volumes.iter().find_map(PodVolume::driver) {
             Some(driver)
                 if cx.fleet.groups.iter().any(|group| {
                     !group.is_foreign && group.built_in_driver.is_some() != driver.is_built_in()
                 }) && cx.fleet.installation(driver).zones.is_disjoint(zones) =>
             {
-                if demand.needs.iter().any(|need| need.bound_disk().is_some()) {
+                let mut volumes = required.volumes.iter();
+                if volumes.any(|own| own.bound_disk().is_some()) {
                     advice::mixed_up(driver)
                 } else {
                     advice::mixed_up_class(driver)
@@ -182,25 +189,25 @@ fn widen(pool: &NodeGroup, zones: &Zones) -> String {
 /// For a group that has one of the zones, and that is ruled out by something that is easily mended.
 fn mend_a_group_there<'a>(
     cx: &Context<'a>,
-    demand: &Demand<'a>,
+    required: &PodRequirements<'a>,
     workload: Option<&ObjectRef>,
     zones: &Zones,
 ) -> Option<String> {
     let with_objection = |(_, group): (usize, &'a NodeGroup)| {
         let zone = group.zones.iter().find(|zone| zones.contains(zone))?;
-        Some((group, objection(cx, demand, group, zone)))
+        Some((group, objection(cx, required, group, zone)))
     };
-    let there: Vec<_> = by_relevance(cx, demand, workload)
+    let there: Vec<_> = by_relevance(cx, required, workload)
         .filter_map(with_objection)
         .collect();
     // No new group can meet a requirement that names another zone, or a node.
-    let unmeetable = there.iter().find_map(|(_, misfit)| match (*misfit)? {
-        Misfit::Label(wanted)
+    let unmeetable = there.iter().find_map(|(_, failure)| match (*failure)? {
+        FilterFailure::Label(wanted)
             if [names::ZONE, names::HOSTNAME].contains(&names::canonical_label(&wanted.key)) =>
         {
             Some(wanted.to_string())
         }
-        Misfit::Restricted(key) => Some(text::cite(key)),
+        FilterFailure::Restricted(key) => Some(text::cite(key)),
         _ => None,
     });
     if let Some(wanted) = unmeetable {
@@ -208,17 +215,17 @@ fn mend_a_group_there<'a>(
             "Take {wanted} out of the workload's node selector or affinity."
         ));
     }
-    there.iter().find_map(|(group, misfit)| match misfit {
+    there.iter().find_map(|(group, failure)| match failure {
         None => Some(format!(
             "Let group {} launch nodes again: {}.",
             group.name, group.halted?
         )),
-        Some(misfit) => misplaced_taint(group, *misfit),
+        Some(failure) => misplaced_taint(group, *failure),
     })
 }
 
-fn misplaced_taint(pool: &NodeGroup, misfit: Misfit<'_>) -> Option<String> {
-    let Misfit::Taint(taint) = misfit else {
+fn misplaced_taint(pool: &NodeGroup, failure: FilterFailure<'_>) -> Option<String> {
+    let FilterFailure::Taint(taint) = failure else {
         return None;
     };
     (pool.is_pool() && taint.is_passing()).then(|| {

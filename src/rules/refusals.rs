@@ -1,40 +1,45 @@
 //! What to do about a group that launches no node for a pod.
 
 use crate::api::names;
-use crate::capacity::{Launch, NodeGroup, PodFit, Refusal, Source};
+use crate::autoscaler::{NoScaleUp, ScaleUp};
+use crate::groups::{NodeGroup, Source};
 use crate::k8s::Taint;
 use crate::remedy::{self, Remedy, ShellCommand};
+use crate::scheduling::PodFit;
 use crate::snapshot::PoolKind;
 use crate::text;
 
 /// The groups that refuse. One whose nodes are too small was seldom meant for the pod, and comes
 /// last.
 pub fn in_order<'l, 'a>(
-    launches: &'l [(&'a NodeGroup, Launch<'a>)],
-) -> Vec<(&'a NodeGroup, &'l Launch<'a>, &'l Refusal)> {
-    let refusal = |(group, launch): &'l (&'a NodeGroup, Launch<'a>)| match launch {
-        Launch::Refused(_, refusal) => Some((*group, launch, refusal)),
-        _ => None,
+    launches: &'l [(&'a NodeGroup, ScaleUp<'a>)],
+) -> Vec<(&'a NodeGroup, &'l ScaleUp<'a>, &'l NoScaleUp)> {
+    let refusal = |(group, launch): &'l (&'a NodeGroup, ScaleUp<'a>)| {
+        Some((*group, launch, launch.refusal()?))
     };
     let mut all: Vec<_> = launches.iter().filter_map(refusal).collect();
-    all.sort_by_key(|(.., refusal)| matches!(refusal, Refusal::TooSmall(_)));
+    all.sort_by_key(|(.., refusal)| matches!(refusal, NoScaleUp::TooSmall(_)));
     all
 }
 
-/// For the first group that refuses, and for a node that is only cordoned.
-pub fn remedy_for_pod<'a>(
-    fit: &PodFit<'_, '_>,
-    launches: &[(&'a NodeGroup, Launch<'a>)],
-) -> Option<Remedy> {
-    let of_group = in_order(launches)
-        .first()
-        .map(|(group, _, refusal)| lift(group, refusal));
+/// For the first group that refuses.
+pub fn of_first_group(fit: &PodFit<'_, '_>) -> Option<Remedy> {
+    let launches = fit.launches();
+    let first = in_order(&launches).into_iter().next();
+    first.map(|(group, _, refusal)| lift(group, refusal))
+}
+
+/// The same, and for a node that is only cordoned.
+pub fn remedy_for_pod(fit: &PodFit<'_, '_>) -> Option<Remedy> {
     let uncordon = fit.cordoned_nodes().first().map(|index| {
-        let node = fit.model.fleet.snapshot.nodes[index].name();
+        let node = fit.fleet.nodes[index].name();
         Remedy::new(format!("If the maintenance of node {node} is over"))
             .run(ShellCommand::new("kubectl uncordon").arg(node))
     });
-    of_group.into_iter().chain(uncordon).reduce(Remedy::then)
+    of_first_group(fit)
+        .into_iter()
+        .chain(uncordon)
+        .reduce(Remedy::then)
 }
 
 pub fn declare_startup_taints<'a>(taints: impl IntoIterator<Item = &'a Taint>) -> Remedy {
@@ -48,7 +53,7 @@ pub fn declare_startup_taints<'a>(taints: impl IntoIterator<Item = &'a Taint>) -
 }
 
 #[expect(clippy::too_many_lines, reason = "one arm for each refusal")]
-fn lift(group: &NodeGroup, refusal: &Refusal) -> Remedy {
+fn lift(group: &NodeGroup, refusal: &NoScaleUp) -> Remedy {
     let name = &group.name;
     let on_aws = |words: String, command: &'static str| match group.source {
         Source::Aws => Remedy::new(words).run(
@@ -59,26 +64,21 @@ fn lift(group: &NodeGroup, refusal: &Refusal) -> Remedy {
         _ => Remedy::new(format!("{words}.")),
     };
     Remedy::new(match refusal {
-        Refusal::Down(program) => {
+        NoScaleUp::Down(program) => {
             return Remedy::new("See why the autoscaler is down")
                 .run(remedy::on_object("kubectl describe deployment", program));
         }
-        Refusal::NotReady => {
+        NoScaleUp::NotReady => {
             let kind = if group.labels.constrains(names::NODE_POOL) {
                 PoolKind::NodePool
             } else {
                 PoolKind::Provisioner
             };
-            return Remedy::new(
-                "See which of the pool's conditions fails; it is usually its node class",
-            )
-            .run(
-                ShellCommand::new("kubectl describe")
-                    .words(kind.resource())
-                    .arg(name),
-            );
+            let advice = "See which of the pool's conditions fails; it is usually its node class";
+            let describe = ShellCommand::new("kubectl describe").words(kind.resource());
+            return Remedy::new(advice).run(describe.arg(name));
         }
-        Refusal::Backoff(_) => {
+        NoScaleUp::Backoff(_) => {
             return on_aws(
                 format!(
                     "cluster-autoscaler will try again. See in the activity history of group \
@@ -87,63 +87,69 @@ fn lift(group: &NodeGroup, refusal: &Refusal) -> Remedy {
                 "aws autoscaling describe-scaling-activities --max-items 3",
             );
         }
-        Refusal::LaunchSuspended => {
+        NoScaleUp::LaunchSuspended => {
             return on_aws(
                 "If the reason for suspending it has passed".to_owned(),
                 "aws autoscaling resume-processes --scaling-processes Launch",
             );
         }
-        Refusal::TemplateTaint(taint) => return declare_startup_taints([taint]),
-        Refusal::Unscaled => format!(
+        NoScaleUp::TemplateTaint(taint) => return declare_startup_taints([taint]),
+        NoScaleUp::NoNodeClass(class) => format!(
+            "Create node class {}, or correct its name in pool {name}.",
+            text::cite(class)
+        ),
+        NoScaleUp::Unscaled => format!(
             "Add a node to group {name} by hand, or have cluster-autoscaler discover the group."
         ),
-        Refusal::TooSmall(resource) => format!(
+        NoScaleUp::TooSmall(resource) => format!(
             "Lower the pod's request for {}, or add a group with larger nodes in the volume's \
              zone.",
             text::cite(resource)
         ),
-        Refusal::Limit(limit) => format!(
+        NoScaleUp::Limit(limit) => format!(
             "Raise {} in the limits of pool {name}, far enough for one more whole node.",
             text::cite(&limit.resource)
         ),
-        Refusal::NoInstanceType | Refusal::Contradiction(_) => format!(
+        NoScaleUp::NoInstanceType | NoScaleUp::Contradiction(_) => format!(
             "Widen the requirements of pool {name}, or the pod's node selector and affinity."
         ),
-        Refusal::VolumeDeleting(volume) => format!(
+        NoScaleUp::VolumeDeleting(volume) => format!(
             "A deletion cannot be taken back. To keep the data, set the reclaim policy of volume \
              {volume} to Retain now, and once it has gone, create it again for the same disk."
         ),
-        Refusal::FirstTermOnly(object) => format!(
+        NoScaleUp::FirstTermOnly(object) => format!(
             "Upgrade Karpenter to 1.13 or later, or list the zones of {object} in one term."
         ),
-        Refusal::SeemsToFit(node) => format!(
+        NoScaleUp::SeemsToFit(node) => format!(
             "Mend what keeps the pod off node {node}, or cordon that node so that Karpenter \
              launches another."
         ),
-        Refusal::AtGreatestSize(size) => {
+        NoScaleUp::AtGreatestSize(size) => {
             format!("Raise the maximum size of group {name} above {size}.")
         }
-        Refusal::Unhealthy | Refusal::ClusterUnhealthy => {
+        NoScaleUp::Unhealthy | NoScaleUp::ClusterUnhealthy => {
             "Repair or remove the nodes that are not Ready.".to_owned()
         }
-        Refusal::ClusterLimit(flag) => format!("Raise --{flag} in cluster-autoscaler's arguments."),
-        Refusal::Expendable { cutoff, .. } => {
+        NoScaleUp::ClusterLimit(flag) => {
+            format!("Raise --{flag} in cluster-autoscaler's arguments.")
+        }
+        NoScaleUp::Expendable { cutoff, .. } => {
             format!("Give the workload a PriorityClass with a value of {cutoff} or more.")
         }
-        Refusal::OtherZone => format!(
+        NoScaleUp::OtherZone => format!(
             "Add a single-zone group with the labels and taints of {name} in the volume's zone \
              (size zero will do)."
         ),
-        Refusal::TemplateLacksLabels(keys) => format!(
+        NoScaleUp::TemplateLacksLabels(keys) => format!(
             "Declare {} in the node-template tags or annotations of group {name}.",
             text::list(keys.iter().map(|key| text::cite(key)))
         ),
-        Refusal::TemplateLacksResource(resource) => format!(
+        NoScaleUp::TemplateLacksResource(resource) => format!(
             "Tag group {name} {}{}, with the amount that one node has.",
             names::TEMPLATE_RESOURCE_TAG,
             text::cite(resource)
         ),
-        Refusal::ModelNode { node, .. } => format!(
+        NoScaleUp::ModelNode { node, .. } => format!(
             "Make node {node} like the nodes that the group launches, or cordon it so that \
              cluster-autoscaler passes it over. A taint that passes by itself needs \
              --startup-taint or --status-taint. Or add a node to group {name} by hand."

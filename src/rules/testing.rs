@@ -2,8 +2,8 @@
 //! the others add their objects to the healthy one.
 
 use super::{Context, Finding, Report, Rule, evaluate};
-pub use crate::api::Severity::{self, Error, Info, Warning};
-pub use crate::api::Violation;
+pub use crate::api::Severity::{Error, Info, Warning};
+pub use crate::api::{Severity, Violation};
 pub use crate::fixtures::*;
 
 pub fn report_of(objects: &[Value]) -> Report {

@@ -7,8 +7,10 @@ use foldhash::HashMap;
 
 use super::{Affected, Context};
 use crate::api::Severity;
-use crate::capacity::{Demand, DemandKey, Horizon, Need, NodeGroup, Scaler, ZeroGap, gap_at_zero};
+use crate::autoscaler::{ZeroGap, gap_at_zero};
+use crate::groups::{NodeGroup, Scaler};
 use crate::k8s::Taint;
+use crate::scheduling::{Horizon, PodRequirements, PodVolume, RequirementsKey};
 use crate::snapshot::Kind;
 use crate::text::Str;
 
@@ -37,27 +39,26 @@ pub fn shortfalls<'a>(
     cx: &Context<'a>,
     mut is_wanted: impl FnMut(&NodeGroup, &ZeroGap<'a>) -> bool,
 ) -> Vec<Shortfall<'a>> {
-    if cx
-        .fleet
-        .groups
-        .iter()
-        .all(|group| group.scaler != Scaler::ClusterAutoscaler)
-    {
+    let mut groups = cx.fleet.groups.iter();
+    if groups.all(|group| group.scaler != Scaler::ClusterAutoscaler) {
         return Vec::new();
     }
-    let mut judged: HashMap<DemandKey, Vec<(&NodeGroup, ZeroGap)>> = HashMap::default();
+    let mut judged: HashMap<RequirementsKey, Vec<(&NodeGroup, ZeroGap)>> = HashMap::default();
     let mut found = BTreeMap::new();
-    for usage in cx.model.usages() {
-        let demand = &usage.demand;
+    for consumer in cx.consumers() {
+        let required = &consumer.required;
         // A claim that is neither bound nor used waits for nothing.
-        let is_idle = usage.kind == Kind::Claim
-            && demand.needs.iter().all(|need| need.bound_disk().is_none());
-        if is_idle || usage.owner.ignored || !demand.has_disk() {
+        let is_idle = consumer.kind == Kind::Claim
+            && required
+                .volumes
+                .iter()
+                .all(|own| own.bound_disk().is_none());
+        if is_idle || consumer.owner.ignored || !required.has_disk() {
             continue;
         }
         let gaps = judged
-            .entry(cx.model.sieve.likeness.of_demand(demand, Horizon::Lasting))
-            .or_insert_with(|| gaps_in_the_way(cx, demand));
+            .entry(cx.filter.classes.of_pod(required, Horizon::Lasting))
+            .or_insert_with(|| gaps_in_the_way(cx, required));
         for (group, gap) in gaps.iter().filter(|(group, gap)| is_wanted(group, gap)) {
             let shortfall = found.entry(&group.name).or_insert_with(|| Shortfall {
                 group,
@@ -75,17 +76,20 @@ pub fn shortfalls<'a>(
                 shortfall.labels.insert(key.clone(), least);
             }
             shortfall.taints.extend(&gap.taints);
-            shortfall.affected.add(usage, Need::is_disk);
+            shortfall.affected.add(consumer, PodVolume::is_disk);
         }
     }
     found.into_values().collect()
 }
 
-/// The gap of each group that fits, or none if one of the groups is sure to serve the demand.
-fn gaps_in_the_way<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Vec<(&'a NodeGroup, ZeroGap<'a>)> {
+/// The gap of each group that fits, or none if one of the groups is sure to serve the requirements.
+fn gaps_in_the_way<'a>(
+    cx: &Context<'a>,
+    required: &PodRequirements<'a>,
+) -> Vec<(&'a NodeGroup, ZeroGap<'a>)> {
     let mut gaps = Vec::new();
-    for &(group, ref zones) in cx.model.reach(demand).groups() {
-        let gap = gap_at_zero(cx.fleet, group, zones[0], demand);
+    for &(group, ref zones) in cx.eligible(required).groups() {
+        let gap = gap_at_zero(cx.fleet, group, zones[0], required);
         let can_grow = group.scaler != Scaler::None || group.size() > 0;
         if gap == ZeroGap::default() && can_grow && !group.may_miss(zones) {
             return Vec::new();

@@ -83,9 +83,8 @@ impl Snapshot {
             ..
         } = &mut self.infrastructure;
         let registered = csi_nodes.iter().flat_map(|csi| {
-            csi.registrations
-                .iter()
-                .map(|registration| registration.driver)
+            let registrations = csi.registrations.iter();
+            registrations.map(|registration| registration.driver)
         });
         let seen: BTreeSet<&Driver> = nodes
             .iter()

@@ -18,6 +18,7 @@ mod scaling_group;
 mod table;
 #[cfg(test)]
 mod tests;
+mod trust;
 
 pub use kind::Kind;
 pub use kinds::attachment::Attachment;
@@ -46,6 +47,7 @@ pub use planned::{GroupId, Planned, UnsureZones};
 pub use resources::Resources;
 pub use scaling_group::{ManagedGroup, ScalingGroup};
 pub use table::{AnyTable, State, Table};
+pub use trust::{Doubts, Inputs, Trust};
 
 use crate::aws::Driver;
 use crate::text::Str;
@@ -113,39 +115,16 @@ pub trait TableSet: Send + 'static {
             .iter()
             .filter_map(|&kind| Some((kind, self.table(kind)?)))
     }
+}
 
-    /// Whether the API server has answered for every kind, even with a refusal.
-    fn is_synced(&self) -> bool {
-        self.tables()
-            .all(|(_, table)| !matches!(table.state(), State::Unsynced))
-    }
-
-    /// Whether every kind is read or refused. An outage or an overload leaves what we have out of
-    /// date.
-    fn is_current(&self) -> bool {
-        self.tables()
-            .all(|(_, table)| !matches!(table.state(), State::Unsynced | State::Unavailable(_)))
-    }
-
-    /// Whether a kind could not be read that is more than a supplement.
-    fn lacks_essentials(&self) -> bool {
-        self.tables()
-            .any(|(kind, table)| !kind.is_supplementary() && table.problem(kind).is_some())
-    }
-
-    /// What could not be read, one sentence each.
-    fn problems(&self) -> Vec<String> {
-        let mut problems: Vec<_> = self
-            .tables()
-            .filter_map(|(kind, table)| table.problem(kind))
-            .collect();
-        problems.sort();
-        problems.dedup();
-        problems
+impl<T: TableSet> Doubts for T {
+    fn doubts(&self, input: Inputs<'_>, needed: Trust) -> impl Iterator<Item = String> {
+        let tables = self.tables().filter(move |(kind, _)| input.has(*kind));
+        tables.filter_map(move |(kind, table)| table.doubt(kind, needed))
     }
 }
 
-macro_rules! half {
+macro_rules! tables {
     ($half:ty { $($kind:ident => $field:ident,)* }) => {
         impl TableSet for $half {
             const KINDS: &[Kind] = &[$(Kind::$kind),*];
@@ -167,7 +146,7 @@ macro_rules! half {
     };
 }
 
-half!(Infrastructure {
+tables!(Infrastructure {
     Policy => policies,
     Class => classes,
     NodePool => node_pools,
@@ -186,7 +165,7 @@ half!(Infrastructure {
     MachinePool => machine_pools,
 });
 
-half!(Workloads {
+tables!(Workloads {
     Volume => volumes,
     Claim => claims,
     Attachment => attachments,
@@ -223,14 +202,32 @@ impl Infrastructure {
         }
     }
 
-    /// The node class that a pool or one of its NodeClaims names.
-    pub fn node_class_of(&self, kind: PoolKind, launch: &LaunchSpec) -> Option<&Object<NodeClass>> {
-        let table = match kind {
+    fn node_classes_for(&self, kind: PoolKind, launch: &LaunchSpec) -> Option<&Table<NodeClass>> {
+        Some(match kind {
             _ if launch.driver?.is_built_in() => &self.auto_node_classes,
             PoolKind::NodePool => &self.node_classes,
             PoolKind::Provisioner => &self.node_templates,
+        })
+    }
+
+    /// The node class that a pool or one of its NodeClaims names.
+    pub fn node_class_of(&self, kind: PoolKind, launch: &LaunchSpec) -> Option<&Object<NodeClass>> {
+        self.node_classes_for(kind, launch)?
+            .named(&launch.node_class)
+    }
+
+    /// A repository by itself, which has no nodes, may leave a node class to another. With no node
+    /// class at all, only the pool's own condition counts.
+    pub fn lacks_node_class(&self, pool: &Pool) -> bool {
+        let name = &pool.template.node_class;
+        let is_lacking = |table: &Table<NodeClass>| {
+            table.is_whole() && !table.is_empty() && table.named(name).is_none()
         };
-        table.named(&launch.node_class)
+        !(name.is_empty() || crate::text::has_variable(name))
+            && self.nodes_ever_seen().next().is_some()
+            && self
+                .node_classes_for(pool.kind, &pool.template)
+                .is_some_and(is_lacking)
     }
 
     /// The nodes, and those that a scenario has taken away. What they show of the cluster holds.
@@ -255,15 +252,13 @@ impl Infrastructure {
             })
         };
         let can_tell = self.autoscaler_status.iter().any(is_written);
-        self.autoscaler_status
-            .iter()
-            .filter(move |status| !can_tell || is_written(status))
+        let autoscaler_status = self.autoscaler_status.iter();
+        autoscaler_status.filter(move |status| !can_tell || is_written(status))
     }
 
     pub fn karpenters(&self) -> impl Iterator<Item = &Object<Autoscaler>> {
-        self.autoscalers
-            .iter()
-            .filter(|program| program.flags.is_none())
+        let autoscalers = self.autoscalers.iter();
+        autoscalers.filter(|program| program.flags.is_none())
     }
 
     /// The DaemonSets that run a driver's node plugin.
@@ -321,22 +316,14 @@ impl Workloads {
 
     /// The pod template of every workload that has volumes.
     pub fn templates(&self) -> impl Iterator<Item = (Kind, &Meta, &PodTemplate)> {
-        let sets = self
-            .stateful_sets
-            .iter()
-            .map(|set| (Kind::StatefulSet, &set.meta, &set.template));
-        let deployments = self
-            .deployments
-            .iter()
-            .map(|own| (Kind::Deployment, &own.meta, &own.template));
-        let cron_jobs = self
-            .cron_jobs
-            .iter()
-            .map(|job| (Kind::CronJob, &job.meta, &job.template));
-        let jobs = self
-            .jobs
-            .iter()
-            .map(|job| (Kind::Job, &job.meta, &job.template));
+        let stateful_sets = self.stateful_sets.iter();
+        let sets = stateful_sets.map(|set| (Kind::StatefulSet, &set.meta, &set.template));
+        let deployments = self.deployments.iter();
+        let deployments = deployments.map(|own| (Kind::Deployment, &own.meta, &own.template));
+        let cron_jobs = self.cron_jobs.iter();
+        let cron_jobs = cron_jobs.map(|job| (Kind::CronJob, &job.meta, &job.template));
+        let jobs = self.jobs.iter();
+        let jobs = jobs.map(|job| (Kind::Job, &job.meta, &job.template));
         sets.chain(deployments).chain(cron_jobs).chain(jobs)
     }
 }

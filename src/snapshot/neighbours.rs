@@ -1,10 +1,12 @@
-//! What a pod asks of the pods around it: required affinity, anti-affinity, and host ports.
+//! What a pod asks of the pods around it: required affinity and anti-affinity, host ports, and
+//! a hard spread.
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
-use super::{Object, Pod};
+use super::{Object, Pod, Spread};
 use crate::api::names;
 use crate::k8s::Selector;
 use crate::text::Str;
@@ -14,6 +16,7 @@ pub struct Neighbours {
     pub wanted: Vec<PodTerm>,
     pub avoided: Vec<PodTerm>,
     pub host_ports: Vec<HostPort>,
+    pub spread: Vec<Spread>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -83,28 +86,30 @@ impl PodTerm {
                 .label(key)
                 .is_none_or(|own| (other.label(key) == Some(own)) == is_alike)
         };
+        let selector = self.label_selector.as_ref();
+        let mut unlike = self.mismatch_label_keys.iter();
         is_in_namespace
-            && self
-                .label_selector
-                .as_ref()
-                .is_some_and(|selector| selector.accepts(|key| other.label(key)))
+            && selector.is_some_and(|selector| selector.accepts(|key| other.label(key)))
             && self.match_label_keys.iter().all(|key| compares(key, true))
-            && self
-                .mismatch_label_keys
-                .iter()
-                .all(|key| compares(key, false))
+            && unlike.all(|key| compares(key, false))
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HostPort {
-    #[serde(rename = "hostPort")]
-    number: u32,
-    container_port: u32,
+    #[serde(rename = "hostPort", deserialize_with = "port_number")]
+    number: u64,
+    #[serde(deserialize_with = "port_number")]
+    container_port: u64,
     protocol: Str,
     #[serde(rename = "hostIP")]
     address: Str,
+}
+
+/// A template may have a variable in its place.
+fn port_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    Ok(Value::deserialize(deserializer)?.as_u64().unwrap_or(0))
 }
 
 impl HostPort {

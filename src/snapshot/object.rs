@@ -3,10 +3,11 @@
 use std::fmt;
 use std::num::NonZeroU32;
 
-use serde::de::{self, DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Deserializer};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
+use super::PodTemplate;
 use crate::api::{ObjectRef, names};
 use crate::k8s::{Labels, Timestamp};
 use crate::text::Str;
@@ -136,6 +137,11 @@ pub trait Facts: Sized + PartialEq {
     /// immutable fields.
     fn inherit(&mut self, _stored: Self) {}
 
+    /// Its pod gets the object's namespace, which a manifest may leave out.
+    fn template_mut(&mut self) -> Option<&mut PodTemplate> {
+        None
+    }
+
     /// Takes another object's copy of the texts that both have, which spares its own.
     fn share_texts(&mut self, _other: &Self) {}
 }
@@ -176,26 +182,35 @@ pub fn read<T: Facts>(json: &[u8]) -> Result<(Meta, Option<T>), ReadError> {
     // fault.
     let mut value: Value = serde_json::from_slice(json).map_err(ReadError::new)?;
     drop_nulls(&mut value);
-    serde_path_to_error::deserialize(value)
-        .map(T::from_wire)
-        .map_err(|error| {
-            let path = error
-                .path()
-                .iter()
-                .map(|step| step.to_string().trim_matches(['[', ']']).to_owned())
-                .collect();
-            let mut message = error
-                .into_inner()
-                .to_string()
-                .replace("expected usize", "expected a whole number");
-            if message.ends_with("expected a string")
-                && !message.contains("map")
-                && !message.contains("sequence")
-            {
-                message.push_str("; put the value in quotes");
-            }
-            ReadError { path, message }
-        })
+    let mut error = match parse(&value) {
+        Ok(wire) => return Ok(T::from_wire(wire)),
+        Err(error) => error,
+    };
+    // YAML takes many a word for a number or a truth value.
+    let path = error.path.iter();
+    let escaped = path.map(|step| step.replace('~', "~0").replace('/', "~1"));
+    let at_fault = value.pointer_mut(&format!("/{}", crate::text::join(escaped, "/")));
+    if let Some(scalar @ (Value::Number(_) | Value::Bool(_))) = at_fault {
+        *scalar = scalar.to_string().into();
+        if !parse::<T::Wire>(&value).is_err_and(|again| again.path == error.path) {
+            error.message.push_str("; put the value in quotes");
+        }
+    }
+    Err(error)
+}
+
+fn parse<W: DeserializeOwned>(value: &Value) -> Result<W, ReadError> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let steps = error.path().iter();
+        let path = steps
+            .map(|step| step.to_string().trim_matches(['[', ']']).to_owned())
+            .collect();
+        let message = error
+            .into_inner()
+            .to_string()
+            .replace("expected usize", "expected a whole number");
+        ReadError { path, message }
+    })
 }
 
 pub fn drop_nulls(value: &mut Value) {
@@ -305,19 +320,13 @@ impl MutableMeta {
     /// The annotations that a snapshot keeps, or `None` when the object has no such map.
     pub fn kept_annotations(&self) -> Option<Labels> {
         let all = self.annotations.as_ref()?;
-        Some(
-            all.iter()
-                .filter(|(key, _)| names::is_kept_annotation(key))
-                .cloned()
-                .collect(),
-        )
+        let kept = all.iter().filter(|(key, _)| names::is_kept_annotation(key));
+        Some(kept.cloned().collect())
     }
 
     pub fn managers(&self) -> Vec<Str> {
-        self.managed_fields
-            .iter()
-            .map(|entry| entry.manager.clone())
-            .collect()
+        let managed_fields = self.managed_fields.iter();
+        managed_fields.map(|entry| entry.manager.clone()).collect()
     }
 }
 

@@ -66,9 +66,8 @@ impl Placement {
     /// Those of its node selector and of every term of its affinity.
     pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
         let terms = self.affinity.iter().flatten();
-        self.selector
-            .iter()
-            .chain(terms.flat_map(|term| &term.labels))
+        let selector = self.selector.iter();
+        selector.chain(terms.flat_map(|term| &term.labels))
     }
 
     pub fn new(

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Node, Object, PoolKind, ScalingGroup};
 use crate::aws::{Driver, Zones};
+use crate::snapshot::Volume;
 use crate::text::Str;
 
 /// Empty in the snapshot of a real cluster.
@@ -27,7 +28,7 @@ pub struct Planned {
 }
 
 /// Groups of different kinds often share a name while one replaces the other.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupId {
     pub name: Str,
     pub pool: Option<PoolKind>,
@@ -59,4 +60,12 @@ pub struct UnsureZones {
     pub reason: String,
     /// It may also lack the zones that it is taken to have.
     pub may_lose_any: bool,
+}
+
+impl Planned {
+    /// Whether every zone of the volume is lost.
+    pub fn loses(&self, volume: &Volume) -> bool {
+        let is_lost = |zones: Zones| !zones.is_empty() && zones.is_subset(&self.lost_zones);
+        !self.lost_zones.is_empty() && volume.topology.zones().is_some_and(is_lost)
+    }
 }

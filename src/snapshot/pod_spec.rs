@@ -20,7 +20,7 @@ pub struct PodSpec<C: Default> {
     affinity: Affinity,
     tolerations: Vec<Toleration>,
     volumes: Vec<WireVolume>,
-    pub(super) topology_spread_constraints: Vec<Spread>,
+    topology_spread_constraints: Vec<Spread>,
     pub(super) scheduling_gates: Vec<IgnoredAny>,
     pub containers: Vec<C>,
     init_containers: Vec<Container>,
@@ -34,7 +34,14 @@ pub struct PodSpec<C: Default> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Template<C: Default> {
+    pub metadata: TemplateMeta,
     pub spec: PodSpec<C>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct TemplateMeta {
+    pub labels: Labels,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,19 +114,9 @@ impl<C: Default> PodSpec<C> {
         Placement::new(&self.node_selector, affinity, &tolerations, pinned)
     }
 
-    /// Whether it has a hard spread, or required affinity or anti-affinity to other pods.
-    pub fn minds_other_pods(&self) -> bool {
-        let terms = [&self.affinity.to_pods, &self.affinity.against_pods];
-        terms
-            .iter()
-            .any(|own| own.required.iter().flatten().next().is_some())
-            || self.topology_spread_constraints.iter().any(Spread::is_hard)
-    }
-
     pub fn host_paths(&self) -> impl Iterator<Item = &str> {
-        self.volumes
-            .iter()
-            .filter_map(|volume| Some(volume.host_path.as_ref()?.path.as_str()))
+        let volumes = self.volumes.iter();
+        volumes.filter_map(|volume| Some(volume.host_path.as_ref()?.path.as_str()))
     }
 
     /// What its generic ephemeral volumes ask for, by their names.
@@ -154,16 +151,17 @@ impl<C: Default> PodSpec<C> {
 
 impl PodSpec<Container> {
     pub(super) fn take_neighbours(&mut self) -> Neighbours {
-        let sidecars = self
-            .init_containers
-            .iter()
-            .filter(|container| container.restart_policy == "Always");
+        let init_containers = self.init_containers.iter();
+        let sidecars = init_containers.filter(|container| container.restart_policy == "Always");
         let ports = self
             .containers
             .iter()
             .chain(sidecars)
             .flat_map(|container| &container.ports);
+        let mut spread = std::mem::take(&mut self.topology_spread_constraints);
+        spread.retain(Spread::is_hard);
         Neighbours {
+            spread,
             host_ports: ports
                 .filter_map(|port| port.taken(self.host_network))
                 .collect(),

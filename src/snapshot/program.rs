@@ -42,12 +42,8 @@ impl Program {
     /// Reads a tag such as `v1.45.0-eksbuild.2`.
     pub fn version(&self) -> Option<Version> {
         let tag = self.image().1;
-        let mut numbers = tag
-            .trim_start_matches('v')
-            .split(['-', '+', '_'])
-            .next()?
-            .split('.')
-            .map(str::parse);
+        let release = tag.trim_start_matches('v').split(['-', '+', '_']).next()?;
+        let mut numbers = release.split('.').map(str::parse);
         Some(Version(
             numbers.next()?.ok()?,
             numbers.next()?.ok()?,
@@ -77,14 +73,8 @@ impl Program {
 
     /// Replaces each `$(NAME)` whose value the spec has.
     fn fill_in(&self, word: &str) -> String {
-        let value_of = |name: &str| {
-            self.env
-                .iter()
-                .take(MAX_WORDS)
-                .find(|variable| variable.name == name)?
-                .value
-                .as_str()
-        };
+        let variables = || self.env.iter().take(MAX_WORDS);
+        let value_of = |name: &str| variables().find(|own| own.name == name)?.value.as_str();
         let mut parts = word.split("$(");
         let mut filled = parts.next().unwrap_or_default().to_owned();
         for part in parts {

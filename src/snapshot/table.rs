@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use indexmap::set::MutableValues;
 use indexmap::{Equivalent, IndexSet};
 
-use super::{Facts, Key, Kind, Meta, Object, Origin, ReadError, read};
+use super::{Facts, Key, Kind, Meta, Object, Origin, ReadError, Trust, read};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum State {
@@ -22,16 +22,6 @@ pub enum State {
     Unavailable(String),
     /// The API server refuses.
     Failed(String),
-}
-
-impl State {
-    /// Whether the table may be far from what the cluster has.
-    pub fn is_unread(&self) -> bool {
-        matches!(
-            self,
-            Self::Unsynced | Self::Unavailable(_) | Self::Failed(_)
-        )
-    }
 }
 
 #[derive(Clone)]
@@ -111,6 +101,10 @@ impl<T> Table<T> {
         self.rows.get(&Lookup(namespace, name)).map(|row| &row.0)
     }
 
+    pub fn at(&self, key: &Key) -> Option<&Object<T>> {
+        self.get(&key.namespace, &key.name)
+    }
+
     /// Looks up an object that has no namespace.
     pub fn named(&self, name: &str) -> Option<&Object<T>> {
         self.get("", name)
@@ -118,7 +112,18 @@ impl<T> Table<T> {
 
     /// Whether an object that is not here surely does not exist.
     pub fn is_whole(&self) -> bool {
-        matches!(self.state, State::Known | State::Absent) && self.unreadable.is_empty()
+        self.trust() == Trust::Whole
+    }
+
+    fn trust(&self) -> Trust {
+        match self.state {
+            State::Unsynced => Trust::Unsynced,
+            State::Unavailable(_) => Trust::Synced,
+            State::Failed(_) => Trust::Current,
+            _ if !self.unreadable.is_empty() => Trust::Listed,
+            State::Omitted => Trust::Understood,
+            State::Known | State::Absent => Trust::Whole,
+        }
     }
 
     /// Stores an object, and returns its row and the object that it replaces.
@@ -155,6 +160,9 @@ impl<T: Facts> Table<T> {
         if let Some(last) = self.rows.last() {
             facts.share_texts(&last.0);
         }
+        if let Some(template) = facts.template_mut() {
+            template.pod.meta.key.namespace = meta.key.namespace.clone();
+        }
         self.insert(Object { meta, facts })
     }
 }
@@ -163,8 +171,8 @@ impl<T: Facts> Table<T> {
 pub trait AnyTable {
     fn state(&self) -> &State;
     fn set_state(&mut self, state: State) -> bool;
-    /// Why the table is not all that the cluster has, if a read failed.
-    fn problem(&self, kind: Kind) -> Option<String>;
+    /// Why it falls short of `needed`, if it does.
+    fn doubt(&self, kind: Kind, needed: Trust) -> Option<String>;
     /// Whether it has just the facts of this object.
     fn has(&self, key: &Key, json: &[u8]) -> bool;
     /// Stores an object from the API server. One that does not parse is remembered as unreadable.
@@ -204,30 +212,27 @@ impl<T: Facts> AnyTable for Table<T> {
         std::mem::replace(&mut self.state, state) != self.state
     }
 
-    fn problem(&self, kind: Kind) -> Option<String> {
-        let served = kind.api_names();
-        match &self.state {
-            State::Unsynced => Some(format!("{} are not read yet", served.plural)),
-            State::Unavailable(cause) | State::Failed(cause) => {
-                Some(format!("cannot read {}: {cause}", served.plural))
+    fn doubt(&self, kind: Kind, needed: Trust) -> Option<String> {
+        let (served, first) = (kind.api_names(), self.unreadable.first_key_value());
+        (self.trust() < needed).then(|| match (&self.state, first) {
+            (State::Unsynced, _) => format!("{} are not read yet", served.plural),
+            (State::Unavailable(cause) | State::Failed(cause), _) => {
+                format!("cannot read {}: {cause}", served.plural)
             }
-            State::Known | State::Absent | State::Omitted => {
-                let (key, (cause, _)) = self.unreadable.first_key_value()?;
+            (_, Some((key, (cause, _)))) => {
                 let more = if self.unreadable.len() > 1 {
                     " and others"
                 } else {
                     ""
                 };
-                Some(format!(
-                    "cannot understand {} {key}{more}: {cause}",
-                    served.name
-                ))
+                format!("cannot understand {} {key}{more}: {cause}", served.name)
             }
-        }
+            (_, None) => format!("the files do not show the cluster's {}", served.plural),
+        })
     }
 
     fn has(&self, key: &Key, json: &[u8]) -> bool {
-        let stored = self.get(&key.namespace, &key.name);
+        let stored = self.at(key);
         read::<T>(json)
             .is_ok_and(|(meta, facts)| facts.map(|facts| Object { meta, facts }).as_ref() == stored)
     }
@@ -282,7 +287,7 @@ impl<T: Facts> AnyTable for Table<T> {
 
     fn definitions(&self) -> Vec<(Key, Vec<Origin>)> {
         let places = |(key, shadowed): (&Key, &Vec<Object<T>>)| {
-            let all = shadowed.iter().chain(self.get(&key.namespace, &key.name));
+            let all = shadowed.iter().chain(self.at(key));
             let mut origins: Vec<Origin> = all.filter_map(|object| object.meta.origin).collect();
             origins.sort();
             (key.clone(), origins)
@@ -310,7 +315,7 @@ impl<T: Facts> AnyTable for Table<T> {
             meta.inherit(&stored.meta);
             facts.inherit(stored.facts);
         }
-        self.insert(Object { meta, facts });
+        self.insert_read(meta, facts);
         Ok(())
     }
 
@@ -383,7 +388,7 @@ mod tests {
         assert!(!table.is_whole());
         assert!(
             table
-                .problem(Kind::Node)
+                .doubt(Kind::Node, Trust::Understood)
                 .unwrap()
                 .contains("Node a: spec.taints")
         );

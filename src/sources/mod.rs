@@ -11,6 +11,6 @@ mod watch;
 mod worker;
 
 pub use backoff::Backoff;
-pub use store::{Store, publish_fleet, publish_tenants};
+pub use store::{Store, publish_consumers, publish_fleet};
 pub use watch::{crd_changes, watch_all};
 pub use worker::Worker;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 use super::Worker;
-use crate::capacity::Fleet;
-use crate::plan::Census;
+use crate::consumers::ConsumerCache;
+use crate::groups::Fleet;
 use crate::snapshot::{Infrastructure, Workloads};
 
 #[derive(Default)]
@@ -57,10 +57,10 @@ pub async fn publish_fleet(store: Arc<Store<Infrastructure>>, fleet: watch::Send
 }
 
 /// The same for who uses which volume. That also depends on the nodes.
-pub async fn publish_tenants(
+pub async fn publish_consumers(
     store: Arc<Store<Workloads>>,
     mut fleets: watch::Receiver<Arc<Fleet>>,
-    census: watch::Sender<Arc<Census>>,
+    cache: watch::Sender<Arc<ConsumerCache>>,
     worker: Worker,
 ) {
     let mut changes = store.changes();
@@ -72,8 +72,12 @@ pub async fn publish_tenants(
         let workloads = store.hold().await;
         changes.mark_unchanged();
         let (fleet, started) = (fleets.borrow_and_update().clone(), Instant::now());
-        match worker.run(move || Census::new(&fleet, &workloads)).await {
-            Ok(next) => _ = census.send_replace(Arc::new(next)),
+        let last_pods = cache.borrow().last_pods.clone();
+        match worker
+            .run(move || ConsumerCache::new(&fleet, &workloads, &last_pods))
+            .await
+        {
+            Ok(next) => _ = cache.send_replace(Arc::new(next)),
             Err(error) => tracing::error!(%error, "cannot work out who uses which volume"),
         }
         tokio::time::sleep((started.elapsed() * 9).max(Duration::from_millis(10))).await;

@@ -6,7 +6,7 @@ use super::args::{AuditArgs, AuditFormat, ClusterArgs};
 use super::input::Input;
 use super::{FAILED, FOUND, sarif, terminal};
 use crate::api::{Skipped, Summary, WebhookState};
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::rules::{self, Context, Finding, Report};
 use crate::snapshot::Workloads;
@@ -65,7 +65,7 @@ pub async fn webhook_state(
     cluster: &ClusterArgs,
     now: Timestamp,
 ) -> anyhow::Result<WebhookState> {
-    let Some(policy) = input.fleet.snapshot.policy() else {
+    let Some(policy) = input.fleet.policy() else {
         return Ok(WebhookState::Unknown);
     };
     if let Some(time) = policy

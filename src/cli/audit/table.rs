@@ -57,14 +57,12 @@ pub fn show_findings(page: &mut Page, findings: &[Finding], files: &Loaded) {
 pub fn skipped_by_reason(skipped: &[Skipped]) -> Vec<String> {
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for entry in skipped {
-        by_reason
-            .entry(&entry.reason)
-            .or_default()
-            .push(if entry.rule == "*" {
-                "Every rule"
-            } else {
-                &entry.rule
-            });
+        let rule = if entry.rule == "*" {
+            "Every rule"
+        } else {
+            &entry.rule
+        };
+        by_reason.entry(&entry.reason).or_default().push(rule);
     }
     by_reason
         .into_iter()
@@ -101,10 +99,8 @@ fn in_order<'a>(
     let pending = workloads.pods.iter().filter(|pod| pod.is_pending);
     let awaited: BTreeSet<_> = pending
         .flat_map(|pod| {
-            pod.mounts
-                .iter()
-                .filter_map(Mount::claim)
-                .map(|claim| (pod.namespace(), claim))
+            let claims = pod.mounts.iter().filter_map(Mount::claim);
+            claims.map(|claim| (pod.namespace(), claim))
         })
         .collect();
     let mut groups: IndexMap<_, Vec<&Finding>> = IndexMap::new();
@@ -162,12 +158,10 @@ fn count_info(page: &mut Page, findings: &[Finding]) {
         *counts.entry(finding.rule).or_default() += 1;
     }
     if !counts.is_empty() {
-        let counts = text::join(
-            counts
-                .iter()
-                .map(|(rule, count)| format!("{rule} ({count})")),
-            ", ",
-        );
+        let counts = counts
+            .iter()
+            .map(|(rule, count)| format!("{rule} ({count})"));
+        let counts = text::join(counts, ", ");
         page.line(&page.paint(CYAN, "INFO"));
         page.paragraph(2, &format!("{counts}. --verbose lists them."));
         page.line("");
@@ -176,10 +170,8 @@ fn count_info(page: &mut Page, findings: &[Finding]) {
 
 pub fn table(report: &Report, files: &Loaded, workloads: &Workloads, is_verbose: bool) -> Page {
     let mut page = Page::new();
-    let shown = report
-        .findings
-        .iter()
-        .filter(|finding| is_verbose || finding.severity != Severity::Info);
+    let findings = report.findings.iter();
+    let shown = findings.filter(|finding| is_verbose || finding.severity != Severity::Info);
     for alike in in_order(shown, workloads, !is_verbose) {
         show_alike(&mut page, &alike, files);
     }

@@ -24,12 +24,8 @@ pub fn text(outcome: Outcome<'_>) -> String {
         skipped_by_reason(&plan.skipped).into_iter(),
     ));
     blocks.extend(plan.introduced.iter().map(introduced));
-    blocks.extend(list(
-        "Resolved",
-        plan.resolved
-            .iter()
-            .map(|finding| format!("{} on {}", finding.rule, finding.object)),
-    ));
+    let title = |finding: &Finding| format!("{} on {}", finding.rule, finding.object);
+    blocks.extend(list("Resolved", plan.resolved.iter().map(title)));
     let mut page = String::new();
     for block in blocks {
         if page.len() + block.len() > MOST_BYTES {
@@ -86,10 +82,8 @@ fn remedy(remedy: &Remedy) -> String {
 
 fn stranded(alike: &StrandedAlike) -> String {
     let row = |finding: &Finding| {
-        format!(
-            "| {} |",
-            columns(finding).map(|cell| escaped(&cell)).join(" | ")
-        )
+        let cells = columns(finding).map(|cell| escaped(&cell));
+        format!("| {} |", cells.join(" | "))
     };
     format!(
         "### VolumeStranded ({}): {}\n\n{}\n\n| Claim | Workload | Volume \

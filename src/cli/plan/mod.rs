@@ -4,28 +4,26 @@ mod markdown;
 mod table;
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::args::{ClusterArgs, PlanArgs, PlanFormat};
 use super::audit::{Located, webhook_state};
 use super::input::Input;
-use super::terminal::complain;
-use super::{FAILED, FOUND, sarif, terminal};
-use crate::api::{Aws, Severity, Skipped, WebhookState};
+use super::terminal::{self, complain};
+use super::{FAILED, FOUND, sarif};
+use crate::api::{Severity, Skipped, WebhookState};
 use crate::aws::Zone;
 use crate::k8s::Timestamp;
-use crate::plan::{self, Deleted, Plan, Scenario};
+use crate::plan::{self, Deletion, Plan, Scenario};
 use crate::rules::{self, Report};
-use crate::snapshot::{Kind, Snapshot};
+use crate::scheduling::Model;
+use crate::snapshot::Doubts;
 use crate::sources::files::Loaded;
 use crate::text;
 
 pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
-    let targets: Vec<Target<'_>> = args
-        .change
-        .delete
-        .iter()
-        .map(|word| Target::parse(word))
+    let words = args.change.delete.iter();
+    let deletions: Vec<Deletion<'_>> = words
+        .map(|word| Deletion::parse(word))
         .collect::<Result<_, _>>()?;
     if let Some(flag) = cluster.choosing_flag().filter(|_| !args.state.is_empty()) {
         complain(
@@ -40,9 +38,9 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     } else {
         WebhookState::Unknown
     };
-    let scenario = scenario(args, &targets, &mut input);
+    let scenario = scenario(args, &deletions, &mut input);
     let is_read = input.check();
-    let mut unread = rules::problems(&input.fleet, &input.workloads);
+    let mut unread = Model::new(&input.fleet, &input.workloads).problems();
     let Input {
         fleet,
         workloads,
@@ -75,84 +73,22 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     })
 }
 
-/// What `--delete` names.
-struct Target<'a> {
-    /// One for each table that keeps facts of its kind.
-    kinds: Vec<Kind>,
-    namespace: Option<&'a str>,
-    name: &'a str,
-}
-
-impl<'a> Target<'a> {
-    fn parse(word: &'a str) -> anyhow::Result<Self> {
-        let (kind, namespace, name) = match word.split('/').collect::<Vec<_>>()[..] {
-            [kind, name] if !name.is_empty() => (kind, None, name),
-            [kind, namespace, name] if !name.is_empty() => (kind, Some(namespace), name),
-            _ => anyhow::bail!("--delete takes KIND/NAME, not {word:?}"),
-        };
-        let kinds: Vec<Kind> = Snapshot::kinds()
-            .filter(|known| known.is_called(kind) && *known != Kind::Namespace)
-            .collect();
-        anyhow::ensure!(
-            !kinds.is_empty(),
-            "--delete {word}: {kind:?} is not a kind that volumeguard reads, such as nodepool, \
-             ec2nodeclass, machinedeployment, node or storageclass"
-        );
-        Ok(Self {
-            kinds,
-            namespace,
-            name,
-        })
-    }
-}
-
-fn scenario(args: &PlanArgs, targets: &[Target<'_>], input: &mut Input) -> Scenario {
+fn scenario(args: &PlanArgs, deletions: &[Deletion<'_>], input: &mut Input) -> Scenario {
     let mut scenario = input
         .files
         .read_change(&args.change.files, &input.namespace);
     for note in input.files.notes.iter().chain(&input.files.replacements) {
         complain("warning", note);
     }
-    for Target {
-        kinds,
-        namespace,
-        name,
-    } in targets
-    {
-        let key = |kind: Kind| kind.key(namespace.unwrap_or(&input.namespace), name);
-        scenario.deleted.extend(kinds.iter().map(|&kind| Deleted {
-            kind,
-            key: key(kind),
-            must_exist: true,
-        }));
-    }
+    scenario.delete(deletions, &input.namespace);
     scenario.unjudged.append(&mut input.files.unjudged);
     scenario.without_groups = args.change.without_group.iter().map(Into::into).collect();
-    scenario.without_zones = args
-        .change
-        .without_zone
-        .iter()
-        .map(|zone| Zone::new(zone))
-        .collect();
+    let zones = args.change.without_zone.iter();
+    scenario.without_zones = zones.map(|zone| Zone::new(zone)).collect();
     if args.aws.aws_cluster.is_some() {
-        keep_aws_settings(&mut scenario, input.fleet.policy.node_groups.aws.as_ref());
+        scenario.keep_aws_settings(input.fleet.policy.node_groups.aws.as_ref());
     }
     scenario
-}
-
-/// `--aws-cluster` overrides a policy among the manifests as it does the stored one.
-fn keep_aws_settings(scenario: &mut Scenario, aws: Option<&Aws>) {
-    for applied in scenario
-        .applied
-        .iter_mut()
-        .filter(|applied| applied.kind == Kind::Policy)
-    {
-        let mut policy = serde_json::from_slice(&applied.json).unwrap_or_default();
-        for aws in [None, aws] {
-            json_patch::merge(&mut policy, &json!({"spec": {"nodeGroups": {"aws": aws}}}));
-        }
-        applied.json = policy.to_string().into_bytes();
-    }
 }
 
 /// What each output format shows.
@@ -220,10 +156,8 @@ impl<'a> Outcome<'a> {
 
     fn totals(self) -> String {
         let count = |severity: Severity| {
-            self.plan
-                .all_introduced()
-                .filter(|finding| finding.severity == severity)
-                .count()
+            let all = self.plan.all_introduced();
+            all.filter(|finding| finding.severity == severity).count()
         };
         let already = match self.plan.stranded_already {
             0 => String::new(),
@@ -256,10 +190,6 @@ fn columns(finding: &rules::Finding) -> [String; 3] {
         .workload
         .as_ref()
         .map(|workload| format!("{}/{}", workload.kind, workload.name));
-    [
-        claim.unwrap_or_default(),
-        workload.unwrap_or("-".to_owned()),
-        finding.object.name.to_string(),
-    ]
-    .map(text::printable)
+    let (claim, volume) = (claim.unwrap_or_default(), finding.object.name.to_string());
+    [claim, workload.unwrap_or("-".to_owned()), volume].map(text::printable)
 }

@@ -4,9 +4,9 @@ use anyhow::{bail, ensure};
 
 use super::{Run, pages};
 use crate::cli::terminal::{Page, complain, print};
+use crate::ops::replace::StoredVolume;
 use crate::ops::rescue::{
-    BY_HAND, DISK_NOT_FOUND, Journal, LeftoverQuery, Leftovers, Step, StoredVolume, Unclaimed,
-    has_code,
+    BY_HAND, DISK_NOT_FOUND, Journal, LeftoverQuery, Leftovers, Step, Unclaimed, has_code,
 };
 use crate::remedy::ShellCommand;
 use crate::text;

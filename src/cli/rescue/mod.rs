@@ -1,6 +1,6 @@
 //! `volumeguard rescue`
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 
 use super::FOUND;
 use super::args::{CLAIM_NAMES, ClusterArgs, RescueArgs, object_name};
@@ -8,9 +8,10 @@ use super::dialogue::{confirm, for_same_cluster, tell};
 use super::input::Input;
 use super::terminal::{complain, print};
 use crate::aws::Zone;
-use crate::ops::rescue::{Journal, Proposal, Rescue, Step, Target, Unclaimed, Undo};
+use crate::ops::rescue::{Action, Journal, Proposal, Rescue, Target, Unclaimed, Undo};
 use crate::remedy::ShellCommand;
-use crate::snapshot::TableSet;
+use crate::scheduling::Model;
+use crate::snapshot::Doubts;
 
 mod closing;
 mod pages;
@@ -38,12 +39,20 @@ pub async fn run(args: &RescueArgs, cluster: &ClusterArgs) -> anyhow::Result<u8>
         cluster,
         target: &target,
     };
-    match target.journal.clone() {
-        Some(journal) if args.undo && journal.step != Step::Undone => run.undo(journal).await,
-        closed if args.undo => run.undo_without_journal(closed.as_ref()).await,
-        Some(journal) if journal.step == Step::Undo => run.resume_undo(journal).await,
-        Some(journal) if journal.step < Step::Done => run.resume(journal).await,
-        _ => Box::pin(run.start()).await,
+    match target.action(args.undo, args.zone.as_deref()).await? {
+        Action::Start => Box::pin(run.start()).await,
+        Action::Resume(journal) => {
+            let warning = target.check_journal(&journal).await;
+            let warning = warning.context("nothing was changed")?;
+            pages::resumption(&run, &journal).print()?;
+            run.carry_out(journal, warning.as_slice()).await
+        }
+        Action::ReturnToNewDisk(journal) => {
+            pages::return_to_new_disk(&run, &journal).print()?;
+            run.carry_out(journal, &[]).await
+        }
+        Action::Undo(journal) => run.undo(journal).await,
+        Action::UndoWithoutJournal(closed) => run.undo_without_journal(closed.as_ref()).await,
     }
 }
 
@@ -82,7 +91,7 @@ impl Run<'_> {
         let Input {
             fleet, workloads, ..
         } = Input::read(&[], &[], &self.args.aws, self.cluster).await?;
-        for problem in fleet.problems().into_iter().chain(workloads.problems()) {
+        for problem in Model::new(&fleet, &workloads).problems() {
             complain("warning", &problem);
         }
         let asked = self.args.zone.as_deref().map(Zone::new);
@@ -103,55 +112,13 @@ impl Run<'_> {
             }
         };
         pages::plan(self, &plan).print()?;
-        if let Some(code) = self.hesitate(&plan.warnings)? {
+        self.carry_out(plan.journal, &plan.warnings).await
+    }
+
+    async fn carry_out(&self, journal: Journal, warnings: &[String]) -> anyhow::Result<u8> {
+        if let Some(code) = self.hesitate(warnings)? {
             return Ok(code);
         }
-        self.carry_out(plan.journal).await
-    }
-
-    async fn resume(&self, journal: Journal) -> anyhow::Result<u8> {
-        let to = &journal.zone_change.to;
-        ensure!(
-            self.args
-                .zone
-                .as_deref()
-                .is_none_or(|zone| zone == to.as_ref()),
-            "a rescue of claim {} to {to} is unfinished. Finish it without --zone, or take it \
-             back with --undo",
-            self.target.claim()
-        );
-        let warning = self.target.check_journal(&journal).await;
-        let warning = warning.context("nothing was changed")?;
-        pages::resumption(self, &journal).print()?;
-        match self.hesitate(warning.as_slice())? {
-            Some(code) => Ok(code),
-            None => self.carry_out(journal).await,
-        }
-    }
-
-    /// An undo that has not yet taken the new disk away is called off, and so is one that has lost
-    /// the old disk.
-    async fn resume_undo(&self, mut journal: Journal) -> anyhow::Result<u8> {
-        ensure!(
-            self.args.zone.is_none(),
-            "the undo of a rescue of claim {} is unfinished; finish it with --undo",
-            self.target.claim()
-        );
-        if self.target.is_on_new_disk(&journal).await? {
-            journal.step = Step::Finish;
-            return self.resume(journal).await;
-        }
-        if !self.target.has_only_new_disk(&journal).await? {
-            return self.undo(journal).await;
-        }
-        pages::return_to_new_disk(self, &journal).print()?;
-        match self.hesitate(&[])? {
-            Some(code) => Ok(code),
-            None => self.carry_out(journal).await,
-        }
-    }
-
-    async fn carry_out(&self, journal: Journal) -> anyhow::Result<u8> {
         let mut rescue = Rescue::new(self.target, journal);
         let _lock = rescue.begin().context("nothing was changed")?;
         if let Err(error) = Box::pin(rescue.carry_out()).await {

@@ -1,12 +1,12 @@
 //! What `rescue` shows before it asks, and once it is done.
 
 use super::Run;
+use crate::answer::Answer;
 use crate::aws::Zone;
 use crate::cli::terminal::Page;
-use crate::explain::{Choices, Destination};
+use crate::explain::{Choices, ZoneReport};
 use crate::ops::rescue::{Journal, Leftovers, RescuePlan, Step, Undo};
 use crate::remedy::Remedy;
-use crate::rules::Verdict;
 use crate::text::{self, Str};
 
 const SLOW: &str =
@@ -30,28 +30,20 @@ fn companions(run: &Run<'_>, claims: &[Str], zone: &Zone) -> Remedy {
     let commands = claims
         .iter()
         .map(|claim| run.command_for(claim).with_zone(zone));
-    commands.fold(
-        Remedy::new(format!(
-            "The pod starts only once its other disks are in {zone} too"
-        )),
-        Remedy::run,
-    )
+    let words = format!("The pod starts only once its other disks are in {zone} too");
+    commands.fold(Remedy::new(words), Remedy::run)
 }
 
 pub fn stay(run: &Run<'_>, choices: &Choices) -> Page {
     let (mut page, home) = (titled(run), &choices.home);
-    let can = if home.verdict == Verdict::Yes {
+    let can = if home.verdict == Answer::Yes {
         "can run"
     } else {
         "may be able to run"
     };
-    page.paragraph(
-        2,
-        &format!(
-            "Nothing to do for this disk, since {} {can} in its zone, {}. {}",
-            choices.user, home.zone, home.reason
-        ),
-    );
+    let (user, zone) = (&choices.user, &home.zone);
+    let words = format!("Nothing to do for this disk, since {user} {can} in its zone, {zone}.");
+    page.paragraph(2, &format!("{words} {}", home.reason));
     page.remedy(2, &companions(run, &home.companions, &home.zone));
     if let Some(best) = choices.best() {
         page.remedy(
@@ -63,21 +55,17 @@ pub fn stay(run: &Run<'_>, choices: &Choices) -> Page {
     page
 }
 
-fn standing(destination: &Destination) -> String {
-    let Destination {
+fn standing(destination: &ZoneReport) -> String {
+    let ZoneReport {
         reason,
         replicas,
         companions,
         ..
     } = destination;
+    let others = text::count(*replicas, "other replica");
     let sentences = [
         Some(reason.clone()),
-        (*replicas > 0).then(|| {
-            format!(
-                "The zone has the volumes of {}.",
-                text::count(*replicas, "other replica")
-            )
-        }),
+        (*replicas > 0).then(|| format!("The zone has the volumes of {others}.")),
         (!companions.is_empty()).then(|| format!("{} must move too.", text::list(companions))),
     ];
     text::join(sentences.into_iter().flatten(), " ")
@@ -86,15 +74,9 @@ fn standing(destination: &Destination) -> String {
 pub fn plan(run: &Run<'_>, plan: &RescuePlan) -> Page {
     let (mut page, choices, to) = (titled(run), &plan.choices, &plan.destination.zone);
     let (volume, from) = (&plan.journal.original, &plan.journal.zone_change.from);
-    page.paragraph(
-        2,
-        &format!(
-            "Volume {} has disk {} in {from}: {}.",
-            volume.name(),
-            volume.disk_id(),
-            plan.settings
-        ),
-    );
+    let (name, disk, settings) = (volume.name(), volume.disk_id(), &plan.settings);
+    let words = format!("Volume {name} has disk {disk} in {from}: {settings}.");
+    page.paragraph(2, &words);
     if let Some(remedy) = &choices.without_moving {
         page.heading("Adding capacity would do, and moves no data");
         page.remedy(2, remedy);
@@ -119,13 +101,8 @@ pub fn plan(run: &Run<'_>, plan: &RescuePlan) -> Page {
 
 pub fn resumption(run: &Run<'_>, journal: &Journal) -> Page {
     let mut page = titled(run);
-    page.paragraph(
-        2,
-        &format!(
-            "Its rescue from {} to {} is unfinished.",
-            journal.zone_change.from, journal.zone_change.to
-        ),
-    );
+    let (from, to) = (&journal.zone_change.from, &journal.zone_change.to);
+    page.paragraph(2, &format!("Its rescue from {from} to {to} is unfinished."));
     steps(&mut page, run, journal);
     page
 }
@@ -168,12 +145,9 @@ fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
         let done = if step < journal.step { "Done: " } else { "" };
         page.item(&format!("{number}."), &format!("{done}{words}"));
     }
-    page.paragraph(
-        2,
-        &format!(
-            "The claim and its pods are kept as they are. The old disk and the snapshot are kept. {SLOW}"
-        ),
-    );
+    let kept =
+        "The claim and its pods are kept as they are. The old disk and the snapshot are kept.";
+    page.paragraph(2, &format!("{kept} {SLOW}"));
     page.paragraph(
         2,
         &format!("The journal is {}", run.target.journal_path().display()),
@@ -183,14 +157,9 @@ fn steps(page: &mut Page, run: &Run<'_>, journal: &Journal) {
 pub fn done(run: &Run<'_>, journal: &Journal, leftovers: Option<&Leftovers>) -> Page {
     let (mut page, to) = (Page::new(), &journal.zone_change.to);
     page.line("");
-    page.paragraph(
-        0,
-        &format!(
-            "Claim {} is bound to disk {} in {to}. {SLOW}",
-            run.target.claim(),
-            journal.replacement().disk_id()
-        ),
-    );
+    let (claim, disk) = (run.target.claim(), journal.replacement().disk_id());
+    let words = format!("Claim {claim} is bound to disk {disk} in {to}. {SLOW}");
+    page.paragraph(0, &words);
     page.remedy(0, &companions(run, &journal.companions, to));
     page.remedy(0, &leftovers.map(Leftovers::advice).unwrap_or_default());
     // It comes last. Someone who ran it first, and then the deletions, would lose both disks.
@@ -255,15 +224,10 @@ pub fn undone(run: &Run<'_>, undo: &Undo<'_>) -> Page {
     let (mut page, journal) = (Page::new(), &undo.journal);
     page.line("");
     if !undo.is_superseded {
-        page.paragraph(
-            0,
-            &format!(
-                "Claim {} is bound to its old disk {} in {}.",
-                run.target.claim(),
-                journal.original.disk_id(),
-                journal.zone_change.from
-            ),
-        );
+        let (claim, disk) = (run.target.claim(), journal.original.disk_id());
+        let from = &journal.zone_change.from;
+        let words = format!("Claim {claim} is bound to its old disk {disk} in {from}.");
+        page.paragraph(0, &words);
     }
     page
 }

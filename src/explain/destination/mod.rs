@@ -1,42 +1,27 @@
-//! Where a claim's disk should go, so that its workload can run.
+//! Where a claim's disk should go so that its workload can run, in words.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-
-use super::subject::imagine;
-use crate::api::ObjectRef;
-use crate::aws::{Zone, Zones};
-use crate::capacity::{Demand, Fleet, Launch, Model, Need, NodeGroup, PodFit, Usage};
+use crate::answer::Answer;
+use crate::aws::Zone;
+use crate::consumers::Consumer;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::remedy::Remedy;
-use crate::rules::{self, Context, Verdict};
-use crate::snapshot::{self, Key, Kind, Object, Pod, Volume, Workloads};
+use crate::rules::{self, Context};
+use crate::scheduling::{Model, PodVolume};
+use crate::snapshot::{Key, Object, Volume, Workloads};
 use crate::text::{self, Str};
+use crate::verdict::{Copies, Destination, Doubt, Reason, ZoneChoice};
 
-mod replicas;
 #[cfg(test)]
 mod tests;
 
-use replicas::Replicas;
-
-pub struct Relocation<'a> {
-    pub claim: &'a Key,
-    /// Where the disk is.
-    pub home: &'a Zone,
-    /// It is judged even if the cluster has nothing there.
-    pub asked: Option<&'a Zone>,
-    /// The pod templates of the [`absent_workloads`].
-    pub templates: BTreeMap<ObjectRef, Value>,
-    /// The volume that the claim would have in a zone.
-    pub volume_in: &'a dyn Fn(&Zone) -> Option<Object<Volume>>,
-}
-
 #[derive(Clone)]
-pub struct Destination {
+pub struct ZoneReport {
     pub zone: Zone,
     /// Whether a pod could start there.
-    pub verdict: Verdict,
+    pub verdict: Answer,
     pub reason: String,
     /// No node or group there fits the workload, whatever other pods do.
     pub is_ruled_out: bool,
@@ -44,7 +29,6 @@ pub struct Destination {
     pub companions: Vec<Str>,
     /// How many of the workload's other replicas have their volumes there.
     pub replicas: usize,
-    has_node: bool,
     /// What would let a pod start there.
     remedy: Option<Remedy>,
 }
@@ -52,294 +36,121 @@ pub struct Destination {
 pub struct Choices {
     /// The pod or the workload, in words.
     pub user: String,
-    pub home: Destination,
+    pub home: ZoneReport,
     /// The best first.
-    pub others: Vec<Destination>,
+    pub others: Vec<ZoneReport>,
     /// How to get a node to the disk, if that would do.
     pub without_moving: Option<Remedy>,
 }
 
 impl Choices {
-    pub fn best(&self) -> Option<&Destination> {
+    pub fn best(&self) -> Option<&ZoneReport> {
         self.others
             .first()
-            .filter(|best| best.verdict != Verdict::No)
+            .filter(|best| best.verdict != Answer::No)
     }
 
     /// Whether the pod may run at home, and no other zone has more of its volumes.
     pub fn should_stay(&self) -> bool {
-        let has_more = |best: &Destination| best.companions.len() < self.home.companions.len();
-        self.home.verdict != Verdict::No && !self.best().is_some_and(has_more)
+        let has_more = |best: &ZoneReport| best.companions.len() < self.home.companions.len();
+        self.home.verdict != Answer::No && !self.best().is_some_and(has_more)
     }
 }
 
-/// One for each workload that uses the claim. Its first pod by name speaks for the others.
-fn usages_of<'m, 'a>(model: &'m Model<'a>, claim: &Key) -> Vec<&'m Usage<'a>> {
-    let uses_it = |usage: &&Usage<'_>| {
-        usage
-            .demand
-            .needs
-            .iter()
-            .filter_map(Need::claim)
-            .any(|own| own.meta.key == *claim)
+fn consumers_of<'m, 'a>(model: &'m Model<'a>, claim: &Key) -> Vec<&'m Consumer<'a>> {
+    let uses_it = |consumer: &&Consumer<'_>| {
+        let mut claims = consumer.required.claims();
+        claims.any(|own| own.meta.key == *claim)
     };
-    let mut usages: Vec<&Usage> = model.usages().iter().filter(uses_it).collect();
-    usages.sort_by_key(|usage| (usage.workload(), &usage.owner.key));
-    usages.dedup_by_key(|usage| usage.workload());
-    usages
+    let mut consumers: Vec<&Consumer> = model.consumers().iter().filter(uses_it).collect();
+    consumers.sort_by_key(|consumer| (consumer.workload(), &consumer.owner.key));
+    consumers
 }
 
-/// The workloads that would use the claim, and have no pod that does.
-pub fn absent_workloads(fleet: &Fleet, workloads: &Workloads, claim: &Key) -> Vec<(Kind, Key)> {
-    let model = Model::new(fleet, workloads);
-    let absent = usages_of(&model, claim)
-        .into_iter()
-        .filter(|usage| usage.pod.is_none() && usage.kind != Kind::Claim);
-    absent
-        .map(|usage| (usage.kind, usage.owner.key.clone()))
-        .collect()
-}
-
-/// The pod that comes next: one with the template's labels, requests, spread and affinity.
-fn next_pod(usage: &Usage<'_>, template: Option<&Value>, now: Timestamp) -> Object<Pod> {
-    let mut pod = imagine(usage, now);
-    let whole = template.and_then(|template| {
-        let metadata = json!({"labels": template["metadata"]["labels"]});
-        let json = json!({"metadata": metadata, "spec": template["spec"]});
-        snapshot::read::<Pod>(json.to_string().as_bytes()).ok()?.1
-    });
-    if let Some(mut whole) = whole.filter(|whole| whole.node.is_none()) {
-        whole.mounts = pod.facts.mounts;
-        pod.facts = whole;
-    }
-    pod
-}
-
-/// By their names, the volumes that would be replaced so that all are in one zone.
-type Moved<'a> = BTreeMap<&'a Str, Object<Volume>>;
-
-fn moved_to<'a>(zone: &Zone, demand: &Demand<'a>, relocation: &Relocation<'_>) -> Moved<'a> {
-    let Some(there) = (relocation.volume_in)(zone) else {
-        return Moved::new();
-    };
-    let is_elsewhere = |volume: &&Object<Volume>| match volume.topology.zones() {
-        Some(zones) => !zones.contains(zone),
-        None => volume.name() == there.name(),
-    };
-    let moved = |volume: &'a Object<Volume>| {
-        let mut moved = volume.clone();
-        moved.facts.topology = there.topology.clone();
-        (volume.name(), moved)
-    };
-    demand
-        .needs
-        .iter()
-        .filter_map(Need::bound_disk)
-        .filter(is_elsewhere)
-        .map(moved)
-        .collect()
-}
-
-/// Where several workloads share the claim, the one that is worst off speaks for a zone.
+/// `home` is where the disk is. `asked` is judged even if the cluster has nothing there.
 pub fn destinations(
     fleet: &Fleet,
     workloads: &Workloads,
-    relocation: &Relocation<'_>,
+    claim: &Key,
+    home: &Zone,
+    asked: Option<&Zone>,
     now: Timestamp,
 ) -> Option<Choices> {
     let model = Model::new(fleet, workloads);
-    let usages = usages_of(&model, relocation.claim);
-    let worse = |one: Destination, other: Destination| {
-        let badness = |each: &Destination| {
-            (
-                each.is_ruled_out,
-                each.verdict == Verdict::No,
-                each.verdict == Verdict::Unknown,
-                each.companions.len(),
-                !each.has_node,
-                each.replicas,
-            )
-        };
-        if badness(&other) > badness(&one) {
-            other
-        } else {
-            one
-        }
-    };
-    let mut others = usages
-        .iter()
-        .map(|usage| for_usage(&model, usage, relocation, now))
-        .reduce(|all, more| {
-            all.into_iter()
-                .zip(more)
-                .map(|(one, other)| worse(one, other))
-                .collect()
-        })?;
-    let home = others.remove(
-        others
-            .iter()
-            .position(|each| each.zone == *relocation.home)?,
+    let own = &workloads.claims.get(&claim.namespace, &claim.name)?.volume;
+    let volumes = consumers_of(&model, claim)
+        .into_iter()
+        .flat_map(|consumer| &consumer.required.volumes);
+    // Where any other disk without a node affinity is cannot be told.
+    let may_move =
+        |volume: &&Object<Volume>| volume.name() == &**own || volume.topology.zones().is_some();
+    let more = [home, asked.unwrap_or(home)];
+    let copies = Copies::new(
+        fleet,
+        volumes.filter_map(PodVolume::bound_disk).filter(may_move),
+        &more,
     );
-    others.sort_by_key(|each| {
-        let (is_no, is_unknown) = (
-            each.verdict == Verdict::No,
-            each.verdict == Verdict::Unknown,
-        );
-        (
-            is_no,
-            each.companions.len(),
-            is_unknown,
-            !each.has_node,
-            each.replicas,
-        )
-    });
+
+    let cx = Context::new(fleet, workloads, now);
+    let consumers = consumers_of(&cx, claim);
+    let all = ZoneChoice::new(&cx, &copies).rank(&consumers);
+    let mut others: Vec<ZoneReport> = all.iter().map(|each| report(&cx, claim, each)).collect();
+    let home = others.remove(others.iter().position(|each| each.zone == *home)?);
+    let mut seen = BTreeSet::new();
+    let users = consumers
+        .iter()
+        .filter(|consumer| seen.insert(consumer.workload()));
     Some(Choices {
-        user: text::list(usages.iter().map(|usage| usage.describe())),
+        user: text::list(users.map(|consumer| consumer.describe())),
         without_moving: home.remedy.clone().filter(|_| home.companions.is_empty()),
         home,
         others,
     })
 }
 
-/// One for each zone, in the order of their names.
-fn for_usage<'a>(
-    model: &Model<'a>,
-    usage: &Usage<'a>,
-    relocation: &Relocation<'_>,
-    now: Timestamp,
-) -> Vec<Destination> {
-    let (fleet, workloads) = (model.fleet, model.workloads);
-    let template = usage
-        .workload()
-        .and_then(|workload| relocation.templates.get(&workload));
-    let imagined = next_pod(usage, template, now);
-    let pod = usage.pod.unwrap_or(&imagined);
-
-    let of_nodes = fleet
-        .snapshot
-        .nodes
-        .iter()
-        .filter_map(|node| node.zone.as_ref());
-    let of_groups = fleet.groups.iter().flat_map(|group| &group.zones);
-    let zones: Zones = of_groups
-        .chain(of_nodes)
-        .chain(relocation.asked)
-        .chain([relocation.home])
-        .cloned()
-        .collect();
-    let moves: Vec<(&Zone, Moved<'_>)> = zones
-        .iter()
-        .map(|zone| (zone, moved_to(zone, &usage.demand, relocation)))
-        .collect();
-
-    let cx = Context::new(fleet, workloads, now);
-    let replicas = Replicas::of(model, usage, pod);
-    moves
-        .iter()
-        .map(|(zone, moved)| judge(&cx, pod, relocation.claim, zone, moved, &replicas))
-        .collect()
-}
-
-fn judge<'a>(
-    cx: &Context<'a>,
-    pod: &'a Object<Pod>,
-    claim: &Key,
-    zone: &Zone,
-    moved: &'a Moved<'_>,
-    replicas: &Replicas<'_>,
-) -> Destination {
-    let mut demand = cx
-        .model
-        .demand(pod.namespace(), &pod.placement, &pod.mounts);
-    let mut companions = Vec::new();
-    for need in &mut demand.needs {
-        if let Need::Bound { claim: own, volume } = need
-            && let Some(there) = moved.get(volume.name())
-        {
-            *volume = there;
-            companions.extend((own.meta.key != *claim).then(|| own.name().clone()));
-        }
-    }
-    let fit = PodFit::with_demand(&cx.model, pod, demand);
-    let (nodes, launches) = (fitting_nodes(cx, &fit), fit.launches());
-    let (mut verdict, mut reason) =
-        by_hosts(&nodes, &launches).unwrap_or((Verdict::No, String::new()));
+fn report<'a>(cx: &Context<'a>, claim: &Key, destination: &Destination<'a, '_>) -> ZoneReport {
+    let Destination { fit, verdict, .. } = destination;
     let mut remedy = None;
-    let doubt = cx.blind_spot().or_else(|| cx.reach_in_doubt(&fit.demand));
-    if verdict == Verdict::No {
-        let (causes, advice) = rules::obstacles(cx, &fit, &launches);
-        let doubt = doubt
-            .as_ref()
-            .map(|doubt| format!(" {doubt}"))
-            .unwrap_or_default();
-        reason = format!("No node fits, and no known group will launch one.{causes}{doubt}");
-        remedy = Some(advice);
-    }
-    if let Some(objection) = replicas.objection(zone) {
-        (verdict, reason, remedy) = (Verdict::No, objection, None);
-    }
-    let unjudged = pod
-        .unscheduled
-        .as_ref()
-        .and_then(|own| rules::unjudged(cx, &fit, own))
-        .or_else(|| replicas.doubt(zone));
-    if let Some(unjudged) = unjudged.filter(|_| verdict == Verdict::Yes) {
-        (verdict, reason) = (Verdict::Unknown, format!("{reason} But {unjudged}."));
-    }
-    Destination {
-        zone: zone.clone(),
-        is_ruled_out: verdict == Verdict::No
-            && doubt.is_none()
-            && cx.model.reach(&fit.demand).is_empty(),
-        replicas: replicas.count_in(zone),
-        has_node: !nodes.is_empty(),
-        verdict,
-        reason,
-        companions,
-        remedy,
-    }
-}
-
-/// The scheduler alone would also take a node that cannot mount the volume, and for a pod that
-/// tolerates everything, a dead one.
-fn fitting_nodes<'a>(cx: &Context<'a>, fit: &PodFit<'a, '_>) -> Vec<&'a Str> {
-    let nodes = &cx.fleet.snapshot.nodes;
-    let mut open = fit.open_nodes();
-    if let Some(own) = cx.model.node_of(fit.pod) {
-        open.set(own, true);
-    }
-    let fitting = open
-        .and(&fit.lasting_nodes())
-        .into_members()
-        .map(|index| &nodes[index]);
-    fitting
-        .filter(|node| node.is_ready && !node.cordoned)
-        .map(Object::name)
-        .collect()
-}
-
-/// `None` if no node fits and none will come.
-fn by_hosts(nodes: &[&Str], launches: &[(&NodeGroup, Launch<'_>)]) -> Option<(Verdict, String)> {
-    if !nodes.is_empty() {
-        return Some((Verdict::Yes, format!("It fits {}.", text::list(nodes))));
-    }
-    if let Some((group, _)) = launches
-        .iter()
-        .find(|(_, launch)| matches!(launch, Launch::Yes(_)))
-    {
-        return Some((
-            Verdict::Yes,
+    let mut reason = match &verdict.reason {
+        _ if let Some(conflict) = destination.conflict => conflict.cause().to_owned(),
+        Reason::Fits(nodes) => format!("It fits {}.", cx.fleet.list(nodes)),
+        Reason::Booting => "A node that will fit is still booting.".to_owned(),
+        Reason::ScaleUp(group) => {
             format!(
                 "{} can launch a node for it, if EC2 has one to give.",
                 group.name
-            ),
-        ));
+            )
+        }
+        Reason::MayScaleUp(group) => {
+            let launch = text::join(fit.launch_of(group), "");
+            format!("{} may launch a node {launch}.", group.name)
+        }
+        Reason::Fargate => "A Fargate profile has taken the pod.".to_owned(),
+        Reason::NoMatch | Reason::NoScaleUp(_) => {
+            let (causes, advice) = rules::obstacles(cx, fit);
+            remedy = Some(advice);
+            format!("No node fits, and no known group will launch one.{causes}")
+        }
+    };
+    let is_open = destination.conflict.is_none();
+    match verdict.doubt.as_ref().filter(|_| is_open) {
+        Some(Doubt::Unjudged(doubt) | Doubt::OfNode(doubt)) => {
+            reason = format!("{reason} But {doubt}.")
+        }
+        Some(Doubt::UnreadInput) => reason.push_str(" Some input could not be read."),
+        Some(other) if let Some(doubt) = other.of_groups(cx.fleet) => {
+            reason = format!("{reason} {doubt}")
+        }
+        _ => {}
     }
-    let (group, launch) = launches
-        .iter()
-        .find(|(_, launch)| matches!(launch, Launch::Unknown(..)))?;
-    Some((
-        Verdict::Unknown,
-        format!("{} may launch a node {launch}.", group.name),
-    ))
+    let companions = destination.moved.iter().filter(|own| **own != claim);
+    ZoneReport {
+        zone: destination.zone.clone(),
+        verdict: destination.answer(),
+        is_ruled_out: destination.is_ruled_out(),
+        companions: companions.map(|own| own.name.clone()).collect(),
+        replicas: destination.replicas,
+        reason,
+        remedy,
+    }
 }

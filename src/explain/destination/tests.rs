@@ -1,5 +1,7 @@
 use super::*;
+use crate::explain::{Subject, explain};
 use crate::fixtures::*;
+use crate::snapshot::Kind;
 
 const D: &str = "us-east-1d";
 
@@ -13,35 +15,16 @@ fn judged(home: &str, more: &[Value], asked: Option<&str>) -> Choices {
     let objects = base_with(&[&own, more].concat());
     let (fleet, workloads) = cluster(&objects);
     let claim = Kind::Claim.key("default", "data-db-0");
-    let template_of = |(kind, key): (Kind, Key)| {
-        let workload = objects
-            .iter()
-            .rfind(|object| object["kind"] == kind.name())
-            .unwrap();
-        let template =
-            workload.pointer("/spec/jobTemplate").unwrap_or(workload)["spec"]["template"].clone();
-        (key.reference(kind.name()), template)
-    };
-    let volume_in = |zone: &Zone| {
-        let (meta, facts) =
-            snapshot::read(volume("data-db-0", zone.as_ref()).to_string().as_bytes()).ok()?;
-        Some(Object {
-            meta,
-            facts: facts?,
-        })
-    };
     let asked = asked.map(Zone::new);
-    let relocation = Relocation {
-        claim: &claim,
-        home: &Zone::new(home),
-        asked: asked.as_ref(),
-        templates: absent_workloads(&fleet, &workloads, &claim)
-            .into_iter()
-            .map(template_of)
-            .collect(),
-        volume_in: &volume_in,
-    };
-    destinations(&fleet, &workloads, &relocation, NOW).unwrap()
+    destinations(
+        &fleet,
+        &workloads,
+        &claim,
+        &Zone::new(home),
+        asked.as_ref(),
+        NOW,
+    )
+    .unwrap()
 }
 
 fn best(more: &[Value]) -> Option<String> {
@@ -116,7 +99,12 @@ fn the_workloads_selector_and_requests_count() {
     );
     let large = json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": 20}}}]});
     let choices = judged(C, &[stateful_set("db").with(template(large))], None);
-    assert!(choices.others.iter().all(|each| !each.has_node));
+    assert!(
+        choices
+            .others
+            .iter()
+            .all(|each| !each.reason.starts_with("It fits"))
+    );
 }
 
 #[test]
@@ -222,7 +210,7 @@ fn what_is_not_judged_gets_no_yes() {
         &[replica_pod(0, &json!({"schedulerName": "volcano"}))],
         None,
     );
-    assert_eq!(choices.best().unwrap().verdict, Verdict::Unknown);
+    assert_eq!(choices.best().unwrap().verdict, Answer::Unknown);
 }
 
 #[test]
@@ -295,4 +283,41 @@ fn a_dead_node_is_no_reason_to_stay() {
     let dead = node("dead", C)
         .with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
     assert!(!judged(C, &[dead, csi_node("dead", 25)], None).should_stay());
+}
+
+#[test]
+fn neither_does_explain_count_it_for_a_pod_that_tolerates_everything() {
+    let dead = node("dead", C)
+        .with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    let tolerant = replica_pod(0, &json!({"tolerations": [{"operator": "Exists"}]})).with(young());
+    let explained = |more: &[Value]| {
+        let own = [
+            dead.clone(),
+            csi_node("dead", 25),
+            volume("data-db-0", C),
+            claim("data-db-0"),
+        ];
+        let (fleet, workloads) = cluster(&base_with(&[&own, more].concat()));
+        let subject = Subject::Pod(workloads.pods.get("default", "db-0").unwrap());
+        explain(&fleet, &workloads, subject, NOW).answer()
+    };
+    let pending = explained(std::slice::from_ref(&tolerant));
+    assert_eq!(pending.verdict, Answer::Unknown);
+    assert!(
+        pending
+            .reason
+            .ends_with("may choose dead, which is not Ready."),
+        "{}",
+        pending.reason
+    );
+    let running = explained(&[
+        node("own", C),
+        csi_node("own", 25),
+        tolerant.with(on("own")),
+    ]);
+    assert!(
+        running.reason.starts_with("It fits no other node."),
+        "{}",
+        running.reason
+    );
 }

@@ -4,10 +4,11 @@ mod subjects;
 mod zones;
 
 use super::*;
+use crate::answer::Answer;
 use crate::aws::Zone;
-use crate::capacity::Fleet;
 use crate::fixtures::*;
-use crate::rules::{Context, Verdict};
+use crate::groups::Fleet;
+use crate::rules::Context;
 use crate::snapshot::Workloads;
 
 /// Pod db needs a volume in zone b, where pool p can launch a node and none runs.
@@ -31,7 +32,7 @@ fn explained(more: &[Value]) -> Explanation {
 }
 
 #[track_caller]
-fn waiting_helps(more: &[Value], verdict: Verdict, because: &str) {
+fn waiting_helps(more: &[Value], verdict: Answer, because: &str) {
     let waiting = explained(more).waiting;
     assert_eq!(waiting.helps, verdict, "{}", waiting.reason);
     assert!(waiting.reason.contains(because), "{}", waiting.reason);
@@ -47,7 +48,7 @@ fn cordoned(name: &str) -> Value {
 
 #[test]
 fn waiting_helps_when_a_pool_can_launch_a_node() {
-    waiting_helps(&[], Verdict::Yes, "p can launch a node");
+    waiting_helps(&[], Answer::Yes, "p can launch a node");
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn waiting_helps_when_a_node_fits() {
             csi_node("n1", 25),
             pod("db", &["c"]).with(young()),
         ],
-        Verdict::Yes,
+        Answer::Yes,
         "It fits n1",
     );
 }
@@ -67,7 +68,7 @@ fn waiting_helps_when_a_node_fits() {
 fn a_node_that_fits_is_no_evidence_once_the_pod_is_old_or_was_refused() {
     waiting_helps(
         &[node("n1", B)],
-        Verdict::Unknown,
+        Answer::Unknown,
         "the cause is something else",
     );
     let refusal = json!({"type": "PodScheduled", "status": "False", "message": "no"});
@@ -76,14 +77,14 @@ fn a_node_that_fits_is_no_evidence_once_the_pod_is_old_or_was_refused() {
         .with(json!({"status": {"conditions": [refusal]}}));
     waiting_helps(
         &[node("n1", B), refused],
-        Verdict::Unknown,
+        Answer::Unknown,
         "The scheduler says \"no\"",
     );
 }
 
 #[test]
 fn a_node_that_has_just_come_is() {
-    waiting_helps(&[node("n1", B).with(young())], Verdict::Yes, "It fits n1");
+    waiting_helps(&[node("n1", B).with(young())], Answer::Yes, "It fits n1");
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn a_node_without_the_driver_is_not() {
     let new_pod = pod("db", &["c"]).with(young());
     waiting_helps(
         &[auto_node("n1", B), new_pod],
-        Verdict::Unknown,
+        Answer::Unknown,
         "does not run the driver ebs.csi.aws.com",
     );
 }
@@ -101,7 +102,7 @@ fn a_new_pod_that_cannot_start_gets_its_violation_at_once() {
     let explanation = explained(&[full_pool(), pod("db", &["c"]).with(young())]);
     assert_eq!(
         (explanation.waiting.helps, explanation.violations[0].rule),
-        (Verdict::No, "PodStuck")
+        (Answer::No, "PodStuck")
     );
 }
 
@@ -112,7 +113,7 @@ fn a_claim_that_will_get_no_volume_turns_a_fitting_node_into_no() {
         .with(spec(json!({"accessModes": ["ReadWriteMany"]})));
     waiting_helps(
         &[node("n1", B), shared, pod("db", &["c"]).with(young())],
-        Verdict::No,
+        Answer::No,
         "ReadWriteMany",
     );
 }
@@ -129,7 +130,7 @@ fn a_terminating_neighbour_will_make_way() {
             .with(spec(pod_affinity("podAntiAffinity", "db", ZONE)));
     waiting_helps(
         &[node("n1", B), leaving, new_pod],
-        Verdict::Unknown,
+        Answer::Unknown,
         "terminating",
     );
 }
@@ -139,12 +140,12 @@ fn waiting_helps_while_a_node_boots() {
     let booting = node("n1", B)
         .with(young())
         .with(spec(json!({"taints": [ebs_taint()]})));
-    waiting_helps(&[full_pool(), booting], Verdict::Yes, "still booting");
+    waiting_helps(&[full_pool(), booting], Answer::Yes, "still booting");
 }
 
 #[test]
 fn waiting_does_not_help_when_the_pool_is_at_its_limits() {
-    waiting_helps(&[full_pool()], Verdict::No, "no group will launch one");
+    waiting_helps(&[full_pool()], Answer::No, "no group will launch one");
 }
 
 #[test]
@@ -152,7 +153,7 @@ fn waiting_does_not_help_when_the_pool_is_not_ready() {
     let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
     waiting_helps(
         &[pool("p").with(unready)],
-        Verdict::No,
+        Answer::No,
         "no group will launch one",
     );
 }
@@ -160,14 +161,14 @@ fn waiting_does_not_help_when_the_pool_is_not_ready() {
 #[test]
 fn a_gated_pod_waits_for_something_that_we_cannot_see() {
     let gated = pod("db", &["c"]).with(spec(json!({"schedulingGates": [{"name": "queue"}]})));
-    waiting_helps(&[gated], Verdict::Unknown, "Scheduling gates");
+    waiting_helps(&[gated], Answer::Unknown, "Scheduling gates");
 }
 
 #[test]
 fn the_outlook_is_unknown_while_a_group_is() {
     waiting_helps(
         &[full_pool(), unknown_pool()],
-        Verdict::Unknown,
+        Answer::Unknown,
         "Not every node group is known",
     );
 }
@@ -191,7 +192,7 @@ fn what_is_not_judged_turns_a_yes_into_unknown() {
     ] {
         waiting_helps(
             &[pod("db", &["c"]).with(spec(fields))],
-            Verdict::Unknown,
+            Answer::Unknown,
             words,
         );
     }
@@ -208,7 +209,7 @@ fn a_stranded_volume_is_the_cause_and_needs_no_other_advice() {
     assert_eq!(rules, ["VolumeStranded"]);
     assert_eq!(
         (explanation.waiting.helps, explanation.advice),
-        (Verdict::No, None)
+        (Answer::No, None)
     );
 }
 

@@ -1,6 +1,7 @@
 //! `explain` for a running pod, a StatefulSet or a claim.
 
 use super::*;
+use crate::answer::Answer;
 
 /// A pod of StatefulSet db runs on the pool's node in zone a. The set's other claim is in zone b.
 fn running(more: &[Value]) -> (Fleet, Workloads) {
@@ -33,32 +34,32 @@ fn a_running_pod_is_told_whether_it_could_come_back() {
             .unwrap()
             .verdict
     };
-    assert_eq!(comes_back(&[]), Verdict::Yes);
-    assert_eq!(comes_back(&[only_in(B)]), Verdict::No);
+    assert_eq!(comes_back(&[]), Answer::Yes);
+    assert_eq!(comes_back(&[only_in(B)]), Answer::No);
     assert_eq!(
         comes_back(&[only_in(B), node("n1", A).with(in_group("managed"))]),
-        Verdict::Unknown
+        Answer::Unknown
     );
     let full = json!({"spec": {"limits": {"cpu": 16}}, "status": {"resources": {"cpu": "16"}}});
     assert_eq!(
         comes_back(&[pool("general").with(full.clone())]),
-        Verdict::Yes
+        Answer::Yes
     );
     let lowered = pool("general")
         .with(full)
         .with(spec(json!({"limits": {"cpu": 2}})));
-    assert_eq!(comes_back(&[lowered]), Verdict::Unknown);
+    assert_eq!(comes_back(&[lowered]), Answer::Unknown);
     let without_driver = [
         only_in(B),
         node("n1", A).with(in_group("managed")),
         auto_node("n2", A),
     ];
-    assert_eq!(comes_back(&without_driver), Verdict::Unknown);
+    assert_eq!(comes_back(&without_driver), Answer::Unknown);
     let typo = stateful_set("db").with(template(json!({"nodeSelector": {"team": "typo"}})));
-    assert_eq!(comes_back(&[typo]), Verdict::No);
+    assert_eq!(comes_back(&[typo]), Answer::No);
 }
 
-fn answer_for_set(objects: &[Value]) -> Verdict {
+fn answer_for_set(objects: &[Value]) -> Answer {
     let (fleet, workloads) = cluster(objects);
     let set = Subject::StatefulSet(workloads.stateful_sets.get("default", "db").unwrap());
     explain(&fleet, &workloads, set, NOW).answer().verdict
@@ -72,14 +73,14 @@ fn a_pod_that_does_not_exist_gets_no_yes_for_what_is_not_judged() {
             class("gp3").with(topology(ZONE, &[A])),
         ])
     };
-    assert_eq!(answer_for_set(&with(json!({}))), Verdict::Yes);
+    assert_eq!(answer_for_set(&with(json!({}))), Answer::Yes);
     assert_eq!(
         answer_for_set(&with(pod_affinity("podAntiAffinity", "db", ZONE))),
-        Verdict::Unknown
+        Answer::Unknown
     );
     assert_eq!(
         answer_for_set(&with(json!({"nodeSelector": {ZONE: B}}))),
-        Verdict::No
+        Answer::No
     );
 }
 
@@ -87,7 +88,7 @@ fn a_pod_that_does_not_exist_gets_no_yes_for_what_is_not_judged() {
 fn an_auto_mode_pool_without_known_zones_may_serve_a_first_pod() {
     assert_eq!(
         answer_for_set(&[auto_pool("auto"), stateful_set("db")]),
-        Verdict::Unknown
+        Answer::Unknown
     );
 }
 
@@ -99,7 +100,7 @@ fn a_claim_that_a_free_volume_suits_needs_no_class() {
     }));
     waiting_helps(
         &[new_claim("c", "manual"), free],
-        Verdict::Unknown,
+        Answer::Unknown,
         "yet to be bound",
     );
 }
@@ -115,7 +116,7 @@ fn a_stateful_set_is_explained_by_its_worst_replica() {
         .map(|replica| (&*replica.name, replica.answer.verdict));
     assert_eq!(
         replicas.collect::<Vec<_>>(),
-        [("db-0", Verdict::Yes), ("pvc/data-db-1", Verdict::No)]
+        [("db-0", Answer::Yes), ("pvc/data-db-1", Answer::No)]
     );
     assert_eq!(
         (explanation.pod, explanation.violations[0].rule),
@@ -134,6 +135,6 @@ fn a_claim_is_explained_by_its_pod_or_by_the_one_that_it_would_get() {
             explanation.pod.map(|pod| pod.name),
         )
     };
-    assert_eq!(explained("data-db-0"), (Verdict::Yes, Some("db-0".into())));
-    assert_eq!(explained("data-db-1"), (Verdict::Yes, None));
+    assert_eq!(explained("data-db-0"), (Answer::Yes, Some("db-0".into())));
+    assert_eq!(explained("data-db-1"), (Answer::Yes, None));
 }

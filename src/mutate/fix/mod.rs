@@ -12,7 +12,7 @@ use json_patch::PatchOperation;
 use serde_json::Value;
 
 use crate::api::names;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::manifest::render::Layout;
 use crate::manifest::{self, Extent, Fault, comments, edit, yaml};
 use crate::snapshot::Kind;
@@ -162,11 +162,8 @@ fn zones_to_topology(object: &[String], patch: &[PatchOperation]) -> Option<comm
         .map(|operation| operation.path().as_str())
         .find(is_of_zones)?;
     let under = |path: &str| {
-        object
-            .iter()
-            .cloned()
-            .chain(path.split('/').skip(1).map(str::to_owned))
-            .collect()
+        let steps = path.split('/').skip(1).map(str::to_owned);
+        object.iter().cloned().chain(steps).collect()
     };
     touches(patch, "/allowedTopologies").then(|| comments::Replacement {
         old: under(old),

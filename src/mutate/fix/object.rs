@@ -2,7 +2,7 @@
 //! author's, so there are no markers.
 
 use crate::aws::Driver;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Taint;
 use crate::mutate::gate::Gate;
 use crate::mutate::patch::Patch;
@@ -44,7 +44,6 @@ fn fix_pool(pool: &Object<Pool>, scope: FixScope, fleet: &Fleet) -> Outcome {
         return Outcome::default();
     }
     let stored = fleet
-        .snapshot
         .pools_of(pool.kind)
         .named(pool.name())
         .filter(|_| scope != FixScope::Files);
@@ -57,7 +56,7 @@ fn fix_pool(pool: &Object<Pool>, scope: FixScope, fleet: &Fleet) -> Outcome {
         injected().for_each(|taint| respell(pool, taint, &mut patch));
     } else {
         let gate = pool::gate(pool, None, Writer::Fix, fleet);
-        let is_sure = fleet.snapshot.pools_of(pool.kind).is_whole();
+        let is_sure = fleet.pools_of(pool.kind).is_whole();
         let size = fleet
             .pool_size(stored.unwrap_or(pool))
             .filter(|&size| match scope {
@@ -108,11 +107,8 @@ fn respell(pool: &Pool, stored: &Taint, patch: &mut Patch) {
 
 fn caution(taint: &Taint, size: Option<usize>) -> String {
     let remover = Driver::removing(&taint.key).map_or("Something".to_owned(), |(driver, terms)| {
-        format!(
-            "The {} driver ({} or later)",
-            driver.title,
-            terms.removed_since.without_patch()
-        )
+        let since = terms.removed_since.without_patch();
+        format!("The {} driver ({since} or later)", driver.title)
     });
     format!(
         "if the pool is running without {taint} when this is applied, {}. {remover} must run on \

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::probe::ProbeResult;
 use crate::api::{MAX_MESSAGE, PolicyStatus, WebhookState};
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::rules::{self, Report};
 use crate::text;
@@ -109,13 +109,9 @@ fn compliant(report: &Report) -> Assessment {
             format!("{counts}; see status.violations."),
         )
     } else if !report.problems.is_empty() {
-        Assessment::unknown(
-            "InputUnavailable",
-            format!(
-                "Nothing is wrong in what was read, but: {}",
-                report.problems.join("; ")
-            ),
-        )
+        let problems = report.problems.join("; ");
+        let message = format!("Nothing is wrong in what was read, but: {problems}");
+        Assessment::unknown("InputUnavailable", message)
     } else {
         Assessment::holds("NoViolations", "No errors and no warnings.")
     }

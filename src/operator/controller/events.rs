@@ -15,7 +15,7 @@ use super::reconciler::Latest;
 use crate::api::{ObjectRef, Severity, names};
 use crate::k8s::Timestamp;
 use crate::rules::{Finding, Report};
-use crate::snapshot::{Kind, Snapshot};
+use crate::snapshot::{Doubts, Kind, Snapshot, Trust};
 use crate::sources::cluster::{self, CallError};
 
 /// A flood of violations must not become a flood of writes.
@@ -42,10 +42,8 @@ struct Announcement<'a> {
 }
 
 fn announcements(report: &Report) -> impl Iterator<Item = Announcement<'_>> {
-    let worth_it = report
-        .findings
-        .iter()
-        .filter(|finding| finding.severity != Severity::Info);
+    let findings = report.findings.iter();
+    let worth_it = findings.filter(|finding| finding.severity != Severity::Info);
     worth_it.flat_map(|finding| {
         let has_claim = finding.claim.is_some() && finding.object.kind != Kind::Claim.name();
         let targets = [Some(Target::Object), has_claim.then_some(Target::Claim)];
@@ -62,7 +60,7 @@ fn announcements(report: &Report) -> impl Iterator<Item = Announcement<'_>> {
 
 pub async fn run(leader: &Leader, mut latest: watch::Receiver<Latest>) {
     let mut announced = announced_by_earlier_leaders(leader).await;
-    // What was there when this tenure began may have its Event although the status had no room for
+    // What was there when this leadership began may have its Event although the status had no room for
     // it.
     let mut inherited: Option<HashSet<u64>> = None;
     while latest.changed().await.is_ok() {
@@ -104,26 +102,18 @@ pub async fn run(leader: &Leader, mut latest: watch::Receiver<Latest>) {
 /// What the stored status lists.
 async fn announced_by_earlier_leaders(leader: &Leader) -> HashSet<u64> {
     let mut fleets = leader.fleet.clone();
-    let Ok(fleet) = fleets.wait_for(|fleet| fleet.is_synced()).await else {
+    let Ok(fleet) = fleets.wait_for(|fleet| fleet.is(Trust::Synced)).await else {
         return HashSet::new();
     };
     let listed = fleet
-        .snapshot
         .policy()
         .into_iter()
         .flat_map(|policy| &policy.status.violations);
-    listed
-        .flat_map(|violation| {
-            [Target::Object, Target::Claim].map(|target| {
-                id(
-                    &violation.rule,
-                    &violation.object,
-                    violation.severity,
-                    target,
-                )
-            })
-        })
-        .collect()
+    let ids = listed.flat_map(|own| {
+        let targets = [Target::Object, Target::Claim];
+        targets.map(|target| id(&own.rule, &own.object, own.severity, target))
+    });
+    ids.collect()
 }
 
 async fn announce(
@@ -135,12 +125,8 @@ async fn announce(
     match send(leader, announcement, name.clone()).await {
         // The violation had gone, and has come back.
         Err(error) if error.is(409) && !is_inherited => {
-            send(
-                leader,
-                announcement,
-                format!("{name}.{}", Timestamp::now().as_second()),
-            )
-            .await
+            let name = format!("{name}.{}", Timestamp::now().as_second());
+            send(leader, announcement, name).await
         }
         sent => sent,
     }
@@ -166,7 +152,7 @@ async fn send(
     let finding = announcement.finding;
     let on_policy = || {
         let fleet = leader.fleet.borrow();
-        let meta = &fleet.snapshot.policy()?.meta;
+        let meta = &fleet.policy()?.meta;
         Some((reference(&meta.reference(Kind::Policy.name()))?, meta.uid))
     };
     let (object, uid) = match finding
@@ -217,7 +203,7 @@ async fn send(
         ..Event::default()
     };
     leader
-        .tenure
+        .leadership
         .write(api.create(&PostParams::default(), &event))
         .await
         .map(drop)

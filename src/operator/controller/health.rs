@@ -13,8 +13,8 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
 use super::Metrics;
-use crate::capacity::Fleet;
-use crate::snapshot::TableSet;
+use crate::groups::Fleet;
+use crate::snapshot::{Doubts, Trust};
 
 pub struct Health {
     registry: Registry,
@@ -58,7 +58,7 @@ impl Health {
 }
 
 async fn ready(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    let is_synced = health.fleet.borrow().snapshot.is_synced();
+    let is_synced = health.fleet.borrow().snapshot.is(Trust::Synced);
     let has_synced = health.has_synced.fetch_or(is_synced, Ordering::Relaxed) || is_synced;
     match (health.obstacle)().or((!has_synced).then_some("the cluster is not read yet")) {
         Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
@@ -75,12 +75,6 @@ async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
     } else {
         StatusCode::INTERNAL_SERVER_ERROR
     };
-    (
-        status,
-        [(
-            header::CONTENT_TYPE,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        )],
-        text,
-    )
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    (status, [(header::CONTENT_TYPE, format)], text)
 }

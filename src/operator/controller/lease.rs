@@ -19,9 +19,9 @@ const CALL_DEADLINE: Duration = Duration::from_secs(3);
 
 /// Until when this replica may write. The monotonic clock runs on while the process is paused.
 #[derive(Clone)]
-pub struct Tenure(watch::Receiver<Option<Instant>>);
+pub struct Leadership(watch::Receiver<Option<Instant>>);
 
-impl Tenure {
+impl Leadership {
     fn remaining(&self) -> Option<Duration> {
         self.0
             .borrow()
@@ -46,7 +46,7 @@ impl Tenure {
         }
     }
 
-    /// Every write of the leader goes through here. It is not sent after the tenure, and is cut off
+    /// Every write of the leader goes through here. It is not sent after the leadership, and is cut off
     /// at its end.
     pub(super) async fn write<T>(
         &self,
@@ -62,7 +62,7 @@ pub struct Election {
     identity: String,
     /// Others take over once the Lease has not changed for this long.
     duration: Duration,
-    tenure: watch::Sender<Option<Instant>>,
+    leadership: watch::Sender<Option<Instant>>,
     /// The Lease as last seen, and since when it has looked so. Only our own clock is trusted.
     seen: Option<(LeaseSpec, Instant)>,
 }
@@ -74,8 +74,8 @@ impl Election {
         name: &str,
         identity: &str,
         duration: Duration,
-    ) -> (Self, Tenure) {
-        let (tenure, receiver) = watch::channel(None);
+    ) -> (Self, Leadership) {
+        let (leadership, receiver) = watch::channel(None);
         let api = Api::namespaced(client, namespace);
         (
             Self {
@@ -84,26 +84,26 @@ impl Election {
                 identity: identity.to_owned(),
                 // A Lease holds whole seconds.
                 duration: Duration::from_secs(duration.as_secs()),
-                tenure,
+                leadership,
                 seen: None,
             },
-            Tenure(receiver),
+            Leadership(receiver),
         )
     }
 
     /// Runs until dropped.
     pub async fn run(&mut self) {
         // The leader stops writing well before others take over, and has several tries to renew.
-        let tenure = self.duration * 2 / 3;
+        let leadership = self.duration * 2 / 3;
         loop {
             let started = Instant::now();
             let mut pause = POLL_EVERY;
             match self.try_to_hold().await {
                 Ok(true) => {
-                    self.tenure.send_replace(Some(started + tenure));
-                    pause = RENEW_EVERY.min(tenure / 5);
+                    self.leadership.send_replace(Some(started + leadership));
+                    pause = RENEW_EVERY.min(leadership / 5);
                 }
-                Ok(false) => _ = self.tenure.send_replace(None),
+                Ok(false) => _ = self.leadership.send_replace(None),
                 Err(error) if error.is(409) => {}
                 Err(error) => tracing::warn!(%error, "cannot read or renew the Lease"),
             }
@@ -113,7 +113,7 @@ impl Election {
 
     async fn try_to_hold(&mut self) -> Result<bool, CallError> {
         let found = call_within(CALL_DEADLINE, self.api.get_opt(&self.name)).await?;
-        // A deleted Lease does not end its holder's tenure, so the last one seen still counts.
+        // A deleted Lease does not end its holder's leadership, so the last one seen still counts.
         let spec = match &found {
             Some(lease) => lease.spec.clone().unwrap_or_default(),
             None => self
@@ -171,17 +171,14 @@ impl Election {
     /// A PUT also creates a Lease, and unlike a POST it lets RBAC restrict that to one name.
     /// Without a resource version it fails on a Lease that exists.
     async fn put(&self, lease: Lease) -> Result<(), CallError> {
-        call_within(
-            CALL_DEADLINE,
-            self.api.replace(&self.name, &PostParams::default(), &lease),
-        )
-        .await
-        .map(drop)
+        let params = PostParams::default();
+        let replace = self.api.replace(&self.name, &params, &lease);
+        call_within(CALL_DEADLINE, replace).await.map(drop)
     }
 
     /// Hands the Lease over at once. The leader's work must have stopped.
     pub async fn release(self) {
-        self.tenure.send_replace(None);
+        self.leadership.send_replace(None);
         let release = async {
             let mut lease = call_within(CALL_DEADLINE, self.api.get(&self.name)).await?;
             match lease.spec.as_mut().and_then(|spec| {

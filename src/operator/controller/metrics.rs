@@ -6,13 +6,13 @@ use std::time::Duration;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::{Registry, Unit};
+use prometheus_client::registry::{Metric, Registry, Unit};
 
 use crate::api::{PolicyStatus, Severity};
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::rules::{RULES, Report};
-use crate::snapshot::{Kind, State, TableSet, Workloads};
+use crate::snapshot::{Kind, State, TableSet, Trust, Workloads};
 
 const MOST_NAMESPACES: usize = 100;
 /// No namespace can have this name.
@@ -30,42 +30,35 @@ pub struct Metrics {
     evaluation: Histogram,
 }
 
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
         let metrics = Self {
-            leader: Gauge::default(),
-            violations: Gauges::default(),
-            namespace_violations: Family::default(),
-            conditions: Family::default(),
-            sources: Gauges::default(),
+            leader: register(registry, "leader", "1 on the replica that holds the Lease"),
+            violations: register(
+                registry,
+                "violations",
+                "Violations by rule and severity, on the leader",
+            ),
+            namespace_violations: register(
+                registry,
+                "namespace_violations",
+                "Errors and warnings by the namespace that they concern, on the leader",
+            ),
+            conditions: register(
+                registry,
+                "condition",
+                "1 if the policy's condition is True, on the leader",
+            ),
+            sources: register(registry, "source_healthy", "1 if the input can be read"),
             heartbeat: Gauge::default(),
             evaluation: Histogram::new(exponential_buckets(0.001, 4.0, 8)),
         };
-        registry.register(
-            "leader",
-            "1 on the replica that holds the Lease",
-            metrics.leader.clone(),
-        );
-        registry.register(
-            "violations",
-            "Violations by rule and severity, on the leader",
-            metrics.violations.clone(),
-        );
-        registry.register(
-            "namespace_violations",
-            "Errors and warnings by the namespace that they concern, on the leader",
-            metrics.namespace_violations.clone(),
-        );
-        registry.register(
-            "condition",
-            "1 if the policy's condition is True, on the leader",
-            metrics.conditions.clone(),
-        );
-        registry.register(
-            "source_healthy",
-            "1 if the input can be read",
-            metrics.sources.clone(),
-        );
         registry.register_with_unit(
             "status_heartbeat_timestamp",
             "When the policy's stored status was last confirmed, or 0",
@@ -84,7 +77,6 @@ impl Metrics {
     pub(super) fn observe_fleet(&self, fleet: &Fleet) {
         self.observe_sources(&fleet.snapshot);
         let heartbeat = fleet
-            .snapshot
             .policy()
             .and_then(|policy| policy.status.last_heartbeat_time);
         self.heartbeat
@@ -92,7 +84,7 @@ impl Metrics {
         if fleet.policy.node_groups.aws.is_some() {
             self.sources
                 .get_or_create(&[("source", "aws")])
-                .set((fleet.snapshot.aws.state == State::Known).into());
+                .set((fleet.aws.state == State::Known).into());
         } else {
             self.sources.remove(&[("source", "aws")]);
         }
@@ -102,7 +94,7 @@ impl Metrics {
         for (kind, table) in half.tables() {
             self.sources
                 .get_or_create(&[("source", source(kind))])
-                .set(table.problem(kind).is_none().into());
+                .set(table.doubt(kind, Trust::Understood).is_none().into());
         }
     }
 
@@ -169,11 +161,8 @@ fn by_namespace(report: &Report) -> BTreeMap<(&str, Severity), i64> {
         [Severity::Error, Severity::Warning].map(|severity| ((OTHER_NAMESPACES, severity), 0)),
     );
     let mut named = BTreeSet::new();
-    for finding in report
-        .findings
-        .iter()
-        .filter(|finding| finding.severity != Severity::Info)
-    {
+    let findings = report.findings.iter();
+    for finding in findings.filter(|finding| finding.severity != Severity::Info) {
         let mut namespace = finding.namespace().as_str();
         if namespace.is_empty() {
             continue;

@@ -18,10 +18,11 @@ use kube::Client;
 use tokio::sync::watch;
 
 pub use health::Health;
-pub use lease::{Election, Tenure};
+pub use lease::{Election, Leadership};
 pub use metrics::Metrics;
 
-use crate::capacity::Fleet;
+use crate::consumers::ConsumerCache;
+use crate::groups::Fleet;
 use crate::snapshot::Workloads;
 use crate::sources::{Store, Worker};
 
@@ -29,9 +30,10 @@ use crate::sources::{Store, Worker};
 #[derive(Clone)]
 pub struct Leader {
     pub client: Client,
-    pub tenure: Tenure,
+    pub leadership: Leadership,
     pub fleet: watch::Receiver<Arc<Fleet>>,
     pub workloads: Arc<Store<Workloads>>,
+    pub cache: watch::Receiver<Arc<ConsumerCache>>,
     pub worker: Worker,
     pub crds: watch::Receiver<()>,
     pub metrics: Arc<Metrics>,
@@ -44,13 +46,13 @@ pub struct Leader {
 impl Leader {
     /// Does the leader's work whenever this replica holds the Lease. Runs until dropped.
     pub async fn run(self) {
-        let mut tenure = self.tenure.clone();
+        let mut leadership = self.leadership.clone();
         loop {
-            tenure.begins().await;
+            leadership.begins().await;
             tracing::info!(identity = self.identity, "leading");
             self.metrics.leader.set(1);
             tokio::select! {
-                () = tenure.ends() => {}
+                () = leadership.ends() => {}
                 () = self.lead() => {}
             }
             self.metrics.stop_leading();

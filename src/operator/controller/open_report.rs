@@ -80,15 +80,10 @@ async fn write(leader: &Leader, api: &Api<DynamicObject>, wanted: &Value) -> Res
         "labels": {names::MANAGED_BY: names::MANAGER},
         "ownerReferences": [owner],
     });
-    leader
-        .tenure
-        .write(api.patch(
-            names::MANAGER,
-            &PatchParams::apply(names::MANAGER).force(),
-            &Patch::Apply(report),
-        ))
-        .await
-        .map(drop)
+    let (params, patch) = (PatchParams::apply(names::MANAGER), Patch::Apply(report));
+    let params = params.force();
+    let apply = api.patch(names::MANAGER, &params, &patch);
+    leader.leadership.write(apply).await.map(drop)
 }
 
 fn content(report: &Report) -> Value {

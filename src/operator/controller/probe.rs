@@ -73,7 +73,7 @@ async fn probe(leader: &Leader) -> ProbeResult {
     let params = PatchParams::apply(names::MANAGER).dry_run();
     let api = cluster::api(&leader.client, Kind::Class);
     match leader
-        .tenure
+        .leadership
         .write(api.patch(names::PROBE_CLASS, &params, &Patch::Apply(class)))
         .await
     {

@@ -9,10 +9,10 @@ use super::Leader;
 use super::probe::ProbeResult;
 use super::status_writer::StatusWriter;
 use crate::api::WebhookState;
-use crate::capacity::{Fleet, LastPods, Model};
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::rules::{self, Context, GoneSince, Report};
-use crate::snapshot::{TableSet, Workloads};
+use crate::snapshot::{Doubts, Trust, Workloads};
 
 /// How long the last status may stand while a list is being read or the first probe is under way.
 /// After that it says "unknown".
@@ -34,7 +34,8 @@ pub async fn run(
 ) {
     let mut fleets = leader.fleet.clone();
     let mut changes = leader.workloads.changes();
-    let mut memory = Memory::default();
+    // A new leader starts without it.
+    let mut gone_since = GoneSince::new();
     let mut writer = StatusWriter::default();
     let mut synced_at = Instant::now();
     loop {
@@ -42,7 +43,7 @@ pub async fn run(
         changes.mark_unchanged();
         let fleet = fleets.borrow_and_update().clone();
         let probe = probes.borrow_and_update().clone();
-        if fleet.is_current() && held.is_current() && probe.is_some() {
+        if fleet.is(Trust::Current) && held.is(Trust::Current) && probe.is_some() {
             synced_at = Instant::now();
         } else if synced_at.elapsed() <= SYNC_PATIENCE {
             drop((held, fleet));
@@ -54,21 +55,28 @@ pub async fn run(
             .as_ref()
             .map_or(WebhookState::Unknown, ProbeResult::webhook_state);
         let (metrics, for_rules) = (leader.metrics.clone(), fleet.clone());
+        let last_pods = leader.cache.borrow().last_pods.clone();
         // In an outage a report is large, so the last one goes before the next is made.
         latest.send_replace(None);
         // Off the runtime's threads. It holds the workloads, of which admission has a digest.
         let evaluation = leader.worker.run(move || {
-            let (report, memory) = evaluate(&for_rules, &held, webhook, &memory);
+            let now = Timestamp::now();
+            let gone_since = track_gone_nodes(&gone_since, &for_rules, &held, now);
+            let mut cx = Context::new(&for_rules, &held, now);
+            (cx.model.last_pods, cx.gone_since, cx.webhook) =
+                (Some(&*last_pods), &gone_since, webhook);
+            let report = rules::evaluate(&cx);
+            drop(cx);
             metrics.observe_evaluation(&report, &held, started.elapsed());
-            (report, memory)
+            (report, gone_since)
         });
         let report;
-        (report, memory) = evaluation
+        (report, gone_since) = evaluation
             .await
-            .unwrap_or_else(|error| (failed(&error), Memory::default()));
+            .unwrap_or_else(|error| (failed(&error), GoneSince::new()));
         let took = started.elapsed();
         writer.write(leader, &fleet, &report, probe.as_ref()).await;
-        latest.send_replace(fleet.snapshot.policy().map(|_| Arc::new(report)));
+        latest.send_replace(fleet.policy().map(|_| Arc::new(report)));
         drop(fleet);
 
         // Under churn, evaluation usually takes a tenth of a core, and never more than half.
@@ -82,38 +90,6 @@ pub async fn run(
             () = tokio::time::sleep(idle) => {}
         }
     }
-}
-
-/// What one evaluation passes on to the next. A new leader starts without it.
-#[derive(Default)]
-struct Memory {
-    gone_since: GoneSince,
-    last_pods: LastPods,
-}
-
-fn evaluate(
-    fleet: &Fleet,
-    workloads: &Workloads,
-    webhook: WebhookState,
-    memory: &Memory,
-) -> (Report, Memory) {
-    let now = Timestamp::now();
-    let gone_since = track_gone_nodes(&memory.gone_since, fleet, workloads, now);
-    let cx = Context {
-        model: Model::new(fleet, workloads).remembering(&memory.last_pods),
-        gone_since: &gone_since,
-        webhook,
-        ..Context::new(fleet, workloads, now)
-    };
-    let (report, last_pods) = (rules::evaluate(&cx), LastPods::after(&cx.model));
-    drop(cx);
-    (
-        report,
-        Memory {
-            gone_since,
-            last_pods,
-        },
-    )
 }
 
 fn failed(error: &anyhow::Error) -> Report {
@@ -130,15 +106,11 @@ fn track_gone_nodes(
     workloads: &Workloads,
     now: Timestamp,
 ) -> GoneSince {
-    let nodes = &fleet.snapshot.nodes;
-    let attached = workloads
-        .attachments
-        .iter()
-        .map(|attachment| &*attachment.node);
-    let selected = workloads
-        .claims
-        .iter()
-        .filter_map(|claim| claim.unbound.as_ref()?.selected_node.as_ref());
+    let nodes = &fleet.nodes;
+    let attachments = workloads.attachments.iter();
+    let attached = attachments.map(|attachment| &*attachment.node);
+    let claims = workloads.claims.iter();
+    let selected = claims.filter_map(|claim| claim.unbound.as_ref()?.selected_node.as_ref());
     let gone = attached
         .chain(selected)
         .filter(|node| nodes.is_whole() && nodes.named(node).is_none());

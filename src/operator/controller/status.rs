@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::conditions;
 use super::probe::ProbeResult;
 use crate::api::{GroupStatus, MAX_MESSAGE, PolicyStatus, WebhookState};
-use crate::capacity::{Fleet, NodeGroup};
+use crate::groups::{Fleet, NodeGroup};
 use crate::k8s::Timestamp;
 use crate::rules::{Finding, Report};
 use crate::{mutate, text};

@@ -7,7 +7,7 @@ use super::conditions::whole_seconds;
 use super::probe::ProbeResult;
 use super::{Leader, status};
 use crate::api::{PolicyStatus, names};
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::mutate;
 use crate::rules::Report;
@@ -35,18 +35,14 @@ impl StatusWriter {
         report: &Report,
         probe: Option<&ProbeResult>,
     ) {
-        let Some(watched) = fleet.snapshot.policy() else {
+        let Some(watched) = fleet.policy() else {
             return leader.metrics.observe_status(None);
         };
-        let returned = self
-            .returned
-            .as_ref()
-            .filter(|(version, _)| *version == watched.resource_version);
+        let returned = self.returned.as_ref();
+        let returned = returned.filter(|(version, _)| *version == watched.resource_version);
         let stored = returned.map_or(&watched.facts, |(_, policy)| policy);
-        let sent = self
-            .sent
-            .as_ref()
-            .filter(|(version, _)| *version == stored.resource_version);
+        let sent = self.sent.as_ref();
+        let sent = sent.filter(|(version, _)| *version == stored.resource_version);
         let current = sent.map_or(&*stored.status, |(_, status)| status);
         let now = Timestamp::now();
         let mut status = status::build(watched.generation, current, fleet, report, probe, now);
@@ -97,14 +93,9 @@ async fn patch(
     let patch =
         Patch::Merge(json!({"metadata": {"resourceVersion": resource_version}, "status": status}));
     let api = cluster::api(&leader.client, Kind::Policy);
-    leader
-        .tenure
-        .write(api.patch_status(
-            names::POLICY_NAME,
-            &PatchParams::apply(names::MANAGER),
-            &patch,
-        ))
-        .await
+    let params = PatchParams::apply(names::MANAGER);
+    let patch = api.patch_status(names::POLICY_NAME, &params, &patch);
+    leader.leadership.write(patch).await
 }
 
 /// The operator may list policies, but not get one.

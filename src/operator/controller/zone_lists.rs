@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{PartialObjectMeta, Patch, PatchParams};
-use kube::runtime::controller::{self, Action, Controller};
-use kube::runtime::watcher;
+use kube::runtime::controller::{Action, Controller};
+use kube::runtime::{controller, watcher};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::sync::watch;
@@ -15,10 +15,10 @@ use tokio::sync::watch;
 use super::Leader;
 use super::conditions::NODE_GROUPS_COMPLETE;
 use crate::api::names;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::mutate::{self, next_marker};
-use crate::snapshot::{Class, Kind, ManagedTopology, Object};
+use crate::snapshot::{Class, Doubts, Kind, ManagedTopology, Object, Trust};
 use crate::sources::cluster::{self, CallError};
 use crate::text;
 
@@ -42,14 +42,6 @@ struct ListKeeper {
     leader: Leader,
     /// Empty until every source has answered.
     observed: watch::Receiver<Option<Observed>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum WriteError {
-    #[error(transparent)]
-    Call(#[from] CallError),
-    #[error("the webhook did not render the list; see the WebhookReachable condition")]
-    NotRendered,
 }
 
 pub async fn run(leader: &Leader) {
@@ -78,14 +70,14 @@ async fn observe(
     let (mut incomplete_since, mut is_new_leader) = (None, true);
     loop {
         let fleet = fleets.borrow_and_update().clone();
-        if fleet.is_current() && std::mem::take(&mut is_new_leader) {
+        if fleet.is(Trust::Current) && std::mem::take(&mut is_new_leader) {
             incomplete_since = gap_in_stored_status(&fleet);
         }
         // An API server that is away or overloaded says nothing of the node groups, so that time
         // does not count.
-        let has_gap = fleet.is_current() && !fleet.is_complete();
+        let has_gap = fleet.is(Trust::Current) && !fleet.gaps.is_empty();
         incomplete_since = has_gap.then(|| incomplete_since.unwrap_or_else(Timestamp::now));
-        observer.send_replace(fleet.is_synced().then_some(Observed {
+        observer.send_replace(fleet.is(Trust::Synced).then_some(Observed {
             fleet,
             incomplete_since,
         }));
@@ -97,24 +89,23 @@ async fn observe(
 
 /// When the last leader saw the gap begin.
 fn gap_in_stored_status(fleet: &Fleet) -> Option<Timestamp> {
-    let condition = fleet
-        .snapshot
-        .policy()?
-        .status
-        .condition(NODE_GROUPS_COMPLETE)?;
+    let condition = fleet.policy()?.status.condition(NODE_GROUPS_COMPLETE)?;
     (condition.status == "False").then_some(condition.last_transition_time.0)
 }
 
-async fn reconcile(class: Arc<ClassName>, keeper: Arc<ListKeeper>) -> Result<Action, WriteError> {
+async fn reconcile(class: Arc<ClassName>, keeper: Arc<ListKeeper>) -> Result<Action, CallError> {
     let observed = keeper.observed.borrow().clone();
     if let Some(Observed {
         fleet,
         incomplete_since,
     }) = observed
-        && let Some(class) = fleet.snapshot.classes.named(&class.name_any())
+        && let Some(class) = fleet.classes.named(&class.name_any())
         && let Some(marker) = next_marker(class, &fleet, incomplete_since, Timestamp::now())
     {
-        write(&keeper.leader, class, &marker).await?;
+        if !write(&keeper.leader, class, &marker).await? {
+            let cause = "the webhook did not render the list; see the WebhookReachable condition";
+            return Ok(try_again(class.name(), cause));
+        }
         let zones = text::join(&marker.zones, ",");
         tracing::info!(class = %class.name(), zones, "updated the zone list");
     }
@@ -125,20 +116,25 @@ async fn reconcile(class: Arc<ClassName>, keeper: Arc<ListKeeper>) -> Result<Act
     clippy::needless_pass_by_value,
     reason = "the Controller sets the signature"
 )]
-fn retry(class: Arc<ClassName>, error: &WriteError, _: Arc<ListKeeper>) -> Action {
+fn retry(class: Arc<ClassName>, error: &CallError, _: Arc<ListKeeper>) -> Action {
     // The fleet has not caught up with a write to the class yet.
-    if matches!(error, WriteError::Call(error) if error.is(409)) {
+    if error.is(409) {
         return Action::requeue(RECHECK);
     }
-    tracing::warn!(class = class.name_any(), %error, "cannot update the zone list; trying again");
+    try_again(&class.name_any(), &error.to_string())
+}
+
+fn try_again(class: &str, error: &str) -> Action {
+    tracing::warn!(class, %error, "cannot update the zone list; trying again");
     Action::requeue(RETRY)
 }
 
+/// `false` if the webhook would not render the list.
 async fn write(
     leader: &Leader,
     class: &Object<Class>,
     marker: &ManagedTopology,
-) -> Result<(), WriteError> {
+) -> Result<bool, CallError> {
     let api = cluster::api(&leader.client, Kind::Class);
     let patch = Patch::Merge(json!({"metadata": {
         "resourceVersion": class.resource_version,
@@ -148,17 +144,17 @@ async fn write(
     // first.
     let params = PatchParams::apply(names::MANAGER);
     let trial = leader
-        .tenure
+        .leadership
         .write(api.patch(class.name(), &params.clone().dry_run(), &patch))
         .await?;
     let is_rendered = mutate::parse::<Class>(trial.json.get().as_bytes())
         .is_ok_and(|trial| trial.topology == marker.render());
     if !is_rendered {
-        return Err(WriteError::NotRendered);
+        return Ok(false);
     }
     leader
-        .tenure
+        .leadership
         .write(api.patch(class.name(), &params, &patch))
         .await?;
-    Ok(())
+    Ok(true)
 }

@@ -38,10 +38,8 @@ pub type Rejection = (StatusCode, String);
 /// Reads a body within the limits. The permit stands for its memory.
 pub async fn read_body(body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), Rejection> {
     let too_large = || {
-        (
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is larger than {} MiB", MAX_BODY >> 20),
-        )
+        let message = format!("the body is larger than {} MiB", MAX_BODY >> 20);
+        (StatusCode::PAYLOAD_TOO_LARGE, message)
     };
     let length = body.size_hint().exact().map_or(MAX_BODY, |length| {
         usize::try_from(length).unwrap_or(usize::MAX)
@@ -53,12 +51,8 @@ pub async fn read_body(body: Body) -> Result<(Bytes, Option<SemaphorePermit<'sta
     let permit = (length > SMALL_BODY)
         .then(|| LARGE_BODIES.try_acquire_many(bytes))
         .transpose();
-    let permit = permit.map_err(|_| {
-        (
-            StatusCode::TOO_MANY_REQUESTS,
-            "too many large requests at once".to_owned(),
-        )
-    })?;
+    let crowded = "too many large requests at once";
+    let permit = permit.map_err(|_| (StatusCode::TOO_MANY_REQUESTS, crowded.to_owned()))?;
     match tokio::time::timeout(SLOW_CLIENT, Limited::new(body, MAX_BODY).collect()).await {
         Ok(Ok(collected)) => Ok((collected.to_bytes(), permit)),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),

@@ -6,7 +6,7 @@ use super::stranding::guarded_kind;
 use super::validate::{Judgement, validate};
 use super::wire::{Reply, Request};
 use crate::api::names;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::mutate::{self, Outcome, Writer};
 use crate::snapshot::{Kind, ReadError};
@@ -75,25 +75,16 @@ pub fn answer(
         Err(error) => {
             let kind = &request.kind.kind;
             tracing::warn!(kind, %error, "admitted an object that is not understood");
-            (
-                Disposition::NotUnderstood,
-                vec![format!(
-                    "left this {kind} alone, as it is not understood: {error}"
-                )],
-            )
+            let warning = format!("left this {kind} alone, as it is not understood: {error}");
+            (Disposition::NotUnderstood, vec![warning])
         }
     };
     let short = warnings
         .iter()
         .map(|warning| signed(warning))
         .map(shortened);
-    response.warnings = Some(
-        of_stranding
-            .iter()
-            .map(|warning| signed(warning))
-            .chain(short)
-            .collect(),
-    );
+    let long = of_stranding.iter().map(|warning| signed(warning));
+    response.warnings = Some(long.chain(short).collect());
     Ok((disposition, response.into()))
 }
 
@@ -114,12 +105,8 @@ fn decide(
 ) -> Result<Decision, ReadError> {
     let unchanged = || Ok(Decision::Admit(Outcome::default()));
     let is_update = request.operation == Operation::Update;
-    if !(is_update || request.operation == Operation::Create)
-        || request
-            .sub_resource
-            .as_ref()
-            .is_some_and(|name| !name.is_empty())
-    {
+    let is_part = request.sub_resource.iter().any(|name| !name.is_empty());
+    if !(is_update || request.operation == Operation::Create) || is_part {
         return unchanged();
     }
     let object = json_of(request.object.as_ref(), "the request has no object")?;
@@ -143,7 +130,7 @@ fn decide(
         Route::Mutate => {
             mutate::mutate(kind, object, old, writer(request), fleet).map(Decision::Admit)
         }
-        Route::Validate if fleet.snapshot.policy().is_none() => unchanged(),
+        Route::Validate if fleet.policy().is_none() => unchanged(),
         Route::Validate => Ok(match validate(kind, object, old, fleet, now)? {
             Judgement::Warn(warnings) => Decision::Admit(Outcome {
                 warnings,

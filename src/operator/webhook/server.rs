@@ -17,15 +17,14 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
 use super::certificate::{ServingCertificate, provider};
-use super::limits::{ConnectionLimit, Rejection};
+use super::limits::{self, ConnectionLimit, Rejection};
 use super::metrics::AdmissionMetrics;
-use super::review::{Disposition, Route};
+use super::review::{self, Disposition, Route};
 use super::stranding::{Checker, Write};
-use super::wire::Reply;
-use super::{limits, review, wire};
-use crate::capacity::Fleet;
+use super::wire::{self, Reply};
+use crate::consumers::ConsumerCache;
+use crate::groups::Fleet;
 use crate::k8s::{Timestamp, parse_duration};
-use crate::plan::Census;
 
 pub struct Webhook {
     fleet: watch::Receiver<Arc<Fleet>>,
@@ -39,11 +38,11 @@ pub struct Webhook {
 impl Webhook {
     pub fn new(
         fleet: watch::Receiver<Arc<Fleet>>,
-        census: watch::Receiver<Arc<Census>>,
+        cache: watch::Receiver<Arc<ConsumerCache>>,
         registry: &mut Registry,
     ) -> Self {
         Self {
-            checker: Checker::new(fleet.clone(), census),
+            checker: Checker::new(fleet.clone(), cache),
             fleet,
             draining: AtomicBool::new(false),
             metrics: AdmissionMetrics::new(registry),

@@ -2,8 +2,8 @@ use base64::Engine;
 
 use super::review::{self, Disposition, Route};
 use super::wire::{self, Reply};
-use crate::capacity::Fleet;
 use crate::fixtures::*;
+use crate::groups::Fleet;
 
 fn answer(route: Route, body: &[u8], fleet: &Fleet) -> Result<(Disposition, Reply), String> {
     review::answer(route, &wire::read(body)?, None, fleet, NOW)

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::api::{Severity, WebhookState};
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::rules::{self, Context, Finding};
 use crate::snapshot::{Kind, ReadError, Workloads};
@@ -26,11 +26,7 @@ pub fn validate(
 ) -> Result<Judgement, ReadError> {
     // This call shows that the webhook is reached. Only the leader knows whether that goes for
     // NodeClaims too.
-    let webhook = match fleet
-        .snapshot
-        .policy()
-        .map(|policy| policy.status.webhook())
-    {
+    let webhook = match fleet.policy().map(|policy| policy.status.webhook()) {
         Some(WebhookState::WithoutNodeClaims) => WebhookState::WithoutNodeClaims,
         _ => WebhookState::Full,
     };

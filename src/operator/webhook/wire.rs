@@ -1,7 +1,6 @@
 //! An AdmissionReview as it comes in and as it goes out.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::ByteString;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::core::{Status, TypeMeta};
 use serde::{Deserialize, Serialize};
@@ -120,7 +119,7 @@ struct Response {
     patch_type: Option<&'static str>,
     /// In base64, as the API documents.
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
+    patch: Option<ByteString>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -156,7 +155,7 @@ impl From<AdmissionResponse> for Reply {
                 uid: response.uid,
                 allowed: response.allowed,
                 patch_type: response.patch.is_some().then_some("JSONPatch"),
-                patch: response.patch.map(|patch| STANDARD.encode(patch)),
+                patch: response.patch.map(ByteString),
                 warnings: response.warnings.unwrap_or_default(),
                 status: (!response.allowed).then_some(response.result),
             },

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::api::names;
 use crate::aws::Driver;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::mutate::{self, Writer};
 use crate::ops::{manifest, owner};
 use crate::snapshot::{Class, Kind, Object};
@@ -49,7 +49,7 @@ impl MigrationPlan {
                  Correct its source too; `volumeguard fix` does that for a manifest"
             )
         }));
-        if fleet.installation(driver).registered == 0 && fleet.snapshot.csi_nodes.is_whole() {
+        if fleet.installation(driver).registered == 0 && fleet.csi_nodes.is_whole() {
             warnings.push(format!(
                 "no node has registered the driver {driver}, which makes this class's volumes"
             ));

@@ -13,7 +13,7 @@ use super::backup::Backup;
 use super::plan::MigrationPlan;
 use crate::api::names;
 use crate::aws::Driver;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::ops::{Interrupts, Notice, as_read, manifest};
 use crate::remedy::ShellCommand;
 use crate::sources::cluster::{CallError, call};
@@ -305,12 +305,9 @@ impl<'a> Migration<'a> {
         let mut patch = plan.handover();
         patch["metadata"]["labels"] =
             json!({names::IGNORE: plan.original["metadata"]["labels"][names::IGNORE]});
-        self.patch(patch).await.with_context(|| {
-            format!(
-                "cannot take the label {} off the restored class",
-                names::IGNORE
-            )
-        })
+        let label = names::IGNORE;
+        let failed = || format!("cannot take the label {label} off the restored class");
+        self.patch(patch).await.with_context(failed)
     }
 
     /// The last step, once the replacement is stored.

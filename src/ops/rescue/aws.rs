@@ -23,13 +23,20 @@ pub struct Call {
 }
 
 /// What the program said when it failed.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Debug)]
 pub struct Failure {
     /// EC2's, unless the call did not get that far.
     code: Option<String>,
     message: String,
 }
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
 
 pub const DISK_NOT_FOUND: &str = "InvalidVolume.NotFound";
 
@@ -43,14 +50,9 @@ pub fn has_code(error: &anyhow::Error, codes: &[&str]) -> bool {
 impl Aws {
     /// A region in the environment is a statement of intent, so another one is not overruled.
     pub fn in_region(region: &str) -> anyhow::Result<Self> {
-        let chosen = ["AWS_REGION", "AWS_DEFAULT_REGION"]
-            .into_iter()
-            .find_map(|name| {
-                Some((
-                    name,
-                    std::env::var(name).ok().filter(|value| !value.is_empty())?,
-                ))
-            });
+        let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let mut names = ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter();
+        let chosen = names.find_map(|name| Some((name, set(name)?)));
         if let Some((name, chosen)) = chosen {
             ensure!(
                 chosen == region,
@@ -64,12 +66,9 @@ impl Aws {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: &Call) -> anyhow::Result<T> {
-        serde_json::from_slice(&self.run(call, &[]).await?).with_context(|| {
-            format!(
-                "cannot understand the answer of `aws ec2 {}`",
-                call.operation
-            )
-        })
+        let operation = call.operation;
+        let unreadable = || format!("cannot understand the answer of `aws ec2 {operation}`");
+        serde_json::from_slice(&self.run(call, &[]).await?).with_context(unreadable)
     }
 
     /// Has EC2 check the permissions, and do nothing.
@@ -123,12 +122,8 @@ impl Aws {
             .split_once("An error occurred (")
             .and_then(|(_, rest)| Some(rest.split_once(')')?.0));
         // The rest is a long token that only another call can read.
-        let said = text::quote(
-            complaint
-                .split(" Encoded authorization")
-                .next()
-                .unwrap_or_default(),
-        );
+        let first = complaint.split(" Encoded authorization").next();
+        let said = text::quote(first.unwrap_or_default());
         let message = match code {
             Some("UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException") => format!(
                 "your AWS identity lacks a permission. It needs {}: {said}",

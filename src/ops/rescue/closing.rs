@@ -5,14 +5,13 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use super::claim::StoredClaim;
 use super::journal::{Journal, JournalFile, Step};
 use super::leftovers::LeftoverQuery;
 use super::target::{Target, key_of, no_claim};
-use super::volume::StoredVolume;
 use crate::api::names;
 use crate::aws::region_of;
 use crate::ops::Notice;
+use crate::ops::replace::{StoredClaim, StoredVolume};
 use crate::sources::connect::Connection;
 
 /// An unfinished rescue whose claim has been deleted.
@@ -59,7 +58,7 @@ impl Unclaimed {
                 continue;
             }
             let target = Target::of(connection, key.clone(), &uid, name, backup_dir, tell)?;
-            let volume = target.objects.find_volume().await?;
+            let volume = target.replacer.find_volume().await?;
             let volume = volume.filter(|volume| volume.is_reserved_for(&key, &uid));
             if volume.is_some() || (is_meant && found.is_none()) {
                 found = Some(Self {
@@ -82,7 +81,7 @@ impl Unclaimed {
         let _lock = self.target.file.lock(self.target.journal.as_ref())?;
         if volume.is_marked_by(&self.journal.id) {
             let unmark = json!({"metadata": {"annotations": {names::RESCUE: null}}});
-            let patched = self.target.objects.patch(volume, unmark).await?;
+            let patched = self.target.replacer.patch(volume, unmark).await?;
             ensure!(
                 patched.is_some(),
                 "volume {} has changed meanwhile; run this again",
@@ -98,7 +97,7 @@ impl Unclaimed {
 impl Target {
     /// The claim's volume, if it stands and has the mark of a rescue.
     pub async fn marked_volume(&self) -> anyhow::Result<Option<StoredVolume>> {
-        let stored = self.objects.standing_volume().await?;
+        let stored = self.replacer.standing_volume().await?;
         Ok(stored.filter(|stored| stored.mark().is_some()))
     }
 
@@ -106,7 +105,7 @@ impl Target {
     /// made, if the volume names a region.
     pub async fn unmark(&self, volume: &StoredVolume) -> anyhow::Result<Option<LeftoverQuery>> {
         let id = volume.mark().context("the volume has no mark")?.id;
-        self.objects.release(&volume.released(volume), &id).await?;
+        self.replacer.release(&volume.released(volume), &id).await?;
         let zones = volume.facts().and_then(|facts| facts.topology.zones());
         let region = zones.iter().flatten().find_map(region_of);
         Ok(region.map(|region| LeftoverQuery {

@@ -54,12 +54,8 @@ impl Target {
             tokio::try_join!(aws.snapshots_of_rescues(), aws.tagged_disks())?;
         snapshots.retain(|snapshot| is_tag_of(&query.id, snapshot.rescue_tag()));
         // A disk that a backup tool restores may get the tag too.
-        let own_snapshots = || {
-            snapshots
-                .iter()
-                .map(|own| &own.snapshot_id)
-                .chain(&query.snapshots)
-        };
+        let found = || snapshots.iter().map(|own| &own.snapshot_id);
+        let own_snapshots = || found().chain(&query.snapshots);
         copies.retain(|disk| {
             is_tag_of(&query.id, disk.rescue_tag())
                 && own_snapshots().any(|own| disk.snapshot_id.as_ref() == Some(own))
@@ -108,7 +104,7 @@ impl Target {
         if self.is_claim_deleted().await {
             return Ok(Err("the claim is deleted".to_owned()));
         }
-        Ok(match self.objects.standing_volume().await? {
+        Ok(match self.replacer.standing_volume().await? {
             None => Err("the claim has no volume".to_owned()),
             Some(stored) if stored.mark().is_some() => Err(ANOTHER_RUN.to_owned()),
             Some(stored) => Ok(stored.disk_id()),

@@ -1,25 +1,21 @@
 //! Whether a claim needs a rescue and can have one, and where its disk goes. Nothing is changed.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, bail, ensure};
-use kube::api::ListParams;
-use serde_json::Value;
 
 use super::aws::Aws;
 use super::ec2::{EbsDisk, Settings};
 use super::journal::Journal;
 use super::target::Target;
-use super::volume::{StoredVolume, ZoneChange};
-use crate::api::ObjectRef;
+use super::volume::ZoneChange;
+use crate::answer::Answer;
 use crate::aws::{Zone, Zones, region_of};
-use crate::capacity::Fleet;
-use crate::explain::{Choices, Destination, Relocation, absent_workloads, destinations};
+use crate::explain::{Choices, ZoneReport, destinations};
+use crate::groups::Fleet;
 use crate::k8s::Timestamp;
 use crate::ops::owner;
-use crate::rules::Verdict;
-use crate::snapshot::{TableSet, Workloads};
-use crate::sources::cluster::{self, call};
+use crate::ops::replace::StoredVolume;
+use crate::scheduling::Model;
+use crate::snapshot::{Doubts, Inputs, Trust, Workloads};
 use crate::text;
 
 pub enum Proposal {
@@ -33,7 +29,7 @@ pub enum Proposal {
 pub struct RescuePlan {
     pub journal: Journal,
     pub choices: Choices,
-    pub destination: Destination,
+    pub destination: ZoneReport,
     pub settings: Settings,
     pub warnings: Vec<String>,
 }
@@ -67,18 +63,18 @@ impl Target {
             return Ok(Proposal::IsThere(home.clone()));
         }
 
-        let zone_change = |to: &Zone| zone_change(fleet, home, to);
-        let relocation = Relocation {
-            claim: self.claim(),
+        let choices = destinations(
+            fleet,
+            workloads,
+            self.claim(),
             home,
             asked,
-            templates: self.pod_templates(fleet, workloads).await?,
-            volume_in: &|zone| volume.moved(&disk.volume_id, &zone_change(zone)).facts(),
-        };
-        let choices = destinations(fleet, workloads, &relocation, Timestamp::now())
-            .context("the cluster's claims cannot be listed")?;
+            Timestamp::now(),
+        )
+        .context("the cluster's claims cannot be listed")?;
+        let unread = Model::new(fleet, workloads).doubt(Inputs::Essential, Trust::Understood);
         ensure!(
-            asked.is_some() || !(fleet.lacks_essentials() || workloads.lacks_essentials()),
+            asked.is_some() || unread.is_none(),
             "not all of the cluster could be read, so no zone can be picked; pass --zone"
         );
         if asked.is_none() && choices.should_stay() {
@@ -87,7 +83,11 @@ impl Target {
         self.check_unused_in_cluster().await?;
         self.check_detached(&disk).await?;
         let destination = pick(&choices, asked)?.clone();
-        let mut journal = Journal::new(&volume, aws.region.clone(), zone_change(&destination.zone));
+        let mut journal = Journal::new(
+            &volume,
+            aws.region.clone(),
+            zone_change(fleet, home, &destination.zone),
+        );
         journal.companions.clone_from(&destination.companions);
         let mut warnings = warnings(&volume, &disk, &destination);
         warnings.extend(self.rehearse(&aws, &journal, &volume, &disk).await?);
@@ -101,14 +101,14 @@ impl Target {
     }
 
     async fn movable_volume(&self) -> anyhow::Result<StoredVolume> {
-        let (claim, name) = (self.claim(), &self.objects.volume_name);
-        let is_bound = self.objects.is_claim_bound().await?;
+        let (claim, name) = (self.claim(), &self.replacer.volume_name);
+        let is_bound = self.replacer.is_claim_bound().await?;
         let hint = format!(
             "If a rescue was interrupted, run it again where its journal is, or copy that to {}",
             self.journal_path().display()
         );
-        let Some(volume) = self.objects.volume().await? else {
-            let last = self.objects.last_volume(None).await?;
+        let Some(volume) = self.replacer.volume().await? else {
+            let last = self.replacer.last_volume(None).await?;
             let had = last.map(|last| format!(" It last had disk {}.", text::cite(&last.disk)));
             let had = had.unwrap_or_default();
             bail!(
@@ -128,33 +128,6 @@ impl Target {
         Ok(volume)
     }
 
-    /// A snapshot keeps no template's spread or affinity to other pods, so it is read whole.
-    async fn pod_templates(
-        &self,
-        fleet: &Fleet,
-        workloads: &Workloads,
-    ) -> anyhow::Result<BTreeMap<ObjectRef, Value>> {
-        let mut templates = BTreeMap::new();
-        for (kind, key) in absent_workloads(fleet, workloads, self.claim()) {
-            let params = ListParams::default().fields(&format!(
-                "metadata.namespace={},metadata.name={}",
-                key.namespace, key.name
-            ));
-            let found = call(cluster::api(&self.client, kind).list(&params))
-                .await
-                .with_context(|| format!("cannot read {} {key}", kind.name()))?;
-            for raw in found {
-                let workload: Value = serde_json::from_str(raw.json.get())?;
-                let places = ["/spec/template", "/spec/jobTemplate/spec/template"];
-                let template = places.into_iter().find_map(|place| workload.pointer(place));
-                templates.extend(
-                    template.map(|template| (key.reference(kind.name()), template.clone())),
-                );
-            }
-        }
-        Ok(templates)
-    }
-
     /// Asks for every permission that the steps need. Returns a warning of one that they can do
     /// without.
     async fn rehearse(
@@ -167,7 +140,7 @@ impl Target {
         disk.check_copyable()?;
         let (tag, id) = (journal.tag(), &journal.id);
         let warning = self
-            .objects
+            .replacer
             .rehearse(volume, &journal.replacement().protected(id), id)
             .await?;
         let cursor = self.users.cursor().await?;
@@ -191,11 +164,7 @@ fn region<'a>(
     fleet: &'a Fleet,
     asked: Option<&'a Zone>,
 ) -> anyhow::Result<&'a str> {
-    let of_nodes = fleet
-        .snapshot
-        .nodes
-        .iter()
-        .filter_map(|node| node.zone.as_ref());
+    let of_nodes = fleet.nodes.iter().filter_map(|node| node.zone.as_ref());
     let mut known = zones
         .iter()
         .chain(&fleet.zones)
@@ -224,7 +193,7 @@ fn zone_change(fleet: &Fleet, from: &Zone, to: &Zone) -> ZoneChange {
 }
 
 /// A zone that was asked for is refused only if the workload surely cannot run there.
-fn pick<'a>(choices: &'a Choices, asked: Option<&Zone>) -> anyhow::Result<&'a Destination> {
+fn pick<'a>(choices: &'a Choices, asked: Option<&Zone>) -> anyhow::Result<&'a ZoneReport> {
     let (user, mut others) = (&choices.user, choices.others.iter());
     if let Some(zone) = asked {
         let destination = others
@@ -259,12 +228,12 @@ fn pick<'a>(choices: &'a Choices, asked: Option<&Zone>) -> anyhow::Result<&'a De
     )
 }
 
-fn warnings(volume: &StoredVolume, disk: &EbsDisk, destination: &Destination) -> Vec<String> {
+fn warnings(volume: &StoredVolume, disk: &EbsDisk, destination: &ZoneReport) -> Vec<String> {
     let zone = &destination.zone;
     let of_zone = match destination.verdict {
-        Verdict::Yes => None,
-        Verdict::Unknown => Some(format!("whether a pod can start in {zone} is not known")),
-        Verdict::No => Some(format!("as things are, no pod could start in {zone}")),
+        Answer::Yes => None,
+        Answer::Unknown => Some(format!("whether a pod can start in {zone} is not known")),
+        Answer::No => Some(format!("as things are, no pod could start in {zone}")),
     };
     let of_owner = owner(volume.json()).map(|owner| {
         format!(

@@ -2,16 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use kube::Client;
 
 use super::aws::Aws;
-use super::claim::{Claim, StoredClaim};
 use super::ec2::{EbsDisk, EbsSnapshot};
-use super::journal::{Journal, JournalFile, is_tag_of};
-use super::objects::Objects;
-use super::users::Users;
+use super::journal::{Journal, JournalFile, Step, is_tag_of};
 use crate::ops::Notice;
+use crate::ops::replace::{Claim, Replacer, StoredClaim, Users};
 use crate::remedy::{Precautions, Remedy};
 use crate::snapshot::{Key, Kind, Object, Pod};
 use crate::sources::cluster;
@@ -23,13 +21,58 @@ pub struct Target {
     pub journal: Option<Journal>,
     cluster_flags: Vec<(&'static str, String)>,
     pub(super) client: Client,
-    pub(super) objects: Objects,
+    pub(super) replacer: Replacer,
     pub(super) users: Users,
     pub(super) file: JournalFile,
     pub(super) tell: fn(Notice, &str),
 }
 
+/// What a run has to do, by its flags, the journal and the cluster.
+pub enum Action {
+    Start,
+    Resume(Journal),
+    /// An undo has lost the old disk.
+    ReturnToNewDisk(Journal),
+    Undo(Journal),
+    /// With the journal of an earlier rescue, which has nothing left to take back.
+    UndoWithoutJournal(Option<Journal>),
+}
+
 impl Target {
+    /// An undo that has not yet taken the new disk away is called off, and so is one that has lost
+    /// the old disk.
+    pub async fn action(&self, is_undo: bool, zone: Option<&str>) -> anyhow::Result<Action> {
+        let claim = self.claim();
+        Ok(match self.journal.clone() {
+            Some(journal) if is_undo && journal.step != Step::Undone => Action::Undo(journal),
+            closed if is_undo => Action::UndoWithoutJournal(closed),
+            Some(mut journal) if journal.step == Step::Undo => {
+                ensure!(
+                    zone.is_none(),
+                    "the undo of a rescue of claim {claim} is unfinished; finish it with --undo"
+                );
+                if self.is_on_new_disk(&journal).await? {
+                    journal.step = Step::Finish;
+                    Action::Resume(journal)
+                } else if self.has_only_new_disk(&journal).await? {
+                    Action::ReturnToNewDisk(journal)
+                } else {
+                    Action::Undo(journal)
+                }
+            }
+            Some(journal) if journal.step < Step::Done => {
+                let to = &journal.zone_change.to;
+                ensure!(
+                    zone.is_none_or(|zone| zone == to.as_ref()),
+                    "a rescue of claim {claim} to {to} is unfinished. Finish it without --zone, \
+                     or take it back with --undo"
+                );
+                Action::Resume(journal)
+            }
+            _ => Action::Start,
+        })
+    }
+
     pub async fn open(
         connection: &Connection,
         claim: &str,
@@ -62,7 +105,7 @@ impl Target {
             cluster_flags: connection.flags.clone(),
             journal: file.read()?,
             users: Users::new(client, key.clone(), volume_name),
-            objects: Objects::new(client, Claim::new(client, key, uid), volume_name),
+            replacer: Replacer::new(client, Claim::new(client, key, uid), volume_name),
             client: client.clone(),
             file,
             tell,
@@ -70,11 +113,11 @@ impl Target {
     }
 
     pub fn claim(&self) -> &Key {
-        &self.objects.claim.key
+        &self.replacer.claim.key
     }
 
     pub async fn is_claim_deleted(&self) -> bool {
-        self.objects.claim.is_deleted().await
+        self.replacer.claim.is_deleted().await
     }
 
     pub fn journal_path(&self) -> &Path {
@@ -112,7 +155,7 @@ impl Target {
             |pod: &&Object<Pod>| *pod.namespace() == key.namespace && pod.mounts_claim(&key.name);
         let of_pods =
             Precautions::for_workloads(&workloads, workloads.pods.iter().filter(mounts_it));
-        let claim = workloads.claims.get(&key.namespace, &key.name);
+        let claim = workloads.claims.at(key);
         let own = claim.map(|claim| Precautions::for_claim(&workloads, claim));
         let known: Precautions = own.into_iter().chain([of_pods]).collect();
         if !known.is_empty() {
@@ -132,13 +175,13 @@ impl Target {
     /// A volume that is gone without a note says nothing of its disk. So the journal is believed
     /// only if EC2 shows no later rescue. Returns a warning if it is believed.
     pub async fn check_journal(&self, journal: &Journal) -> anyhow::Result<Option<String>> {
-        let stored = self.objects.volume().await?;
-        if self.objects.last_volume(stored.as_ref()).await?.is_some() {
+        let stored = self.replacer.volume().await?;
+        if self.replacer.last_volume(stored.as_ref()).await?.is_some() {
             return Ok(None);
         }
         let gone = format!(
             "volume {} is gone, and claim {} has no note of its disk",
-            self.objects.volume_name,
+            self.replacer.volume_name,
             self.claim()
         );
         let aws = Aws::in_region(&journal.region)?;

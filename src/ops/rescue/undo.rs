@@ -5,10 +5,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use super::aws::Aws;
 use super::ec2::EbsDisk;
 use super::journal::{Journal, Step};
-use super::objects::TRIES;
 use super::target::Target;
-use super::volume::{LastVolume, StoredVolume};
 use crate::ops::Interrupts;
+use crate::ops::replace::{LastVolume, StoredVolume, TRIES};
 
 pub struct Undo<'a> {
     target: &'a Target,
@@ -23,15 +22,15 @@ pub struct Undo<'a> {
 impl Target {
     /// Whether the claim's volume stands, and has the new disk.
     pub async fn is_on_new_disk(&self, journal: &Journal) -> anyhow::Result<bool> {
-        let stored = self.objects.standing_volume().await?;
+        let stored = self.replacer.standing_volume().await?;
         Ok(stored.is_some_and(|stored| journal.is_on_new_disk(&stored)))
     }
 
     /// Whether an unfinished undo has lost the old disk before anything used it, while the new one
     /// is still there.
     pub async fn has_only_new_disk(&self, journal: &Journal) -> anyhow::Result<bool> {
-        let stored = self.objects.volume().await?;
-        let last = self.objects.last_volume(stored.as_ref()).await?;
+        let stored = self.replacer.volume().await?;
+        let last = self.replacer.last_volume(stored.as_ref()).await?;
         let is_own = |last: &LastVolume| {
             journal.is_new_disk(&last.disk)
                 || (journal.is_old_disk(&last.disk)
@@ -55,20 +54,20 @@ impl Target {
 
     /// Gives the claim the new disk again, after [`Self::has_only_new_disk`].
     pub async fn return_to_new_disk(&self, journal: &Journal) -> anyhow::Result<()> {
-        let objects = &self.objects;
-        if let Some(old) = objects
+        let replacer = &self.replacer;
+        if let Some(old) = replacer
             .volume()
             .await?
             .filter(|own| journal.is_on_old_disk(own))
         {
             let name = old.name();
             ensure!(
-                is_unused(&old, journal) && objects.remove(&old).await?,
+                is_unused(&old, journal) && replacer.remove(&old).await?,
                 "volume {name} has changed meanwhile"
             );
         }
         let new = journal.replacement().protected(&journal.id);
-        objects
+        replacer
             .fill(&new, |last| has_either(journal, last))
             .await
             .map(drop)
@@ -93,9 +92,9 @@ fn has_either(journal: &Journal, last: &LastVolume) -> bool {
 impl<'a> Undo<'a> {
     /// Changes nothing.
     pub async fn plan(target: &'a Target, journal: Journal) -> anyhow::Result<Self> {
-        target.objects.is_claim_bound().await?;
-        let stored = target.objects.volume().await?;
-        let last = target.objects.last_volume(stored.as_ref()).await?;
+        target.replacer.is_claim_bound().await?;
+        let stored = target.replacer.volume().await?;
+        let last = target.replacer.last_volume(stored.as_ref()).await?;
         let is_on_new_disk = match &last {
             Some(last) => journal.has_gone_in_after(last),
             None => journal.step >= Step::Finish && journal.copy.disk.is_some(),
@@ -118,7 +117,7 @@ impl<'a> Undo<'a> {
                 ensure!(
                     has_either(journal, last),
                     "{}",
-                    target.objects.overtaken(last)
+                    target.replacer.overtaken(last)
                 )
             }
             (Some(stored), _) if !journal.is_on_old_disk(stored) || is_taken(stored) => {
@@ -139,7 +138,7 @@ impl<'a> Undo<'a> {
         if let Some(stored) = stored.filter(|_| is_on_new_disk) {
             let id = &undo.journal.id;
             let original = undo.journal.original.protected(id);
-            let warning = target.objects.rehearse(&stored, &original, id).await?;
+            let warning = target.replacer.rehearse(&stored, &original, id).await?;
             undo.warnings.extend(warning);
         }
         Ok(undo)
@@ -184,7 +183,7 @@ impl<'a> Undo<'a> {
                 // --undo can still go back to the new disk.
                 self.old_disk().await?;
                 let Journal { original, id, .. } = &self.journal;
-                target.objects.release(original, id).await
+                target.replacer.release(original, id).await
             };
             interrupts.allow(finish).await??;
         }
@@ -206,7 +205,7 @@ impl<'a> Undo<'a> {
                         && !is_copied(journal, last))
             };
             target
-                .objects
+                .replacer
                 .fill(&journal.original.protected(id), may_follow)
                 .await
         };
@@ -215,7 +214,7 @@ impl<'a> Undo<'a> {
         };
         if let Some(new) = removed {
             target
-                .objects
+                .replacer
                 .fill(&new.protected(id), |last| journal.is_new_disk(&last.disk))
                 .await
                 .map_err(|cause| {
@@ -229,7 +228,7 @@ impl<'a> Undo<'a> {
     async fn remove_new_volume(&mut self) -> anyhow::Result<Option<StoredVolume>> {
         let target = self.target;
         for _ in 0..TRIES {
-            let (stored, journal) = (target.objects.volume().await?, &mut self.journal);
+            let (stored, journal) = (target.replacer.volume().await?, &mut self.journal);
             let stored = stored.filter(|stored| journal.is_on_new_disk(stored));
             if let Some(stored) = &stored {
                 ensure!(
@@ -249,11 +248,9 @@ impl<'a> Undo<'a> {
             let Some(stored) = stored else {
                 return Ok(None);
             };
-            if let Some(protected) = target
-                .objects
-                .patch(&stored, stored.protection(&journal.id))
-                .await?
-                && target.objects.remove(&protected).await?
+            let protection = stored.protection(&journal.id);
+            if let Some(protected) = target.replacer.patch(&stored, protection).await?
+                && target.replacer.remove(&protected).await?
             {
                 return Ok(Some(protected));
             }

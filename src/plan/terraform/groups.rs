@@ -244,10 +244,8 @@ fn managed(attributes: Attributes, unnamed: Str) -> CloudGroup {
 /// What EKS puts on the Auto Scaling group that it makes.
 fn tags_of_eks(group: &Str, cluster: Option<&Str>) -> Labels {
     let for_autoscaler = |name: &str, value: &str| {
-        (
-            Str::from(format!("{}{name}", names::AUTOSCALER_TAG_PREFIX)),
-            Str::from(value),
-        )
+        let key = format!("{}{name}", names::AUTOSCALER_TAG_PREFIX);
+        (Str::from(key), Str::from(value))
     };
     let discovery = cluster
         .iter()

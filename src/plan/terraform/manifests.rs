@@ -36,12 +36,8 @@ pub(super) fn read(
         return Ok(Vec::new());
     }
     let identity = |object: &Value| {
-        [
-            &object["kind"],
-            &object["metadata"]["namespace"],
-            &object["metadata"]["name"],
-        ]
-        .map(Value::clone)
+        let metadata = &object["metadata"];
+        [&object["kind"], &metadata["namespace"], &metadata["name"]].map(Value::clone)
     };
     let deleted = before.filter(|before| {
         after

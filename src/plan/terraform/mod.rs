@@ -254,11 +254,8 @@ fn subnet_change(
 
 /// The prior state has the data sources too.
 fn note_subnets(module: &Module, scenario: &mut Scenario) {
-    for stored in module
-        .resources
-        .iter()
-        .filter(|stored| stored.kind == "aws_subnet")
-    {
+    let resources = module.resources.iter();
+    for stored in resources.filter(|stored| stored.kind == "aws_subnet") {
         note_subnet(&stored.values, scenario);
     }
     for child in &module.child_modules {

@@ -1,4 +1,5 @@
 mod groups;
+mod lost_zone;
 mod pools;
 mod report;
 mod terraform;
@@ -121,7 +122,8 @@ impl Plan {
     /// It reports no stranded volume, and says in one place what cannot be known.
     #[track_caller]
     fn cannot_know(&self, phrases: &[&str]) {
-        assert_eq!((self.stranded.len(), &self.faults), (0, &vec![]));
+        let causes: Vec<&String> = self.stranded.iter().map(|alike| &alike.cause).collect();
+        assert_eq!((causes, &self.faults), (vec![], &vec![]));
         let doubts = self.doubts();
         assert!(
             doubts

@@ -330,7 +330,17 @@ fn a_pod_that_no_new_node_is_large_enough_for_is_stuck() {
         .all_introduced()
         .map(|finding| (finding.rule, finding.severity))
         .collect();
-    assert_eq!(found, [("PodStuck", Severity::Error)]);
+    assert_eq!(
+        found,
+        [
+            ("VolumeStranded", Severity::Error),
+            ("PodStuck", Severity::Error)
+        ]
+    );
+    plan.strands(
+        &[DB_0],
+        "pool db: its nodes have too little cpu for the pod",
+    );
     sized("m6i.4xlarge").on(&state).is_harmless();
 }
 

@@ -1,9 +1,12 @@
 use std::cell::LazyCell;
 
 use crate::api::Severity;
-use crate::capacity::Need;
-use crate::rules::claim_faults::{self, Fault};
-use crate::rules::{Affected, Check, Context, FIT, Findings, Rule, Subject, Users, claim_zones};
+use crate::rules::claim_faults::Fault;
+use crate::rules::{
+    Affected, CONSUMER_KINDS, Check, Context, Findings, Rule, Subject, Users, claim_faults,
+    claim_zones,
+};
+use crate::scheduling::PodVolume;
 use crate::snapshot::{ClaimRequest, ClaimTemplate, Kind, Meta, PodTemplate};
 use crate::text;
 
@@ -19,7 +22,7 @@ pub const RULE: Rule = Rule {
             too, and reported on its workload.",
     remedy: "Correct what the message names. A claim's spec is immutable, so it must be \
              re-created.",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Cluster(check),
 };
 
@@ -37,13 +40,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 Some(claim) if claim.unbound.is_none() => Severity::Warning,
                 Some(_) => continue,
             };
-            check_template(
-                cx,
-                (Kind::StatefulSet, &set.meta, &set.template),
-                template,
-                severity,
-                findings,
-            );
+            let workload = (Kind::StatefulSet, &set.meta, &set.template);
+            check_template(cx, workload, template, severity, findings);
         }
     }
     for (kind, meta, pod) in cx.workloads.templates() {
@@ -61,7 +59,7 @@ fn fault_in(
     is_stored: bool,
     findings: &mut Findings,
 ) -> Option<Fault> {
-    let classes = &cx.fleet.snapshot.classes;
+    let classes = &cx.fleet.classes;
     let class = match &request.class {
         None => cx.fleet.default_class()?,
         Some(name) if name.is_empty() => return None,
@@ -83,31 +81,25 @@ fn fault_in(
 
 fn check_claims(cx: &Context<'_>, findings: &mut Findings) {
     let users = LazyCell::new(|| Users::new(&cx.model));
-    for claim in cx
-        .workloads
-        .claims
-        .iter()
-        .filter(|claim| !claim.meta.deleting && cx.is_due(&claim.meta))
-    {
+    let claims = cx.workloads.claims.iter();
+    for claim in claims.filter(|claim| !claim.meta.deleting && cx.is_due(&claim.meta)) {
         let Some(unbound) = &claim.unbound else {
             continue;
         };
-        let need = cx.model.need_of(claim);
-        if matches!(&need, Need::Unbound { offers, .. } if !offers.is_empty()) {
+        let pod_volume = cx.volume_of(claim);
+        if matches!(&pod_volume, PodVolume::Unbound { offers, .. } if !offers.is_empty()) {
             continue;
         }
-        let event = cx.model.last_failure(claim);
+        let event = cx.last_failure(claim);
         let says = event
             .map(|event| format!(" Its Event says {}.", text::quote(&event.message)))
             .unwrap_or_default();
         // A first try may fail and the next succeed.
+        let pods = || users.pods_of(&claim.meta.key);
         let has_failed_long = || {
             cx.is_old(&claim.meta)
                 && !claim_faults::awaits_snapshot(cx, claim.namespace(), &unbound.request)
-                && users
-                    .pods_of(&claim.meta.key)
-                    .iter()
-                    .all(|pod| cx.is_old(&pod.meta))
+                && pods().iter().all(|pod| cx.is_old(&pod.meta))
         };
         let (message, remedy) = match (
             fault_in(
@@ -117,7 +109,7 @@ fn check_claims(cx: &Context<'_>, findings: &mut Findings) {
                 unbound.is_pending,
                 findings,
             ),
-            event.zip(need.driver()),
+            event.zip(pod_volume.driver()),
         ) {
             (Some(Fault { what, remedy }), _) => (
                 format!(
@@ -132,13 +124,8 @@ fn check_claims(cx: &Context<'_>, findings: &mut Findings) {
             ),
             _ => continue,
         };
-        findings.report_affecting(
-            &users.of_claim(&claim.meta.key),
-            &claim.meta,
-            Severity::Error,
-            message,
-            remedy,
-        );
+        let affected = users.of_claim(&claim.meta.key);
+        findings.report_affecting(&affected, &claim.meta, Severity::Error, message, remedy);
     }
 }
 
@@ -150,12 +137,7 @@ fn check_template<'a>(
     findings: &mut Findings,
 ) {
     let request = &template.request;
-    let is_served_by_hand = || {
-        request
-            .class
-            .as_ref()
-            .is_some_and(|class| cx.model.is_served_by_hand(class))
-    };
+    let is_served_by_hand = || request.class.iter().any(|own| cx.is_served_by_hand(own));
     if !cx.is_due(workload) {
         return;
     }
@@ -186,13 +168,8 @@ fn check_template<'a>(
         ..Affected::default()
     };
     findings.subject = Subject::Object(kind);
-    findings.report_affecting(
-        &affected,
-        workload,
-        severity,
-        message,
-        remedy.say(immutable),
-    );
+    let remedy = remedy.say(immutable);
+    findings.report_affecting(&affected, workload, severity, message, remedy);
     findings.subject = RULE.subject;
 }
 
@@ -256,7 +233,7 @@ mod tests {
     }
 
     #[test]
-    fn a_repository_need_not_hold_the_class() {
+    fn a_repository_volume_not_hold_the_class() {
         RULE.is_skipped_in(&[
             class("other"),
             new_claim("c", "gp2").with(json!({"status": null})),

@@ -1,7 +1,9 @@
 use crate::api::{Severity, names};
-use crate::capacity::{Horizon, Launch, Need, PodFit, Usage};
+use crate::autoscaler::ScaleUp;
+use crate::consumers::Consumer;
 use crate::remedy::Remedy;
 use crate::rules::{Affected, Check, Context, Findings, Rule, Subject, remedy_for_pod};
+use crate::scheduling::{Horizon, PodFit, PodVolume};
 use crate::snapshot::{Claim, Class, Kind, Object};
 
 pub const RULE: Rule = Rule {
@@ -26,13 +28,13 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for usage in cx.model.waiting_usages() {
-        for need in &usage.demand.needs {
-            let Need::Unbound {
+    for consumer in cx.waiting_consumers() {
+        for pod_volume in &consumer.required.volumes {
+            let PodVolume::Unbound {
                 claim,
                 class: Some(class),
                 offers,
-            } = need
+            } = pod_volume
             else {
                 continue;
             };
@@ -41,44 +43,43 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             }
             let has_offer = || {
                 let anywhere = cx
-                    .model
-                    .sieve
-                    .fitting(&usage.demand.only(|_| false), Horizon::Lasting);
-                anywhere.overlaps(&cx.model.nodes_with_offer(offers))
+                    .filter
+                    .fitting(&consumer.required.only(|_| false), Horizon::Lasting);
+                anywhere.overlaps(&cx.nodes_with_offer(offers))
             };
             if !offers.is_empty() && (has_offer() || findings.skip_if(cx.doubt(Kind::Node))) {
                 continue;
             }
-            report(cx, usage, claim, class, findings);
+            report(cx, consumer, claim, class, findings);
         }
     }
 }
 
 fn report<'a>(
     cx: &Context<'a>,
-    usage: &Usage<'a>,
+    consumer: &Consumer<'a>,
     claim: &Object<Claim>,
     class: &Object<Class>,
     findings: &mut Findings,
 ) {
-    let Some(pod) = usage.pod else { return };
-    let fit = PodFit::new(&cx.model, pod);
+    let Some(pod) = consumer.pod else { return };
+    let fit = PodFit::new(cx, pod);
     let launches = fit.launches();
     if launches
         .iter()
-        .any(|(_, launch)| matches!(launch, Launch::Yes(_)))
+        .any(|(_, launch)| matches!(launch, ScaleUp::Yes(_)))
     {
         return;
     }
     let name = class.name();
-    let (outlook, remedy) = match launches.first() {
+    let (diagnosis, remedy) = match launches.first() {
         Some((pool, launch)) => (
             format!("Pool {} could launch a node {launch}.", pool.name),
             Remedy::new(format!(
                 "Create a PersistentVolume of class {name} on a node that has a spare disk, and \
                  make sure that the pool's nodes have local disks."
             ))
-            .then(remedy_for_pod(&fit, &launches).unwrap_or_default()),
+            .then(remedy_for_pod(&fit).unwrap_or_default()),
         ),
         None => (
             "cluster-autoscaler adds no node for that, and no Karpenter pool fits the pod."
@@ -92,10 +93,10 @@ fn report<'a>(
     };
     let message = format!(
         "Pod {} waits for a volume of class {name}, which has no provisioner and no free volume \
-         that fits. {outlook}",
-        usage.owner.key
+         that fits. {diagnosis}",
+        consumer.owner.key
     );
-    let affected = Affected::of(usage, |need| need.is_for(claim));
+    let affected = Affected::of(consumer, |own| own.is_for(claim));
     findings.report_affecting(&affected, &claim.meta, Severity::Warning, message, remedy);
 }
 

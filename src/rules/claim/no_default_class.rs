@@ -1,6 +1,7 @@
 use std::cell::LazyCell;
 
 use crate::api::{Severity, names};
+use crate::aws::Zones;
 use crate::aws::drivers;
 use crate::remedy::{Remedy, ShellCommand};
 use crate::rules::{Check, Context, Findings, Rule, Subject, Users};
@@ -24,16 +25,9 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
     }
     let remedy = make_a_default(cx);
     let users = LazyCell::new(|| Users::new(&cx.model));
-    for claim in cx
-        .workloads
-        .claims
-        .iter()
-        .filter(|claim| claim.class.is_none() && !claim.meta.deleting)
-    {
-        if claim
-            .unbound
-            .as_ref()
-            .is_some_and(|unbound| unbound.is_pending)
+    let claims = cx.workloads.claims.iter();
+    for claim in claims.filter(|claim| claim.class.is_none() && !claim.meta.deleting) {
+        if claim.unbound.as_ref().is_some_and(|own| own.is_pending)
             && cx.is_due(&claim.meta)
             && !findings.skip_if(cx.doubt(Kind::Class))
         {
@@ -41,13 +35,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 "Claim {} names no class, and no class is the default.",
                 claim.meta.key
             );
-            findings.report_affecting(
-                &users.of_claim(&claim.meta.key),
-                &claim.meta,
-                Severity::Error,
-                message,
-                remedy.clone(),
-            );
+            let (affected, remedy) = (users.of_claim(&claim.meta.key), remedy.clone());
+            findings.report_affecting(&affected, &claim.meta, Severity::Error, message, remedy);
         }
     }
 }
@@ -55,24 +44,20 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
 fn make_a_default(cx: &Context<'_>) -> Remedy {
     let best = cx
         .fleet
-        .snapshot
         .classes
         .iter()
         .filter(|class| class.makes_disks())
         .min_by_key(|class| {
+            let served = class.driver().map(|own| &cx.fleet.installation(own).zones);
             let is_unserved = class
                 .zones()
-                .zip(class.driver())
-                .is_some_and(|(zones, driver)| {
-                    !zones.is_superset(&cx.fleet.installation(driver).zones)
-                });
+                .zip(served)
+                .is_some_and(|(own, served)| !own.is_superset(served));
             let is_special = class
                 .parameter("type")
                 .is_some_and(|kind| !kind.starts_with("gp"));
             (
-                class
-                    .driver()
-                    .is_some_and(|driver| cx.fleet.installation(driver).zones.is_empty()),
+                served.is_some_and(Zones::is_empty),
                 is_unserved,
                 class.binding_mode == BindingMode::Immediate,
                 is_special,

@@ -19,12 +19,8 @@ pub const RULE: Rule = Rule {
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     let users = LazyCell::new(|| Users::new(&cx.model));
-    for claim in cx
-        .workloads
-        .claims
-        .iter()
-        .filter(|claim| !claim.meta.deleting)
-    {
+    let claims = cx.workloads.claims.iter();
+    for claim in claims.filter(|claim| !claim.meta.deleting) {
         let Some(node) = claim
             .unbound
             .as_ref()
@@ -32,28 +28,18 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         else {
             continue;
         };
-        let is_disk = cx
-            .model
-            .class_of(claim)
-            .is_some_and(|class| class.makes_disks());
+        let is_disk = cx.class_of(claim).is_some_and(|class| class.makes_disks());
         if is_disk
-            && cx.fleet.snapshot.nodes.named(node).is_none()
+            && cx.fleet.nodes.named(node).is_none()
             && is_overdue(cx, &users, claim, node)
             && !findings.skip_if(cx.doubt(Kind::Node))
         {
-            findings.report_affecting(
-                &users.of_claim(&claim.meta.key),
-                &claim.meta,
-                Severity::Error,
-                format!(
-                    "Claim {} is unbound and tied to node {}, which is gone.",
-                    claim.meta.key,
-                    text::cite(node)
-                ),
-                remedy::on_object("kubectl annotate pvc", &claim.meta.key)
-                    .arg(format!("{}-", names::SELECTED_NODE))
-                    .into(),
-            );
+            let (key, node) = (&claim.meta.key, text::cite(node));
+            let message = format!("Claim {key} is unbound and tied to node {node}, which is gone.");
+            let annotate = remedy::on_object("kubectl annotate pvc", key);
+            let remedy = annotate.arg(format!("{}-", names::SELECTED_NODE)).into();
+            let affected = users.of_claim(key);
+            findings.report_affecting(&affected, &claim.meta, Severity::Error, message, remedy);
         }
     }
 }

@@ -25,11 +25,8 @@ fn check(
     findings: &mut Findings,
 ) {
     let snapshot = &cx.fleet.snapshot;
-    let is_in_some_group = cx
-        .fleet
-        .groups
-        .iter()
-        .any(|group| group.built_in_driver == Some(driver));
+    let mut groups = cx.fleet.groups.iter();
+    let is_in_some_group = groups.any(|group| group.built_in_driver == Some(driver));
     if (driver.daemon_set.is_none() && !driver.is_built_in())
         || cx.fleet.installation(driver).registered > 0
         || snapshot.has_plugin(driver)
@@ -37,10 +34,10 @@ fn check(
     {
         return;
     }
-    let used = cx.model.is_used(class);
+    let used = cx.is_used(class);
     if (!class.is_default() && used == Some(false))
         || findings.skip_if(if driver.is_built_in() {
-            cx.groups_in_doubt()
+            cx.fleet.unknown_groups([])
         } else {
             cx.doubt(Kind::DaemonSet)
         })

@@ -34,7 +34,7 @@ fn check(
     let among = match zones.len() {
         0 if listed.is_none() => "any zone".to_owned(),
         0 | 1 => {
-            findings.skip_if(cx.groups_in_doubt().filter(|_| listed.is_none()));
+            findings.skip_if(cx.fleet.unknown_groups([]).filter(|_| listed.is_none()));
             return;
         }
         _ => format!("any of {}", text::list(zones)),

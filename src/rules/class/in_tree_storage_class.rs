@@ -21,7 +21,7 @@ fn check(cx: &Context<'_>, class: &Object<Class>, _: &'static Driver, findings: 
     if !class.is_in_tree() {
         return;
     }
-    let is_idle = !class.is_default() && cx.model.is_used(class) == Some(false);
+    let is_idle = !class.is_default() && cx.is_used(class) == Some(false);
     let (severity, idle) = if is_idle {
         (Severity::Info, " Nothing uses it.")
     } else {

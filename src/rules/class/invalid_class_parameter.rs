@@ -1,7 +1,6 @@
 use crate::api::names;
-use crate::aws::Driver;
+use crate::aws::{Driver, ParameterFault, error, parameters, warning};
 use crate::remedy::{Remedy, ShellCommand};
-use crate::rules::ec2_parameters::{self, ParameterFault, error, warning};
 use crate::rules::finding::variable_in;
 use crate::rules::{Check, Context, Findings, Rule, Subject};
 use crate::snapshot::{Class, Kind, Object};
@@ -35,11 +34,10 @@ fn check(
     let mut faults: Vec<ParameterFault> = class.all_parameters().filter_map(fault).collect();
     let oldest = cx
         .fleet
-        .snapshot
         .plugins(driver)
         .filter_map(|(_, plugin)| plugin.version)
         .min();
-    faults.extend(ec2_parameters::faults(class, driver, oldest));
+    faults.extend(parameters::faults(class, driver, oldest));
     if class.meta.origin.is_some()
         && class.meta.uid.is_nil()
         && faults
@@ -57,12 +55,8 @@ fn check(
     let remedy = Remedy::new(format!("In its manifest, {edits}."))
         .say("Parameters are immutable, so apply it again after")
         .run(ShellCommand::new("kubectl delete storageclass").arg(class.name()));
-    findings.report(
-        &class.meta,
-        severity,
-        format!("In class {}, {whats}.", class.name()),
-        remedy,
-    );
+    let message = format!("In class {}, {whats}.", class.name());
+    findings.report(&class.meta, severity, message, remedy);
 }
 
 fn conflict(class: &Class, key: &str) -> Option<ParameterFault> {

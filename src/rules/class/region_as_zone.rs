@@ -21,42 +21,23 @@ pub const RULE: Rule = Rule {
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     let snapshot = &cx.fleet.snapshot;
-    for class in snapshot
-        .classes
-        .iter()
-        .filter(|class| class.driver().is_some())
-    {
+    let classes = snapshot.classes.iter();
+    for class in classes.filter(|class| class.driver().is_some()) {
         judge(Kind::Class, &class.meta, class.zones(), findings);
     }
     for pool in snapshot.pools() {
-        judge(
-            pool.kind.kind(),
-            &pool.meta,
-            Some(named_in(pool.template.requirements.iter())),
-            findings,
-        );
+        let named = named_in(pool.template.requirements.iter());
+        judge(pool.kind.kind(), &pool.meta, Some(named), findings);
     }
     for (kind, meta, template) in cx.workloads.templates() {
-        judge(
-            kind,
-            meta,
-            Some(named_in(template.placement.requirements())),
-            findings,
-        );
+        let named = named_in(template.pod.placement.requirements());
+        judge(kind, meta, Some(named), findings);
     }
     // A provisioner makes no such mistake.
-    for volume in cx
-        .workloads
-        .volumes
-        .iter()
-        .filter(|volume| volume.disk.is_some() && volume.meta.uid.is_nil())
-    {
-        judge(
-            Kind::Volume,
-            &volume.meta,
-            volume.topology.zones(),
-            findings,
-        );
+    let volumes = cx.workloads.volumes.iter();
+    for volume in volumes.filter(|volume| volume.disk.is_some() && volume.meta.uid.is_nil()) {
+        let zones = volume.topology.zones();
+        judge(Kind::Volume, &volume.meta, zones, findings);
     }
 }
 
@@ -81,20 +62,15 @@ fn judge(kind: Kind, meta: &Meta, zones: Option<Zones>, findings: &mut Findings)
     let regions: Vec<&Zone> = zones.iter().filter(|zone| is_region(zone)).collect();
     let Some(first) = regions.first() else { return };
     findings.subject = Subject::Object(kind);
-    findings.report(
-        meta,
-        if regions.len() == zones.len() {
-            Severity::Error
-        } else {
-            Severity::Warning
-        },
-        format!(
-            "{} gives the region {} as a zone.",
-            meta.reference(kind.name()),
-            text::list(&regions)
-        ),
-        Remedy::new(format!("Name the zones, such as {first}a.")),
-    );
+    let severity = if regions.len() == zones.len() {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    let (object, regions) = (meta.reference(kind.name()), text::list(&regions));
+    let message = format!("{object} gives the region {regions} as a zone.");
+    let remedy = Remedy::new(format!("Name the zones, such as {first}a."));
+    findings.report(meta, severity, message, remedy);
 }
 
 #[cfg(test)]

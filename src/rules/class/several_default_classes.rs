@@ -1,3 +1,5 @@
+use std::cmp::Reverse;
+
 use crate::api::{Severity, names};
 use crate::aws::Driver;
 use crate::remedy::{Remedy, ShellCommand};
@@ -21,22 +23,13 @@ fn check(cx: &Context<'_>, class: &Object<Class>, _: &'static Driver, findings: 
     if !class.is_default() {
         return;
     }
-    let others = cx
-        .fleet
-        .snapshot
-        .classes
-        .iter()
-        .filter(|other| other.is_default() && other.name() != class.name());
+    let classes = cx.fleet.classes.iter();
+    let others = classes.filter(|other| other.is_default() && other.name() != class.name());
     let mut defaults: Vec<_> = others.chain([class]).collect();
     // The API server's order. A class that is being created has no timestamp yet, and will be the
     // newest.
-    let is_new = |class: &Object<Class>| cx.fleet.snapshot.classes.named(class.name()).is_none();
-    defaults.sort_by_key(|class| {
-        (
-            std::cmp::Reverse((is_new(class), class.meta.created())),
-            class.name(),
-        )
-    });
+    let is_new = |class: &Object<Class>| cx.fleet.classes.named(class.name()).is_none();
+    defaults.sort_by_key(|own| (Reverse((is_new(own), own.meta.created())), own.name()));
     let [winner, losers @ ..] = defaults.as_slice() else {
         return;
     };
@@ -46,16 +39,13 @@ fn check(cx: &Context<'_>, class: &Object<Class>, _: &'static Driver, findings: 
     let unmark = ShellCommand::new("kubectl annotate storageclass")
         .args(losers.iter().map(|class| class.name()))
         .args(names::DEFAULT_CLASS.map(|key| format!("{key}-")));
-    findings.report(
-        &class.meta,
-        Severity::Warning,
-        format!(
-            "Classes {} are all marked as the default. New claims get {}.",
-            text::list(defaults.iter().map(|class| class.name())),
-            winner.name()
-        ),
-        Remedy::new(format!("To keep {} as the only default", winner.name())).run(unmark),
+    let (all, winner) = (
+        text::list(defaults.iter().map(|own| own.name())),
+        winner.name(),
     );
+    let message = format!("Classes {all} are all marked as the default. New claims get {winner}.");
+    let remedy = Remedy::new(format!("To keep {winner} as the only default")).run(unmark);
+    findings.report(&class.meta, Severity::Warning, message, remedy);
 }
 
 #[cfg(test)]

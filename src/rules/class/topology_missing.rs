@@ -31,7 +31,7 @@ fn check(
     if !should_have
         || !class.topology.is_empty()
         || class.parameter_zones().is_some()
-        || findings.skip_if(cx.groups_in_doubt())
+        || findings.skip_if(cx.fleet.unknown_groups([]))
     {
         return;
     }

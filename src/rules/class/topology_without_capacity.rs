@@ -32,19 +32,15 @@ fn check(
     let marker = class.managed();
     // The leader stamps a lost zone, and drops it within moments of the grace period's end.
     let is_leaving = |zone: &Zone| {
-        marker.as_ref().is_some_and(|marker| {
-            !marker
-                .missing_since
-                .get(zone)
-                .is_some_and(|since| cx.has_outlasted_grace(*since))
-        })
+        let since = marker.as_ref().map(|marker| marker.missing_since.get(zone));
+        since.is_some_and(|since| !since.is_some_and(|since| cx.has_outlasted_grace(*since)))
     };
     let bare: Zones = allowed
         .difference(&served)
         .filter(|zone| !is_leaving(zone))
         .cloned()
         .collect();
-    if bare.is_empty() || findings.skip_if(cx.driver_in_doubt(driver)) {
+    if bare.is_empty() || findings.skip_if(cx.fleet.unknown_groups([driver])) {
         return;
     }
     let kept: Zones = allowed.difference(&bare).cloned().collect();

@@ -2,9 +2,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::Severity;
 use crate::aws::Zone;
-use crate::capacity::{Need, NodeGroup};
+use crate::groups::NodeGroup;
 use crate::remedy::Remedy;
-use crate::rules::{Affected, Check, Context, FIT, Findings, Rule, Subject};
+use crate::rules::{Affected, CONSUMER_KINDS, Check, Context, Findings, Rule, Subject};
 use crate::snapshot::{Kind, Object};
 use crate::text::{self, Str};
 
@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
     cause: "A volume depends only on cluster-autoscaler groups that span zones. The autoscaler \
             models such a group in one zone, and AWS chooses where the next node goes.",
     remedy: "Use one group a zone.",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Cluster(check),
 };
 
@@ -33,7 +33,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         return;
     }
     let found = dependents(cx);
-    if found.is_empty() || findings.skip_if(cx.groups_in_doubt()) {
+    if found.is_empty() || findings.skip_if(cx.fleet.unknown_groups([])) {
         return;
     }
     let nodes_are_known = cx.doubt(Kind::Node).is_none();
@@ -60,26 +60,16 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             "Add a single-zone group with the labels and taints of {name} in each of {zones} \
              (size zero will do), and run cluster-autoscaler with --balance-similar-node-groups."
         );
-        findings.report_affecting(
-            &dependents.affected,
-            &cx.fleet.meta_of(group),
-            severity,
-            message,
-            Remedy::new(remedy),
-        );
+        let (meta, remedy) = (cx.fleet.meta_of(group), Remedy::new(remedy));
+        findings.report_affecting(&dependents.affected, &meta, severity, message, remedy);
     }
 }
 
 /// By the group's name, and by whether the volumes have a node now.
 fn dependents<'a>(cx: &Context<'a>) -> BTreeMap<(&'a Str, bool), Dependents<'a>> {
     let mut found = BTreeMap::new();
-    for usage in cx
-        .model
-        .usages()
-        .iter()
-        .filter(|usage| !usage.owner.ignored)
-    {
-        let disks = usage.demand.needs.iter().filter_map(Need::bound_disk);
+    for consumer in cx.judged_consumers() {
+        let disks = consumer.required.disks();
         let volumes: Vec<&Str> = disks
             .filter(|volume| !volume.meta.ignored)
             .map(Object::name)
@@ -87,21 +77,16 @@ fn dependents<'a>(cx: &Context<'a>) -> BTreeMap<(&'a Str, bool), Dependents<'a>>
         if volumes.is_empty() {
             continue;
         }
-        let reach = cx.model.reach(&usage.demand);
-        if reach.groups().is_empty()
-            || !reach
-                .groups()
-                .iter()
-                .all(|(group, zones)| group.may_miss(zones))
-            || !reach
-                .occupied()
-                .iter()
-                .all(|group| group.cannot_choose_zone())
+        let eligible = cx.eligible(&consumer.required);
+        let (groups, occupied) = (eligible.groups(), || eligible.occupied());
+        if groups.is_empty()
+            || !groups.iter().all(|(group, zones)| group.may_miss(zones))
+            || !occupied().iter().all(|group| group.cannot_choose_zone())
         {
             continue;
         }
-        let has_node = !reach.occupied().is_empty() || cx.model.is_placed(usage);
-        for &(group, ref zones) in reach.groups() {
+        let has_node = !eligible.occupied().is_empty() || cx.is_placed(consumer);
+        for &(group, ref zones) in eligible.groups() {
             let none_yet = || Dependents {
                 group,
                 volumes: BTreeSet::new(),
@@ -115,7 +100,7 @@ fn dependents<'a>(cx: &Context<'a>) -> BTreeMap<(&'a Str, bool), Dependents<'a>>
             dependents.zones.extend(zones);
             dependents
                 .affected
-                .add(usage, |need| need.bound_disk().is_some());
+                .add(consumer, |own| own.bound_disk().is_some());
         }
     }
     found

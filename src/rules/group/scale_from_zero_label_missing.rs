@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use crate::api::names;
-use crate::capacity::{NodeGroup, Source};
+use crate::groups::{NodeGroup, Source};
 use crate::remedy::{Remedy, ShellCommand};
 use crate::rules::zero_gaps::shortfalls;
-use crate::rules::{Check, Context, FIT, Findings, Rule, Subject};
+use crate::rules::{CONSUMER_KINDS, Check, Context, Findings, Rule, Subject};
 use crate::text::{self, Str};
 
 pub const RULE: Rule = Rule {
@@ -17,7 +17,7 @@ pub const RULE: Rule = Rule {
             the volume. The fault may show only after the autoscaler restarts, since it remembers \
             past nodes.",
     remedy: "Tag the Auto Scaling group with the label, or annotate the Cluster API group.",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Cluster(check),
 };
 
@@ -41,24 +41,17 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             text::list(shortfall.labels.keys().map(|key| text::cite(key))),
             text::list(&shortfall.affected.claims)
         );
+        let mut keys = shortfall.labels.keys();
         let first = if group.zones.len() > 1
-            && shortfall
-                .labels
-                .keys()
-                .any(|key| names::is_zone_key(key) || key == names::ZONE_ID)
+            && keys.any(|key| names::is_zone_key(key) || key == names::ZONE_ID)
         {
             "A label has one value, so first split the group by zone."
         } else {
             ""
         };
         let remedy = Remedy::new(first).then(declare(group, &shortfall.labels));
-        findings.report_affecting(
-            &shortfall.affected,
-            &cx.fleet.meta_of(group),
-            severity,
-            message,
-            remedy,
-        );
+        let meta = cx.fleet.meta_of(group);
+        findings.report_affecting(&shortfall.affected, &meta, severity, message, remedy);
     }
 }
 

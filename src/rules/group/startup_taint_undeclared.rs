@@ -1,6 +1,6 @@
 use crate::rules::refusals::declare_startup_taints;
 use crate::rules::zero_gaps::shortfalls;
-use crate::rules::{Check, Context, FIT, Findings, Rule, Subject};
+use crate::rules::{CONSUMER_KINDS, Check, Context, Findings, Rule, Subject};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
             driver's. cluster-autoscaler takes it for permanent, since none of its flags names \
             it, and no other group can take the volume.",
     remedy: "Name the taint's key in cluster-autoscaler's `--startup-taint`.",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Cluster(check),
 };
 
@@ -36,13 +36,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             text::list(&shortfall.affected.claims)
         );
         let remedy = declare_startup_taints(shortfall.taints);
-        findings.report_affecting(
-            &shortfall.affected,
-            &cx.fleet.meta_of(group),
-            severity,
-            message,
-            remedy,
-        );
+        let meta = cx.fleet.meta_of(group);
+        findings.report_affecting(&shortfall.affected, &meta, severity, message, remedy);
     }
 }
 

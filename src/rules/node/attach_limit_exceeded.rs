@@ -23,13 +23,13 @@ pub const RULE: Rule = Rule {
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     findings.skip_if(cx.doubt(Kind::CsiNode));
     let freer = SlotFreer::new(cx);
-    for (index, driver, slots) in cx.model.slots().iter() {
+    for (index, driver, slots) in cx.slots().iter() {
         let (used, refused, limit) = (slots.used(), slots.refused, cx.fleet.limit(index, driver));
         let over = limit.map_or(0, |limit| used.saturating_sub(limit));
         if over == 0 && refused == 0 {
             continue;
         }
-        let node = &cx.fleet.snapshot.nodes[index];
+        let node = &cx.fleet.nodes[index];
         let (name, limit) = (
             node.name(),
             limit.map_or("an unknown number of".to_owned(), |limit| limit.to_string()),
@@ -67,7 +67,7 @@ fn lower_the_limit(
     if driver.daemon_set.is_none() {
         return Remedy::default();
     }
-    let plugins = || cx.fleet.snapshot.plugins(driver).map(|(_, plugin)| plugin);
+    let plugins = || cx.fleet.plugins(driver).map(|(_, plugin)| plugin);
     if plugins().any(|plugin| plugin.fixed_limit.is_some()) {
         return Remedy::new(format!(
             "Lower node.volumeAttachLimit in the driver's chart to {attached}."

@@ -19,7 +19,7 @@ pub const RULE: Rule = Rule {
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     findings.skip_if(cx.doubt(Kind::CsiNode));
     let freer = SlotFreer::new(cx);
-    for (index, driver, slots) in cx.model.slots().iter() {
+    for (index, driver, slots) in cx.slots().iter() {
         let Some(limit) = cx.fleet.limit(index, driver) else {
             continue;
         };
@@ -27,7 +27,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         if !(threshold..=limit).contains(&used) || slots.refused > 0 {
             continue;
         }
-        let node = &cx.fleet.snapshot.nodes[index];
+        let node = &cx.fleet.nodes[index];
         findings.report(
             &node.meta,
             Severity::Warning,

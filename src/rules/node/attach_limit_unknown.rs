@@ -17,8 +17,8 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for (index, driver, slots) in cx.model.slots().iter() {
-        let node = &cx.fleet.snapshot.nodes[index];
+    for (index, driver, slots) in cx.slots().iter() {
+        let node = &cx.fleet.nodes[index];
         if slots.mounted.is_empty()
             || cx.fleet.limit(index, driver).is_some()
             || node.meta.deleting

@@ -19,7 +19,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for (index, node) in cx.fleet.snapshot.nodes.indexed() {
+    for (index, node) in cx.fleet.nodes.indexed() {
         let Some((driver, taint)) = node
             .taints
             .iter()

@@ -1,9 +1,11 @@
 use std::collections::BTreeSet;
 
 use crate::api::{Severity, names};
-use crate::capacity::{Demand, Horizon, Misfit, Need, Source, Usage};
+use crate::consumers::Consumer;
+use crate::groups::Source;
 use crate::remedy::{self, Remedy, ShellCommand};
 use crate::rules::{Affected, Check, Context, Findings, Rule, SLOTS, Subject};
+use crate::scheduling::{FilterFailure, Horizon, PodRequirements, PodVolume};
 use crate::snapshot::{Kind, NodeIndex};
 use crate::text::{self, Str};
 
@@ -22,18 +24,14 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for usage in cx
-        .model
-        .waiting_usages()
-        .filter(|usage| usage.demand.has_disk())
-    {
-        let Some(pod) = usage.pod.filter(|pod| cx.is_old(&pod.meta)) else {
+    for consumer in cx.waiting_consumers().filter(|own| own.required.has_disk()) {
+        let Some(pod) = consumer.pod.filter(|pod| cx.is_old(&pod.meta)) else {
             continue;
         };
         let scheduler_says = pod
             .awaiting_node()
             .and_then(|unscheduled| unscheduled.message.as_deref());
-        let cause = match full_nodes(cx, &usage.demand) {
+        let cause = match full_nodes(cx, &consumer.required) {
             Some(full) => format!("every node that fits it is out of attachment slots: {full}"),
             None if scheduler_says
                 .is_some_and(|message| message.contains("exceed max volume count")) =>
@@ -43,31 +41,28 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             None => continue,
         };
         let message = format!("Pod {} is Pending, and {cause}.", pod.meta.key);
-        let affected = Affected::of(usage, Need::is_disk);
-        findings.report_affecting(
-            &affected,
-            &pod.meta,
-            Severity::Error,
-            message,
-            exclude_small_types(cx, &usage.demand).unwrap_or_else(|| add_node(cx, usage)),
-        );
+        let affected = Affected::of(consumer, PodVolume::is_disk);
+        let remedy =
+            exclude_small_types(cx, &consumer.required).unwrap_or_else(|| add_node(cx, consumer));
+        findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
     }
 }
 
 /// Lists the nodes that fit, if there are some and none has a slot to spare.
-fn full_nodes<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<String> {
-    let (model, slots) = (&cx.model, cx.model.slots());
-    let fitting = model.sieve.fitting(demand, Horizon::Now);
-    if fitting.is_empty() || slots.lacking_nodes(model, demand).and(&fitting) != fitting {
+fn full_nodes<'a>(cx: &Context<'a>, required: &PodRequirements<'a>) -> Option<String> {
+    let (model, slots) = (cx, cx.slots());
+    let fitting = model.filter.fitting(required, Horizon::Now);
+    if fitting.is_empty() || slots.lacking_nodes(model, required).and(&fitting) != fitting {
         return None;
     }
     let described = fitting.iter().filter_map(|index| {
-        let Misfit::AttachLimit { used, limit, .. } = slots.lack(model, demand, index)? else {
+        let FilterFailure::AttachLimit { used, limit, .. } = slots.lack(model, required, index)?
+        else {
             return None;
         };
         Some(format!(
             "{} ({used} of {limit})",
-            cx.fleet.snapshot.nodes[index].name()
+            cx.fleet.nodes[index].name()
         ))
     });
     Some(text::list_of(fitting.len(), described))
@@ -75,12 +70,12 @@ fn full_nodes<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<String> {
 
 /// If no node that fits could take the pod's volumes even when empty, another like it will not
 /// help.
-fn exclude_small_types<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<Remedy> {
+fn exclude_small_types<'a>(cx: &Context<'a>, required: &PodRequirements<'a>) -> Option<Remedy> {
     static INSTANCE_TYPE: Str = Str::new_static(names::INSTANCE_TYPE);
-    let slots = cx.model.slots_of(demand);
+    let slots = cx.slots_of(required);
     let driver = slots.first()?.0;
     let wanted = slots.iter().filter(|(own, _)| *own == driver).count();
-    let fitting = cx.model.sieve.fitting(demand, Horizon::Now);
+    let fitting = cx.filter.fitting(required, Horizon::Now);
     let is_small = |index: NodeIndex| {
         cx.fleet
             .limit(index, driver)
@@ -90,8 +85,7 @@ fn exclude_small_types<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<Reme
         return None;
     }
     let types: BTreeSet<String> = cx
-        .model
-        .sieve
+        .filter
         .values_of(&INSTANCE_TYPE, &fitting)
         .into_iter()
         .map(|name| name.map_or("that of its nodes".to_owned(), text::cite))
@@ -107,9 +101,9 @@ fn exclude_small_types<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> Option<Reme
     })
 }
 
-fn add_node<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Remedy {
-    let reach = cx.model.reach(&usage.demand);
-    let Some((group, zones)) = reach
+fn add_node<'a>(cx: &Context<'a>, consumer: &Consumer<'a>) -> Remedy {
+    let eligible = cx.eligible(&consumer.required);
+    let Some((group, zones)) = eligible
         .groups()
         .iter()
         .min_by_key(|(group, _)| group.cannot_choose_zone())
@@ -122,7 +116,10 @@ fn add_node<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Remedy {
     match group.source {
         Source::Karpenter => Remedy::new(format!("Pool {name} can launch a node in {zones}."))
             .say("See what holds it back, such as its limits")
-            .run(remedy::on_object("kubectl describe pod", &usage.owner.key)),
+            .run(remedy::on_object(
+                "kubectl describe pod",
+                &consumer.owner.key,
+            )),
         Source::Aws => Remedy::new(format!("Add a node in {zones}")).run(
             ShellCommand::new("aws autoscaling set-desired-capacity --auto-scaling-group-name")
                 .arg(name)

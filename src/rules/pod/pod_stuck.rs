@@ -1,9 +1,12 @@
+use crate::answer::Answer;
 use crate::api::Severity;
-use crate::capacity::{Launch, Need, NodeGroup, PodFit, Refusal, Usage};
+use crate::autoscaler::NoScaleUp;
+use crate::consumers::Consumer;
 use crate::rules::{
-    Affected, Check, Context, FIT, Finding, FindingIndex, Findings, Rule, Subject, Verdict,
-    outlook, refusals,
+    Affected, CONSUMER_KINDS, Check, Context, Finding, FindingIndex, Findings, Rule, Subject,
+    diagnosis,
 };
+use crate::scheduling::{PodFit, PodVolume};
 use crate::snapshot::{Kind, Object, Pod};
 
 pub const RULE: Rule = Rule {
@@ -18,102 +21,88 @@ pub const RULE: Rule = Rule {
             is not stuck, and neither is one that has got as far as pulling images.",
     remedy: "It depends on the cause. `volumeguard explain` gives the same verdict, with every \
              node and group.",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Remainder(check),
 };
 
 fn check(cx: &Context<'_>, earlier: &[Finding], findings: &mut Findings) {
     let finding_index = FindingIndex::new(cx.fleet, earlier);
-    for usage in cx.model.usages() {
-        let Some((pod, is_overdue)) = pending_pod(cx, usage) else {
+    for consumer in cx.consumers() {
+        let Some((pod, is_overdue)) = pending_pod(cx, consumer) else {
             continue;
         };
         if finding_index
-            .own(&cx.model, pod, &usage.demand)
+            .own(cx, pod, &consumer.required)
             .iter()
             .any(|finding| finding.blocks_a_pod() || finding.is_in_doubt)
         {
             continue;
         }
-        let fit = PodFit::new(&cx.model, pod);
-        let launches = if pod.node.is_none() {
-            fit.launches()
-        } else {
-            [].into()
-        };
-        let outlook = outlook(cx, &fit, &launches);
+        let fit = PodFit::new(cx, pod);
+        let diagnosis = diagnosis(cx, &fit);
         let is_error = |finding: &Finding| finding.severity == Severity::Error;
-        let (severity, state) = match outlook.helps {
+        let (severity, state) = match diagnosis.helps {
             // An error on a group names the claims that wait for it. One on a node or a class does
             // not.
-            Verdict::No
+            Answer::No
                 if finding_index.on_groups(&fit).into_iter().any(is_error)
-                    && has_only_template_faults(&launches) =>
+                    && has_only_template_faults(&fit) =>
             {
                 continue;
             }
-            Verdict::No => (Severity::Error, "is stuck"),
-            Verdict::Unknown if !is_overdue => {
-                let (pod, reason) = (&pod.meta.key, outlook.reason);
+            Answer::No => (Severity::Error, "is stuck"),
+            Answer::Unknown if !is_overdue => {
+                let (pod, reason) = (&pod.meta.key, diagnosis.reason);
                 findings.skip(format!(
                     "Whether pod {pod} will get a node is not known. {reason}"
                 ));
                 continue;
             }
             _ if !is_overdue
-                || outlook.has_new_node
+                || diagnosis.has_new_node
                 || finding_index.around(&fit).any(is_error) =>
             {
                 continue;
             }
-            Verdict::Unknown => (
+            Answer::Unknown => (
                 Severity::Warning,
                 "has been Pending for long, and whether that will pass is not known",
             ),
-            Verdict::Yes => (
+            Answer::Yes => (
                 Severity::Warning,
                 "has been Pending for long, and why no node has come is not known",
             ),
         };
-        let message = format!("Pod {} {state}. {}", pod.meta.key, outlook.reason);
-        findings.report_affecting(
-            &Affected::of(usage, Need::is_disk),
-            &pod.meta,
-            severity,
-            message,
-            outlook.remedy,
-        );
+        let message = format!("Pod {} {state}. {}", pod.meta.key, diagnosis.reason);
+        let affected = Affected::of(consumer, PodVolume::is_disk);
+        findings.report_affecting(&affected, &pod.meta, severity, message, diagnosis.remedy);
     }
 }
 
 /// Those are what the rules about groups report.
-fn has_only_template_faults<'a>(launches: &[(&'a NodeGroup, Launch<'a>)]) -> bool {
-    let is_of_template = |refusal: &Refusal| {
-        matches!(
-            refusal,
-            Refusal::TemplateLacksLabels(_) | Refusal::TemplateTaint(_) | Refusal::OtherZone
-        )
-    };
-    refusals::in_order(launches)
-        .iter()
-        .all(|(.., refusal)| is_of_template(refusal))
+fn has_only_template_faults(fit: &PodFit<'_, '_>) -> bool {
+    let launches = fit.launches();
+    let mut refusals = launches.iter().filter_map(|(_, launch)| launch.refusal());
+    refusals.all(NoScaleUp::is_of_template)
 }
 
-/// The usage's pod if it is due for a verdict, and whether it would be if nobody had asked.
-fn pending_pod<'a>(cx: &Context<'a>, usage: &Usage<'a>) -> Option<(&'a Object<Pod>, bool)> {
-    let pod = usage
+/// The consumer's pod if it is due for a verdict, and whether it would be if nobody had asked.
+fn pending_pod<'a>(cx: &Context<'a>, consumer: &Consumer<'a>) -> Option<(&'a Object<Pod>, bool)> {
+    let pod = consumer
         .pod
         .filter(|pod| pod.is_pending && !pod.meta.deleting && !pod.meta.ignored)?;
     let is_overdue = match pod.mounting_since.as_deref() {
         Some(since) => cx.has_outlasted_grace(*since),
         None => pod.awaiting_node().map(|_| cx.is_old(&pod.meta))?,
     };
-    let is_ours = !cx.model.slots_of(&usage.demand).is_empty();
-    let is_ignored = |need: &Need<'_>| {
-        need.claim().is_some_and(|claim| claim.meta.ignored)
-            || need.bound_disk().is_some_and(|volume| volume.meta.ignored)
+    let is_ours = !cx.slots_of(&consumer.required).is_empty();
+    let is_ignored = |pod_volume: &PodVolume<'_>| {
+        pod_volume.claim().is_some_and(|claim| claim.meta.ignored)
+            || pod_volume
+                .bound_disk()
+                .is_some_and(|volume| volume.meta.ignored)
     };
-    let is_overdue = is_overdue && is_ours && !usage.demand.needs.iter().all(is_ignored);
+    let is_overdue = is_overdue && is_ours && !consumer.required.iter().all(is_ignored);
     (is_overdue || cx.asked_about.contains(&pod.meta.key)).then_some((pod, is_overdue))
 }
 

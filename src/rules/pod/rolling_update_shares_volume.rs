@@ -1,8 +1,8 @@
 use crate::api::{Severity, names};
-use crate::capacity::Need;
 use crate::k8s::{Operator, Requirement};
 use crate::remedy::{self, Remedy};
 use crate::rules::{Affected, Check, Context, Findings, Rule, Subject};
+use crate::scheduling::PodVolume;
 use crate::snapshot::{Kind, Placement};
 use crate::text;
 
@@ -24,32 +24,22 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         .fleet
         .default_class()
         .is_some_and(|class| class.makes_disks());
-    for deployment in cx
-        .workloads
-        .deployments
-        .iter()
-        .filter(|deployment| deployment.overlaps)
-    {
-        let demand = cx.model.demand(
+    let deployments = cx.workloads.deployments.iter();
+    for deployment in deployments.filter(|deployment| deployment.overlaps) {
+        let required = cx.requirements(
             deployment.namespace(),
-            &deployment.template.placement,
-            &deployment.template.mounts,
+            &deployment.template.pod.placement,
+            &deployment.template.pod.mounts,
         );
-        let is_disk = |need: &&Need| {
-            need.is_disk()
+        let is_disk = |pod_volume: &&PodVolume| {
+            pod_volume.is_disk()
                 || (default_makes_disks
-                    && matches!(need, Need::Unbound { claim, .. } if claim.class.is_none()))
+                    && matches!(pod_volume, PodVolume::Unbound { claim, .. } if claim.class.is_none()))
         };
-        let claims = demand
-            .needs
-            .iter()
-            .filter(is_disk)
-            .filter_map(Need::claim)
-            .filter(|claim| {
-                claim.modes.is_single_pod()
-                    || (claim.modes.is_single_node()
-                        && !stays_on_one_node(&deployment.template.placement))
-            });
+        let may_move = !stays_on_one_node(&deployment.template.pod.placement);
+        let claims = required.iter().filter(is_disk).filter_map(PodVolume::claim);
+        let claims = claims
+            .filter(|own| own.modes.is_single_pod() || (own.modes.is_single_node() && may_move));
         let affected = Affected {
             claims: claims.map(|claim| &claim.meta.key).collect(),
             workloads: [deployment.meta.reference(Kind::Deployment.name())].into(),

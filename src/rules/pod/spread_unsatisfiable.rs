@@ -1,8 +1,8 @@
 use crate::api::{Severity, names};
 use crate::aws::Zones;
-use crate::capacity::{Demand, Horizon, Host, Misfit, Need, Spreading};
 use crate::remedy::Remedy;
 use crate::rules::{Affected, Check, Context, Findings, Rule, Subject, advice};
+use crate::scheduling::{Candidate, FilterFailure, Horizon, PodFit, PodRequirements, PodVolume};
 use crate::snapshot::{Kind, Object, Pod};
 use crate::text;
 
@@ -26,41 +26,34 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for usage in cx
-        .model
-        .waiting_usages()
-        .filter(|usage| usage.demand.has_disk())
-    {
-        let Some(pod) = usage.pod.filter(|pod| cx.is_due(&pod.meta)) else {
+    for consumer in cx.waiting_consumers().filter(|own| own.required.has_disk()) {
+        let Some(pod) = consumer.pod.filter(|pod| cx.is_due(&pod.meta)) else {
             continue;
         };
         if pod.spread().is_empty() {
             continue;
         }
-        let Some((zones, misfits)) = misfits_everywhere(cx, pod, &usage.demand) else {
+        let Some((zones, failures)) = failures_everywhere(cx, pod, &consumer.required) else {
             continue;
         };
-        let faults = misfits.iter().filter_map(|misfit| match misfit {
-            Misfit::SpreadSkew(key) => Some((false, *key)),
-            Misfit::SpreadKey(key) => Some((true, *key)),
+        let faults = failures.iter().filter_map(|failure| match failure {
+            FilterFailure::SpreadSkew(key) => Some((false, *key)),
+            FilterFailure::SpreadKey(key) => Some((true, *key)),
             _ => None,
         });
-        // With no host at all, the volume is at fault and not the constraint.
+        // With no candidate at all, the volume is at fault and not the constraint.
         let Some((lacks_label, key)) = faults.min() else {
             continue;
         };
-        if findings.skip_if(cx.groups_in_doubt()) {
+        if findings.skip_if(cx.fleet.unknown_groups([])) {
             return;
         }
         let (key, zones) = (text::cite(key), text::list(zones));
         let (why, edit) = if lacks_label {
-            (
-                "has that label",
-                format!(
-                    "correct topologyKey {key} to a label that nodes have, such as {}",
-                    names::ZONE
-                ),
-            )
+            let zone = names::ZONE;
+            let edit =
+                format!("correct topologyKey {key} to a label that nodes have, such as {zone}");
+            ("has that label", edit)
         } else {
             (
                 "would keep the skew within maxSkew",
@@ -77,31 +70,32 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         );
         let recreate = advice::delete_pod(cx, "A pod's constraints are immutable, so then", pod);
         let remedy = Remedy::new(format!("In the pod's template, {edit}.")).then(recreate);
-        let affected = Affected::of(usage, Need::is_disk);
+        let affected = Affected::of(consumer, PodVolume::is_disk);
         findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
     }
 }
 
-/// If every host that the pod otherwise fits breaks one of its constraints: their zones, and how
+/// If every candidate that the pod otherwise fits breaks one of its constraints: their zones, and how
 /// each does.
-fn misfits_everywhere<'a>(
+fn failures_everywhere<'a>(
     cx: &Context<'a>,
     pod: &'a Object<Pod>,
-    demand: &Demand<'a>,
-) -> Option<(Zones, Vec<Misfit<'a>>)> {
-    let (reach, spreading) = (cx.model.reach(demand), Spreading::new(&cx.model, pod));
-    let sieve = &cx.model.sieve;
-    let nodes = sieve.fitting(demand, Horizon::Lasting);
-    let (open, mut misfits) = spreading.sift(sieve, nodes.clone(), Horizon::Lasting);
+    required: &PodRequirements<'a>,
+) -> Option<(Zones, Vec<FilterFailure<'a>>)> {
+    let fit = PodFit::new(cx, pod);
+    let (eligible, skew) = (cx.eligible(required), fit.skew());
+    let filter = &cx.filter;
+    let nodes = filter.fitting(required, Horizon::Lasting);
+    let (open, mut failures) = skew.sift(filter, nodes.clone(), Horizon::Lasting);
     if !open.is_empty() {
         return None;
     }
-    let mut zones = sieve.zones_of(&nodes);
-    for &(group, ref fitting) in reach.groups() {
+    let mut zones = filter.zones_of(&nodes);
+    for &(group, ref fitting) in eligible.groups() {
         for &zone in fitting {
-            misfits.push(spreading.misfit(Host::Group { group, zone })?);
+            failures.push(skew.failure(Candidate::Group { group, zone })?);
             zones.insert(zone.clone());
         }
     }
-    Some((zones, misfits))
+    Some((zones, failures))
 }

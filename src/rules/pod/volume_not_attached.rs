@@ -2,11 +2,12 @@ use std::cell::LazyCell;
 
 use crate::api::{Severity, names};
 use crate::aws::Driver;
-use crate::capacity::{Horizon, Need, Usage};
+use crate::consumers::Consumer;
 use crate::remedy::{self, Precautions, Remedy, ShellCommand};
 use crate::rules::{
     Affected, Check, Context, Findings, Rule, SLOTS, Subject, Users, advice, claim_faults,
 };
+use crate::scheduling::{Horizon, PodVolume};
 use crate::snapshot::{Attachment, Kind, Node, NodeIndex, Object, Pod, Volume};
 use crate::text::{self, Str};
 
@@ -40,12 +41,12 @@ struct Wait<'a> {
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     let users = LazyCell::new(|| Users::new(&cx.model));
-    for usage in cx.model.usages() {
-        let (Some(pod), Some(index)) = (usage.pod, usage.node) else {
+    for consumer in cx.consumers() {
+        let (Some(pod), Some(index)) = (consumer.pod, consumer.node) else {
             continue;
         };
         if pod.meta.deleting {
-            check_terminating(cx, usage, pod, index, findings);
+            check_terminating(cx, consumer, pod, index, findings);
             continue;
         }
         let Some(since) = pod.mounting_since.as_deref() else {
@@ -55,29 +56,26 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         if !is_overdue && !cx.asked_about.contains(&pod.meta.key) {
             continue;
         }
-        for need in &usage.demand.needs {
-            let (Some(volume), Some(driver)) = (need.bound_disk(), need.driver()) else {
+        for pod_volume in &consumer.required.volumes {
+            let (Some(volume), Some(driver)) = (pod_volume.bound_disk(), pod_volume.driver())
+            else {
                 continue;
             };
             let wait = Wait {
                 pod,
                 index,
-                node: &cx.fleet.snapshot.nodes[index],
+                node: &cx.fleet.nodes[index],
                 volume,
                 driver,
                 is_overdue,
             };
             let fault = lacking_driver(cx, &wait)
-                .or_else(|| holder(cx, &wait, &users, need))
+                .or_else(|| holder(cx, &wait, &users, pod_volume))
                 .or_else(|| failure(cx, &wait));
             if let Some((cause, remedy)) = fault {
-                let message = format!(
-                    "Pod {} waits on node {} for volume {}. {cause}",
-                    pod.meta.key,
-                    wait.node.name(),
-                    volume.name()
-                );
-                let affected = Affected::of(usage, |need| need.is_bound_to(volume));
+                let (key, node, name) = (&pod.meta.key, wait.node.name(), volume.name());
+                let message = format!("Pod {key} waits on node {node} for volume {name}. {cause}");
+                let affected = Affected::of(consumer, |own| own.is_bound_to(volume));
                 findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
             }
         }
@@ -87,19 +85,19 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
 /// A failed node never confirms that a pod has ended, so no pod comes to wait for the volume.
 fn check_terminating<'a>(
     cx: &Context<'a>,
-    usage: &Usage<'a>,
+    consumer: &Consumer<'a>,
     pod: &Object<Pod>,
     index: NodeIndex,
     findings: &mut Findings,
 ) {
-    let node = &cx.fleet.snapshot.nodes[index];
+    let node = &cx.fleet.nodes[index];
     let since = pod.overdue_since.as_deref();
     let is_due = since.is_some_and(|since| cx.has_outlasted_grace(*since))
         || cx.asked_about.contains(&pod.meta.key);
     if node.is_ready || !is_due || !pod.is_replaced_by_name() {
         return;
     }
-    let Some(volume) = usage.demand.needs.iter().find_map(Need::bound_disk) else {
+    let Some(volume) = consumer.required.iter().find_map(PodVolume::bound_disk) else {
         return;
     };
     let (cause, remedy) = held_by_failed_node(node, None);
@@ -108,7 +106,7 @@ fn check_terminating<'a>(
         pod.meta.key,
         volume.name()
     );
-    let affected = Affected::of(usage, Need::is_disk);
+    let affected = Affected::of(consumer, PodVolume::is_disk);
     findings.report_affecting(&affected, &pod.meta, Severity::Error, message, remedy);
 }
 
@@ -153,7 +151,7 @@ fn lacking_driver(cx: &Context<'_>, wait: &Wait<'_>) -> Option<(String, Remedy)>
         return None;
     }
     let remedy = match advice::on_driver_pod(cx, "kubectl describe pod", driver, node.name()) {
-        Some(describe) if cx.fleet.snapshot.has_plugin(driver) => {
+        Some(describe) if cx.fleet.has_plugin(driver) => {
             Remedy::new("See why its pod does not run there").run(describe)
         }
         Some(_) => advice::install(driver),
@@ -170,10 +168,10 @@ fn holder<'a>(
     cx: &Context<'a>,
     wait: &Wait<'a>,
     users: &Users<'a, '_>,
-    need: &Need<'a>,
+    pod_volume: &PodVolume<'a>,
 ) -> Option<(String, Remedy)> {
-    let (nodes, own) = (&cx.fleet.snapshot.nodes, wait.node.name());
-    let attachments = cx.model.attachments_of(wait.volume.name());
+    let (nodes, own) = (&cx.fleet.nodes, wait.node.name());
+    let attachments = cx.attachments_of(wait.volume.name());
     if !wait.volume.modes.is_single_node()
         || attachments
             .iter()
@@ -181,7 +179,7 @@ fn holder<'a>(
     {
         return None;
     }
-    let pods = users.pods_of(&need.claim()?.meta.key);
+    let pods = users.pods_of(&pod_volume.claim()?.meta.key);
     let attachment = attachments
         .iter()
         .find(|attachment| *attachment.node != *own && attachment.is_attached);
@@ -207,7 +205,7 @@ fn holder<'a>(
                 "Pod {} holds it on node {name}, and only one node can.",
                 pod.meta.key
             ),
-            Precautions::for_workloads(cx.model.workloads, [*pod, wait.pod]).after(
+            Precautions::for_workloads(cx.workloads, [*pod, wait.pod]).after(
                 "Stop one of the two pods through its workload. For a rollout, use the Recreate \
                  strategy. Pods that are meant to share the volume need pod affinity to one node.",
             ),
@@ -233,29 +231,22 @@ fn not_released(attachment: &Object<Attachment>) -> (String, Remedy) {
         .map(|error| format!(" The detach fails with {}.", text::quote(error)))
         .unwrap_or_default();
     let describe = ShellCommand::new("kubectl describe volumeattachment").arg(attachment.name());
-    (
-        format!(
-            "It is still attached to node {}, where no pod uses it.{error}",
-            attachment.node
-        ),
-        Remedy::new(
-            "Do not force a detach while the volume is mounted there, since that can corrupt it.",
-        )
-        .say("See why it is not released")
-        .run(describe),
-    )
+    let node = &attachment.node;
+    let cause = format!("It is still attached to node {node}, where no pod uses it.{error}");
+    let care =
+        "Do not force a detach while the volume is mounted there, since that can corrupt it.";
+    let remedy = Remedy::new(care).say("See why it is not released");
+    (cause, remedy.run(describe))
 }
 
 fn held_by_failed_node(node: &Object<Node>, pod: Option<&Object<Pod>>) -> (String, Remedy) {
     let with = pod
         .map(|pod| format!(" for pod {}", pod.meta.key))
         .unwrap_or_default();
+    let taint = format!("{}=nodeshutdown:NoExecute", names::OUT_OF_SERVICE_TAINT);
     let taint = ShellCommand::new("kubectl taint node --overwrite")
         .arg(node.name())
-        .arg(format!(
-            "{}=nodeshutdown:NoExecute",
-            names::OUT_OF_SERVICE_TAINT
-        ));
+        .arg(taint);
     (
         format!(
             "Node {} is not Ready, and still holds it{with}.",
@@ -282,14 +273,10 @@ fn failure(cx: &Context<'_>, wait: &Wait<'_>) -> Option<(String, Remedy)> {
             "The volume is in {}, and the node in {own}.",
             text::list(zones)
         );
-        return Some((
-            cause,
-            Remedy::new(
-                "Take nodeName out of the workload, so that the scheduler chooses the node.",
-            ),
-        ));
+        let advice = "Take nodeName out of the workload, so that the scheduler chooses the node.";
+        return Some((cause, Remedy::new(advice)));
     }
-    let attachments = cx.model.attachments_of(wait.volume.name());
+    let attachments = cx.attachments_of(wait.volume.name());
     // A lack of slots is the node's fault, and has a rule of its own.
     let attachment = attachments.iter().find(|attachment| {
         *attachment.node == *wait.node.name() && !attachment.is_attached && !attachment.lacks_slot

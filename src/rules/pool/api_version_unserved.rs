@@ -20,15 +20,12 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         let served = kind.api_names();
         let better = format!("{}/{}", served.group, served.versions[0]);
         findings.subject = Subject::Object(*kind);
-        findings.report(
-            meta,
-            Severity::Warning,
-            format!(
-                "{} has the apiVersion {api_version}, which no supported server accepts.",
-                meta.reference(kind.name())
-            ),
-            Remedy::new(format!("Write it for {}.", better.trim_start_matches('/'))),
+        let object = meta.reference(kind.name());
+        let message = format!(
+            "{object} has the apiVersion {api_version}, which no supported server accepts."
         );
+        let remedy = Remedy::new(format!("Write it for {}.", better.trim_start_matches('/')));
+        findings.report(meta, Severity::Warning, message, remedy);
     }
 }
 

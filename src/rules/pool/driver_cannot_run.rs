@@ -1,6 +1,6 @@
 use crate::api::{Severity, names};
 use crate::aws::Driver;
-use crate::capacity::{Coverage, NewNodes};
+use crate::groups::{Coverage, NewNodes};
 use crate::remedy::{Remedy, ShellCommand};
 use crate::rules::{Check, Context, Findings, Rule, Subject, advice};
 use crate::snapshot::{Kind, Object, Pool};
@@ -25,18 +25,10 @@ fn check(cx: &Context<'_>, pool: &Object<Pool>, driver: &'static Driver, finding
     let Some(terms) = &driver.startup_taint else {
         return;
     };
-    let taint = pool
-        .template
-        .startup_taints()
-        .iter()
-        .find(|taint| taint.key == terms.key);
-    let (nodes, is_installed) = (
-        NewNodes::new(cx.fleet, pool, &pool.template),
-        cx.fleet
-            .snapshot
-            .plugins(driver)
-            .any(|(daemon_set, _)| !daemon_set.meta.deleting),
-    );
+    let mut startup_taints = pool.template.startup_taints().iter();
+    let taint = startup_taints.find(|taint| taint.key == terms.key);
+    let nodes = NewNodes::new(cx.fleet, pool, &pool.template);
+    let is_installed = cx.fleet.plugins(driver).any(|(own, _)| !own.meta.deleting);
     let (reason, remedy) = match nodes.coverage(driver, taint) {
         Coverage::Unknown => return findings.skip(cx.doubt(Kind::DaemonSet).unwrap_or_default()),
         Coverage::KeepsTaint(reason) if taint.is_some() => {
@@ -77,12 +69,8 @@ fn check(cx: &Context<'_>, pool: &Object<Pool>, driver: &'static Driver, finding
             &*format!("cannot mount {} volumes", driver.title),
         ),
     };
-    findings.report(
-        &pool.meta,
-        severity,
-        format!("Nodes of pool {} {effect}: {reason}.", pool.name()),
-        remedy,
-    );
+    let message = format!("Nodes of pool {} {effect}: {reason}.", pool.name());
+    findings.report(&pool.meta, severity, message, remedy);
 }
 
 const ADMIT_POOL: &str = "In the driver's chart or add-on, set node.tolerateAllTaints to true and \

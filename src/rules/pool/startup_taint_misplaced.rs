@@ -27,15 +27,12 @@ fn check(_: &Context<'_>, pool: &Object<Pool>, driver: &'static Driver, findings
         pool.name()
     );
     let path = pool.kind.template_path().join(".");
+    let edit = ShellCommand::new("kubectl edit").words(pool.kind.resource());
     let remedy = Remedy::new(format!(
         "Remove the taint from {path}.taints, and have it once in {path}.startupTaints."
     ))
     .say("That replaces the pool's nodes")
-    .run(
-        ShellCommand::new("kubectl edit")
-            .words(pool.kind.resource())
-            .arg(pool.name()),
-    );
+    .run(edit.arg(pool.name()));
     findings.report(&pool.meta, Severity::Error, message, remedy);
 }
 

@@ -1,6 +1,6 @@
 use crate::api::Severity;
 use crate::aws::Driver;
-use crate::capacity::{Coverage, NewNodes};
+use crate::groups::{Coverage, NewNodes};
 use crate::mutate::taint_advice;
 use crate::rules::{Check, Context, Findings, Rule, Subject};
 use crate::snapshot::{Kind, Object, Pool};
@@ -39,17 +39,11 @@ fn check(cx: &Context<'_>, pool: &Object<Pool>, driver: &'static Driver, finding
     let Some(advice) = taint_advice(pool, &taint, cx.fleet, cx.webhook, cx.now) else {
         return;
     };
-    findings.report(
-        &pool.meta,
-        Severity::Warning,
-        format!(
-            "Pool {} lacks the startup taint {}, so pods can overfill a new node. {}",
-            pool.name(),
-            taint.key,
-            advice.cost
-        ),
-        advice.remedy,
+    let (name, key, cost) = (pool.name(), &taint.key, advice.cost);
+    let message = format!(
+        "Pool {name} lacks the startup taint {key}, so pods can overfill a new node. {cost}"
     );
+    findings.report(&pool.meta, Severity::Warning, message, advice.remedy);
 }
 
 #[cfg(test)]

@@ -184,7 +184,7 @@ impl Crowd {
             selection,
             tolerance,
             size,
-            company,
+            domains,
             spread,
             port,
         ] = traits;
@@ -215,7 +215,7 @@ impl Crowd {
                 json!({"app": (["web", "db"][app % 2]), "hash": (app % 3).to_string()}),
             ))
             .with(spec(
-                fields.with(selection).with(of_other_pods(company, spread)),
+                fields.with(selection).with(of_other_pods(domains, spread)),
             ));
         let leaving = json!({"metadata": {"deletionTimestamp": self.chance(10).then_some(NOW)}});
         let state = match (is_placed, self.chance(20)) {
@@ -227,7 +227,7 @@ impl Crowd {
     }
 }
 
-fn of_other_pods(company: usize, spread: usize) -> Value {
+fn of_other_pods(domains: usize, spread: usize) -> Value {
     let key = |choice: usize| [ZONE, HOSTNAME, "tier", EBS_ZONE][choice / 3 % 4];
     let term = |choice: usize| {
         json!({
@@ -236,7 +236,7 @@ fn of_other_pods(company: usize, spread: usize) -> Value {
             "matchLabelKeys": (choice > 60).then_some(["hash"]),
         })
     };
-    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term(company)]});
+    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term(domains)]});
     let constraint = |choice: usize| {
         let policy = choice.is_multiple_of(2).then_some("Honor");
         term(choice)
@@ -252,5 +252,5 @@ fn of_other_pods(company: usize, spread: usize) -> Value {
         json!([constraint(spread)]),
         json!([constraint(spread), constraint(spread + 3)]),
     ];
-    json!({"affinity": one_of(company, affinity), "topologySpreadConstraints": one_of(spread, constraints)})
+    json!({"affinity": one_of(domains, affinity), "topologySpreadConstraints": one_of(spread, constraints)})
 }

@@ -12,7 +12,7 @@ mod workloads;
 
 use super::testing::*;
 use super::*;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::snapshot::{Snapshot, State};
 
 fn violations(report: &Report) -> Vec<Violation> {

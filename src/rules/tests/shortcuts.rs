@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::crowd::crowd;
-use crate::capacity::{Horizon, Misfit, PodFit};
 use crate::fixtures::*;
-use crate::rules::{Context, more_capacity, outlook};
+use crate::rules::{Context, diagnosis, more_capacity};
+use crate::scheduling::{FilterFailure, Horizon, PodFit};
 use crate::snapshot::{NodeIndex, Object, Pod};
 
 const SEEDS: std::ops::Range<u64> = 0..60;
@@ -15,26 +15,23 @@ fn a_set_has_just_the_nodes_that_pass_one_by_one() {
     let mut seen = HashSet::new();
     for seed in SEEDS {
         let (fleet, workloads) = cluster(&crowd(seed));
-        let (cx, nodes) = (Context::new(&fleet, &workloads, NOW), &fleet.snapshot.nodes);
+        let (cx, nodes) = (Context::new(&fleet, &workloads, NOW), &fleet.nodes);
         for pod in workloads.pods.iter() {
-            let fit = PodFit::new(&cx.model, pod);
+            let fit = PodFit::new(&cx, pod);
             let fits = |index: NodeIndex, horizon: Horizon| {
-                fit.demand.fits(&fleet, fleet.node(index, horizon), horizon)
+                fit.required
+                    .fits(&fleet, fleet.node(index, horizon), horizon)
             };
             let is_open = |index: NodeIndex| {
-                cx.model.node_of(pod) != Some(index) && fit.node_misfits(index).is_empty()
+                cx.node_of(pod) != Some(index) && fit.node_failures(index).is_empty()
             };
-            let lacks_slot = |index: NodeIndex| {
-                cx.model
-                    .slots()
-                    .lack(&cx.model, &fit.demand, index)
-                    .is_some()
-            };
+            let lacks_slot =
+                |index: NodeIndex| cx.slots().lack(&cx, &fit.required, index).is_some();
             let sets = [
                 fit.open_nodes(),
                 fit.suitable_nodes().clone(),
                 fit.lasting_nodes(),
-                cx.model.slots().lacking_nodes(&cx.model, &fit.demand),
+                cx.slots().lacking_nodes(&cx, &fit.required),
             ];
             let one_by_one = [
                 nodes.all().keeping(is_open),
@@ -43,8 +40,8 @@ fn a_set_has_just_the_nodes_that_pass_one_by_one() {
                 nodes.all().keeping(lacks_slot),
             ];
             assert_eq!(sets, one_by_one, "seed {seed}, pod {}", pod.name());
-            let misfits = nodes.indexes().flat_map(|index| fit.node_misfits(index));
-            seen.extend(misfits.map(|misfit| kind_of(&misfit)));
+            let failures = nodes.indexes().flat_map(|index| fit.node_failures(index));
+            seen.extend(failures.map(|failure| kind_of(&failure)));
         }
     }
     assert!(
@@ -54,28 +51,28 @@ fn a_set_has_just_the_nodes_that_pass_one_by_one() {
     );
 }
 
-fn kind_of(misfit: &Misfit<'_>) -> String {
-    format!("{:?}", std::mem::discriminant(misfit))
+fn kind_of(failure: &FilterFailure<'_>) -> String {
+    format!("{:?}", std::mem::discriminant(failure))
 }
 
 /// All that the rules say of a pod.
 fn verdict<'a>(cx: &Context<'a>, pod: &'a Object<Pod>) -> Vec<String> {
-    let fit = PodFit::new(&cx.model, pod);
+    let fit = PodFit::new(cx, pod);
     let launches = fit.launches();
-    let outlook = outlook(cx, &fit, &launches);
-    let zones = cx.model.reach(&fit.demand).zones();
+    let diagnosis = diagnosis(cx, &fit);
+    let zones = cx.eligible(&fit.required).zones();
     let advice = more_capacity::add(
         cx,
-        &fit.demand,
+        &fit.required,
         Some(&pod.workload()),
-        &fit.demand.zones().unwrap_or_default(),
+        &fit.required.zones().unwrap_or_default(),
     );
     launches
         .iter()
         .map(|(group, launch)| format!("{}: {launch}", group.name))
         .chain([
-            outlook.reason,
-            outlook.remedy.to_string(),
+            diagnosis.reason,
+            diagnosis.remedy.to_string(),
             format!("{zones:?}"),
             advice,
         ])
@@ -114,6 +111,6 @@ fn pods_that_differ_only_in_tolerations_of_no_taint_are_alike() {
     ]));
     let cx = Context::new(&fleet, &workloads, NOW);
     let [first, second, third] = ["p0", "p1", "p2"]
-        .map(|name| PodFit::new(&cx.model, workloads.pods.get("default", name).unwrap()).key);
+        .map(|name| PodFit::new(&cx, workloads.pods.get("default", name).unwrap()).key);
     assert!(first == second && second != third);
 }

@@ -1,7 +1,8 @@
 //! Every kind of workload ties its volumes to its placement, also while it has no pod.
 
 use super::*;
-use crate::capacity::{LastPods, Model};
+use crate::consumers::LastPods;
+use crate::scheduling::Model;
 
 const STRANDED: &Rule = &volume::volume_stranded::RULE;
 
@@ -118,7 +119,8 @@ fn the_last_pod_is_remembered_for_as_long_as_its_claim() {
         let (fleet, before) = cluster(&base_with(&with_claim_in_b(&[pod])));
         let last_pods = LastPods::after(&Model::new(&fleet, &before));
         let (_, after) = cluster(&base_with(&with_claim_in_b(&[claim_now])));
-        let model = Model::new(&fleet, &after).remembering(&last_pods);
+        let mut model = Model::new(&fleet, &after).at(NOW);
+        model.last_pods = Some(&last_pods);
         let report = evaluate(&Context {
             model,
             ..Context::new(&fleet, &after, NOW)

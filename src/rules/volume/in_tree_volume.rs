@@ -58,13 +58,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 ),
             ),
         };
-        findings.report_affecting(
-            &users.of_volume(name),
-            &volume.meta,
-            severity,
-            message,
-            Remedy::new(remedy),
-        );
+        let (affected, remedy) = (users.of_volume(name), Remedy::new(remedy));
+        findings.report_affecting(&affected, &volume.meta, severity, message, remedy);
     }
 }
 

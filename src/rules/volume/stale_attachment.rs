@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 
 use crate::api::Severity;
-use crate::capacity::Need;
 use crate::remedy::{self, Remedy, ShellCommand};
 use crate::rules::{Check, Context, Findings, Rule, Subject, Users};
 use crate::snapshot::{Kind, Object, Pod};
@@ -27,7 +26,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    let (nodes, attachments) = (&cx.fleet.snapshot.nodes, cx.workloads.attachments.iter());
+    let (nodes, attachments) = (&cx.fleet.nodes, cx.workloads.attachments.iter());
     let stale: Vec<_> = attachments
         .filter(|attachment| nodes.named(&attachment.node).is_none())
         .collect();
@@ -72,11 +71,14 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
 
 fn pending_pod_by_volume<'a>(cx: &Context<'a>) -> BTreeMap<&'a Str, &'a Object<Pod>> {
     let mut waiting = BTreeMap::new();
-    for usage in cx.model.usages() {
-        let Some(pod) = usage.pod.filter(|pod| pod.is_pending && !pod.meta.deleting) else {
+    for consumer in cx.consumers() {
+        let Some(pod) = consumer
+            .pod
+            .filter(|pod| pod.is_pending && !pod.meta.deleting)
+        else {
             continue;
         };
-        for volume in usage.demand.needs.iter().filter_map(Need::bound_disk) {
+        for volume in consumer.required.disks() {
             let first = waiting.entry(volume.name()).or_insert(pod);
             if pod.meta.key < first.meta.key {
                 *first = pod;

@@ -1,9 +1,13 @@
 use crate::api::Severity;
-use crate::capacity::{Demand, Need, Source};
+use crate::groups::Source;
 use crate::remedy::Remedy;
-use crate::rules::{Affected, Check, Context, FIT, Findings, Rule, Subject, more_capacity};
+use crate::rules::{
+    Affected, CONSUMER_KINDS, Check, Context, Findings, Rule, Subject, more_capacity, refusals,
+};
+use crate::scheduling::{PodFit, PodVolume, When};
 use crate::snapshot::Kind;
 use crate::text;
+use crate::verdict::{objection, verdict};
 
 pub const RULE: Rule = Rule {
     name: "VolumeAtRisk",
@@ -14,18 +18,13 @@ pub const RULE: Rule = Rule {
             pool no longer allows the zone. Karpenter replaces such a node by itself. A group \
             that is known only by its nodes is taken to replace them in their own zones.",
     remedy: "Give the group its zone back, or add a fitting group there, before the node goes.",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for usage in cx
-        .model
-        .usages()
-        .iter()
-        .filter(|usage| !usage.owner.ignored)
-    {
-        let (Some(pod), Some(index)) = (usage.pod.filter(|pod| !pod.is_per_node), usage.node)
+    for consumer in cx.judged_consumers() {
+        let (Some(pod), Some(index)) = (consumer.pod.filter(|pod| !pod.is_per_node), consumer.node)
         else {
             continue;
         };
@@ -36,30 +35,29 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         else {
             continue;
         };
-        let mut bound = usage.demand.only(|need| need.bound_disk().is_some());
-        bound.placement = cx.model.changed_placement(pod).unwrap_or(bound.placement);
-        if bound.needs.is_empty()
-            || pod.is_pending
-            || can_be_replaced(cx, &bound)
-            || findings.skip_if(cx.reach_in_doubt(&bound))
+        let disks = consumer.required.bound().volumes;
+        if disks.is_empty() || pod.is_pending {
+            continue;
+        }
+        let fit = PodFit::next(cx, consumer, disks, When::NodesReplaced);
+        let (verdict, bound) = (verdict(&fit), &fit.required);
+        if verdict.blocked().is_none()
+            || findings.skip_if(verdict.doubt.and_then(|doubt| doubt.of_groups(cx.fleet)))
         {
             continue;
         }
-        let node = &cx.fleet.snapshot.nodes[index];
+        let node = &cx.fleet.nodes[index];
         let zones = bound
             .zones()
             .unwrap_or_else(|| node.zone.iter().cloned().collect());
-        let remedy = Remedy::new(more_capacity::add(
-            cx,
-            &bound,
-            Some(&pod.workload()),
-            &zones,
-        ));
-        let needs = bound
-            .needs
+        let remedy = refusals::of_first_group(&fit).unwrap_or_else(|| {
+            Remedy::new(more_capacity::add(cx, bound, Some(&pod.workload()), &zones))
+        });
+        let volumes = bound
+            .volumes
             .iter()
-            .filter(|need| !need.claim().is_some_and(|claim| claim.meta.ignored));
-        for volume in needs.filter_map(Need::bound_disk) {
+            .filter(|pod_volume| !pod_volume.claim().is_some_and(|claim| claim.meta.ignored));
+        for volume in volumes.filter_map(PodVolume::bound_disk) {
             let message = format!(
                 "Pod {} runs with volume {} in {}, but nothing could replace its node {} ({}: {}).",
                 pod.meta.key,
@@ -67,23 +65,13 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 text::list(&zones),
                 node.name(),
                 group.name,
-                bound.objection(cx.fleet, group)
+                objection(&fit, group)
             );
-            let affected = Affected::of(usage, |need| need.is_bound_to(volume));
-            findings.report_affecting(
-                &affected,
-                &volume.meta,
-                Severity::Warning,
-                message,
-                remedy.clone(),
-            );
+            let affected = Affected::of(consumer, |own| own.is_bound_to(volume));
+            let remedy = remedy.clone();
+            findings.report_affecting(&affected, &volume.meta, Severity::Warning, message, remedy);
         }
     }
-}
-
-/// Other nodes of a group that could not replace them are on their way out too.
-fn can_be_replaced<'a>(cx: &Context<'a>, demand: &Demand<'a>) -> bool {
-    cx.model.reach(demand).serving().next().is_some()
 }
 
 #[cfg(test)]

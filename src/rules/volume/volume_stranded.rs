@@ -1,12 +1,17 @@
-use std::cmp::Reverse;
+use std::cell::LazyCell;
 
 use crate::api::Severity;
-use crate::aws::{Zone, Zones};
-use crate::capacity::{Demand, Horizon, Host, Need, Usage};
+use crate::autoscaler::{NoScaleUp, Persistence, ScaleUp};
+use crate::aws::Zones;
+use crate::consumers::Consumer;
 use crate::remedy::{Remedy, ShellCommand};
-use crate::rules::{Affected, Check, Context, FIT, Findings, Rule, Subject, more_capacity};
+use crate::rules::{
+    Affected, CONSUMER_KINDS, Check, Context, Findings, Rule, Subject, more_capacity, refusals,
+};
+use crate::scheduling::{Candidate, Horizon, PodFit, PodRequirements, PodVolume, When};
 use crate::snapshot::{Kind, Object, Volume};
 use crate::text;
+use crate::verdict::{ChosenZones, Reason, choose_zones, objection, verdict};
 
 pub const RULE: Rule = Rule {
     name: "VolumeStranded",
@@ -16,28 +21,36 @@ pub const RULE: Rule = Rule {
     symptom: "A pod is Pending with a volume node affinity conflict and no node comes, or a \
               StatefulSet at zero cannot come back.",
     cause: "No node, and no node that a group could launch, fits both the bound volume and its \
-            workload. A claim that nothing uses is judged by its zone alone.",
+            workload. For a workload without a pod, that includes a group whose nodes are too \
+            small or whose node class is missing. A claim that nothing uses is judged by its zone alone.",
     remedy: "Add a fitting node group in the volume's zone, or move the disk to another zone with \
          [`volumeguard rescue`](rescue.md).",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
-    for usage in cx
-        .model
-        .usages()
-        .iter()
-        .filter(|usage| !usage.owner.ignored && !cx.model.is_placed(usage))
+    let meeting_zones = LazyCell::new(|| meeting_zones(cx));
+    for consumer in cx
+        .judged_consumers()
+        .filter(|consumer| !cx.is_placed(consumer))
     {
-        let bound = usage.demand.only(|need| need.bound_disk().is_some());
-        if bound.needs.is_empty() || !cx.model.reach(&bound).is_empty() {
+        let disks = consumer.required.bound().volumes;
+        if disks.is_empty() {
             continue;
         }
-        let doubt = cx.reach_in_doubt(&bound);
+        let fit = PodFit::next(cx, consumer, disks, When::Settled);
+        let (verdict, bound) = (verdict(&fit), &fit.required);
+        let has_match = !matches!(verdict.reason, Reason::NoMatch);
+        if verdict.blocked() != Some(Persistence::Lasting)
+            || (has_match && has_other_rule(consumer, &fit))
+        {
+            continue;
+        }
+        let doubt = verdict.doubt.and_then(|doubt| doubt.of_groups(cx.fleet));
         let severity = match &doubt {
             None => Severity::Error,
-            Some(_) if usage.waiting_pod().is_some() && !cx.fleet.groups.is_empty() => {
+            Some(_) if consumer.waiting_pod().is_some() && !cx.fleet.groups.is_empty() => {
                 Severity::Warning
             }
             Some(doubt) => {
@@ -45,29 +58,31 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
                 continue;
             }
         };
-        let alone = |volume: &Object<Volume>| bound.only(|need| need.is_bound_to(volume));
+        let alone = |volume: &Object<Volume>| bound.only(|own| own.is_bound_to(volume));
         let volumes = || {
             bound
-                .needs
+                .volumes
                 .iter()
-                .filter(|need| !need.claim().is_some_and(|claim| claim.meta.ignored))
-                .filter_map(Need::bound_disk)
+                .filter(|pod_volume| !pod_volume.claim().is_some_and(|claim| claim.meta.ignored))
+                .filter_map(PodVolume::bound_disk)
         };
         // Each may fit by itself, in zones that differ.
-        let is_lost = |volume: &Object<Volume>| cx.model.reach(&alone(volume)).is_empty();
-        let is_split = !bound.needs.iter().filter_map(Need::bound_disk).any(is_lost);
+        let is_lost = |volume: &Object<Volume>| cx.eligible(&alone(volume)).is_empty();
+        let is_split = !bound.disks().any(is_lost);
         // More capacity for one volume is no help while the others are elsewhere.
         let are_apart = bound.zones().is_some_and(|zones| zones.is_empty());
         for volume in volumes().filter(|volume| is_split || is_lost(volume)) {
-            let (mut message, remedy) = if is_split || are_apart {
-                split(cx, usage, &bound, volume)
+            let (mut message, remedy) = if has_match {
+                refused(consumer, &fit, volume)
+            } else if is_split || are_apart {
+                split(consumer, bound, volume, &meeting_zones)
             } else {
-                stranded(cx, usage, &alone(volume), volume)
+                stranded(cx, consumer, &alone(volume), volume)
             };
             if doubt.is_some() {
                 message.push_str(" Not every node group is known.");
             }
-            let affected = Affected::of(usage, |need| need.is_bound_to(volume));
+            let affected = Affected::of(consumer, |own| own.is_bound_to(volume));
             findings.report_affecting(&affected, &volume.meta, severity, message, remedy);
             if doubt.is_some() {
                 findings.put_in_doubt(&volume.meta);
@@ -80,51 +95,83 @@ fn zones(volume: &Volume) -> Zones {
     volume.topology.zones().unwrap_or_default()
 }
 
-fn rescue(demand: &Demand<'_>, volume: &Object<Volume>) -> Option<ShellCommand> {
-    let claim = demand
-        .needs
-        .iter()
-        .find(|need| need.is_bound_to(volume))?
-        .claim()?;
+fn rescue(required: &PodRequirements<'_>, volume: &Object<Volume>) -> Option<ShellCommand> {
+    let mut volumes = required.volumes.iter();
+    let claim = volumes.find(|own| own.is_bound_to(volume))?.claim()?;
     Some(ShellCommand::rescue(claim.namespace(), claim.name()))
 }
 
-/// The same for each of a workload's volumes: of the zones where the workload fits, the one that
-/// has most of them.
-fn meeting_zone<'a>(cx: &Context<'a>, bound: &Demand<'a>) -> Option<Zone> {
-    let volumes = || bound.needs.iter().filter_map(Need::bound_disk);
-    let anywhere = cx.model.reach(&bound.only(|_| false));
-    let served = anywhere.zones();
-    let count = |zone: &Zone| {
-        volumes()
-            .filter(|volume| zones(volume).contains(zone))
-            .count()
-    };
-    served
-        .into_iter()
-        .min_by_key(|zone| (Reverse(count(zone)), zone.clone()))
+/// `PodStuck` says more of a pod that exists, and the rules about groups of their templates.
+fn has_other_rule(consumer: &Consumer<'_>, fit: &PodFit<'_, '_>) -> bool {
+    let is_of_template =
+        |(_, launch): &(_, ScaleUp<'_>)| launch.refusal().is_some_and(NoScaleUp::is_of_template);
+    consumer.pod.is_some() || fit.launches().iter().any(is_of_template)
 }
 
-fn split<'a>(
-    cx: &Context<'a>,
-    usage: &Usage<'a>,
-    bound: &Demand<'a>,
+/// For the volumes of the workloads that have several, and no node that reaches all.
+fn meeting_zones(cx: &Context<'_>) -> ChosenZones {
+    let consumers = cx.consumers().iter();
+    let all = consumers.filter(|consumer| !cx.is_placed(consumer));
+    let all = all.map(|consumer| consumer.required.bound());
+    let apart = all.filter(|bound| bound.volumes.len() > 1 && cx.eligible(bound).is_empty());
+    let volumes = apart
+        .flat_map(|bound| bound.volumes)
+        .filter_map(|own| own.bound_disk());
+    choose_zones(cx, volumes)
+}
+
+fn or_move(remedy: Remedy, required: &PodRequirements<'_>, volume: &Object<Volume>) -> Remedy {
+    let remedy = remedy.say("Or move the disk to a zone where it can be used");
+    rescue(required, volume)
+        .into_iter()
+        .fold(remedy, Remedy::run)
+}
+
+fn refused<'a>(
+    consumer: &Consumer<'a>,
+    fit: &PodFit<'a, '_>,
     volume: &Object<Volume>,
 ) -> (String, Remedy) {
-    let volumes = || bound.needs.iter().filter_map(Need::bound_disk);
+    let eligible = fit.model.eligible(&fit.required);
+    let groups = fit.fleet.groups.iter();
+    let matching =
+        groups.filter(|group| eligible.is_served_by(group) || eligible.has_node_in(group));
+    let objections = matching.map(|group| format!("{}: {}", group.name, objection(fit, group)));
+    let message = format!(
+        "Volume {} is in {}, where no node can take {} and no group launches one ({}).",
+        volume.name(),
+        text::list(zones(volume)),
+        consumer.describe(),
+        text::join(objections.take(3), "; ")
+    );
+    let remedy = refusals::of_first_group(fit).unwrap_or_else(|| {
+        Remedy::new("Lower the workload's requests, or add larger nodes there.")
+    });
+    (message, or_move(remedy, &fit.required, volume))
+}
+
+fn split(
+    consumer: &Consumer<'_>,
+    bound: &PodRequirements<'_>,
+    volume: &Object<Volume>,
+    meeting_zones: &ChosenZones,
+) -> (String, Remedy) {
+    let volumes = || bound.disks();
     let places = volumes().map(|each| format!("{} in {}", each.name(), text::list(zones(each))));
     let message = format!(
         "{} needs volumes that no one node can reach: {}.",
-        usage.describe(),
+        consumer.describe(),
         text::list(places)
     );
-    let Some(zone) =
-        meeting_zone(cx, bound).filter(|zone| volumes().any(|each| !zones(each).contains(zone)))
-    else {
-        return (
-            message,
-            Remedy::new("Give all of these volumes the same driver and node affinity."),
-        );
+    let zone = match meeting_zones.get(volume.name()) {
+        Some(Ok(zone)) if volumes().any(|each| !zones(each).contains(zone)) => zone.clone(),
+        Some(Err(conflict)) => return (message, Remedy::new(conflict.advice())),
+        _ => {
+            return (
+                message,
+                Remedy::new("Give all of these volumes the same driver and node affinity."),
+            );
+        }
     };
     let remedy = if zones(volume).contains(&zone) {
         let others = volumes()
@@ -146,29 +193,25 @@ fn split<'a>(
 
 fn stranded<'a>(
     cx: &Context<'a>,
-    usage: &Usage<'a>,
-    demand: &Demand<'a>,
+    consumer: &Consumer<'a>,
+    required: &PodRequirements<'a>,
     volume: &Object<Volume>,
 ) -> (String, Remedy) {
     let zones = zones(volume);
-    let owner = usage.workload();
+    let owner = consumer.workload();
     let objections =
-        more_capacity::by_relevance(cx, demand, owner.as_ref()).filter_map(|(_, group)| {
+        more_capacity::by_relevance(cx, required, owner.as_ref()).filter_map(|(_, group)| {
             let zone = group.zones.iter().find(|zone| zones.contains(zone))?;
-            let misfit = demand
-                .misfits(cx.fleet, Host::Group { group, zone }, Horizon::Lasting)
+            let failure = required
+                .failures(cx.fleet, Candidate::Group { group, zone }, Horizon::Lasting)
                 .next();
-            Some(format!(
-                "{}: {}",
-                group.name,
-                misfit
-                    .map(|misfit| misfit.to_string())
-                    .or(group.halted.map(str::to_owned))?
-            ))
+            let failure = failure.map(|failure| failure.to_string());
+            let objection = failure.or(group.halted.map(str::to_owned))?;
+            Some(format!("{}: {objection}", group.name))
         });
     let mut objections: Vec<String> = objections.take(3).collect();
     if !objections.is_empty()
-        && let Some(group) = more_capacity::usual_group(cx, demand, owner.as_ref())
+        && let Some(group) = more_capacity::usual_group(cx, required, owner.as_ref())
         && group.zones.is_disjoint(&zones)
     {
         objections.insert(
@@ -182,7 +225,7 @@ fn stranded<'a>(
     } else {
         text::list(&zones)
     };
-    let workload = usage.describe();
+    let workload = consumer.describe();
     let message = match (objections.is_empty(), &owner) {
         (true, None) => format!(
             "Volume {} is in {place}, where no node group can launch a node. No workload uses \
@@ -198,12 +241,8 @@ fn stranded<'a>(
             volume.name()
         ),
     };
-    let remedy = Remedy::new(more_capacity::add(cx, demand, owner.as_ref(), &zones))
-        .say("Or move the disk to a zone where it can be used");
-    (
-        message,
-        rescue(demand, volume).into_iter().fold(remedy, Remedy::run),
-    )
+    let remedy = Remedy::new(more_capacity::add(cx, required, owner.as_ref(), &zones));
+    (message, or_move(remedy, required, volume))
 }
 
 #[cfg(test)]

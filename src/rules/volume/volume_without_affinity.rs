@@ -1,9 +1,8 @@
 use std::cell::LazyCell;
 
 use crate::api::{Severity, names};
-use crate::capacity::Need;
 use crate::remedy::{Remedy, ShellCommand};
-use crate::rules::{Check, Context, FIT, Findings, Rule, Subject, Users};
+use crate::rules::{CONSUMER_KINDS, Check, Context, Findings, Rule, Subject, Users};
 use crate::snapshot::Kind;
 
 pub const RULE: Rule = Rule {
@@ -15,23 +14,17 @@ pub const RULE: Rule = Rule {
     cause: "The volume was made by hand without node affinity, so the scheduler may send its pod \
             to any zone. That does no harm while the workload fits only one.",
     remedy: "Give the volume node affinity for the disk's zone.",
-    needs: FIT,
+    needs: CONSUMER_KINDS,
     check: Check::Cluster(check),
 };
 
 fn check(cx: &Context<'_>, findings: &mut Findings) {
     let users = LazyCell::new(|| Users::new(&cx.model));
-    for usage in cx
-        .model
-        .usages()
-        .iter()
-        .filter(|usage| !usage.owner.ignored)
-    {
-        let volumes = usage.demand.needs.iter().filter_map(Need::bound_disk);
+    for consumer in cx.judged_consumers() {
+        let volumes = consumer.required.disks();
         for volume in volumes.filter(|volume| volume.is_unanchored()) {
-            if cx.model.reach(&usage.demand).zones().len() == 1
-                && cx.reach_in_doubt(&usage.demand).is_none()
-            {
+            let doubt = || cx.fleet.unknown_groups(consumer.required.drivers());
+            if cx.eligible(&consumer.required).zones().len() == 1 && doubt().is_none() {
                 continue;
             }
             let message = format!(
@@ -50,13 +43,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             ))
             .say("To find the zone")
             .run(find_zone);
-            findings.report_affecting(
-                &users.of_volume(volume.name()),
-                &volume.meta,
-                Severity::Warning,
-                message,
-                remedy,
-            );
+            let affected = users.of_volume(volume.name());
+            findings.report_affecting(&affected, &volume.meta, Severity::Warning, message, remedy);
         }
     }
 }

@@ -52,13 +52,8 @@ struct AttachError {
 impl Facts for Attachment {
     type Wire = Wire<AttachmentSpec, AttachmentStatus>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         let error = status
             .attach_error
             .message

@@ -75,25 +75,17 @@ pub struct DeploymentStatus {
 
 /// The name is the project's manifests' and chart's, for an image that was copied under another.
 fn is_cluster_autoscaler(container: &Program) -> bool {
-    [container.image().0, &container.name]
-        .into_iter()
-        .any(|name| {
-            name.trim_end_matches("-amd64")
-                .trim_end_matches("-arm64")
-                .ends_with("cluster-autoscaler")
-        })
+    [container.image().0, &container.name].iter().any(|name| {
+        let name = name.trim_end_matches("-amd64").trim_end_matches("-arm64");
+        name.ends_with("cluster-autoscaler")
+    })
 }
 
 impl Facts for Autoscaler {
     type Wire = Wire<ProgramSpec, DeploymentStatus>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         let containers = &spec.template.spec.containers;
         let is_stopped = spec.replicas == Some(0);
         let facts = |container: &Program, flags: Option<Flags>| Self {

@@ -44,12 +44,8 @@ impl AccessModes {
 impl From<Vec<Str>> for AccessModes {
     fn from(modes: Vec<Str>) -> Self {
         let bit = |mode: &Str| Self::NAMES.iter().position(|name| mode == name);
-        Self(
-            modes
-                .iter()
-                .filter_map(bit)
-                .fold(0, |bits, bit| bits | 1 << bit),
-        )
+        let bits = modes.iter().filter_map(bit);
+        Self(bits.fold(0, |bits, bit| bits | 1 << bit))
     }
 }
 
@@ -170,13 +166,8 @@ impl ClaimSpec {
 impl Facts for Claim {
     type Wire = Wire<ClaimSpec, Phase>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         let annotation = |key| metadata.annotations.0.get(key);
         let annotated_class = annotation(names::BETA_CLAIM_CLASS);
         let unbound = |request: ClaimRequest| UnboundClaim {

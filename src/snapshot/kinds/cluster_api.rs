@@ -80,14 +80,8 @@ impl Facts for MachineGroup {
                 .iter()
                 .any(|synced| domain.ends_with(synced))
         };
-        let synced: Labels = spec
-            .template
-            .metadata
-            .labels
-            .iter()
-            .filter(|(key, _)| is_synced(key))
-            .cloned()
-            .collect();
+        let labels = spec.template.metadata.labels.iter();
+        let synced: Labels = labels.filter(|(key, _)| is_synced(key)).cloned().collect();
         let declared: Labels = annotation(names::CAPI_LABELS)
             .split(',')
             .filter_map(|pair| pair.trim().split_once('='))
@@ -102,10 +96,8 @@ impl Facts for MachineGroup {
                 taints.push(taint.clone());
             }
         }
-        let zones = spec
-            .failure_domains
-            .into_iter()
-            .chain(spec.template.spec.failure_domain);
+        let failure_domains = spec.failure_domains.into_iter();
+        let zones = failure_domains.chain(spec.template.spec.failure_domain);
         let group = Self {
             cluster: spec.cluster_name,
             zones: zones.filter(|zone| !zone.0.is_empty()).collect(),

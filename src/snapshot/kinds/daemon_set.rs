@@ -111,10 +111,8 @@ impl Facts for DaemonSet {
         let plugin = pod.containers.iter().find_map(Plugin::of);
         let is_network = plugin.is_none() && is_network(&metadata.name, &pod);
         let placement = pod.take_placement();
-        let names_a_taint = placement
-            .tolerations
-            .iter()
-            .any(|toleration| !toleration.key.is_empty());
+        let mut tolerations = placement.tolerations.iter();
+        let names_a_taint = tolerations.any(|toleration| !toleration.key.is_empty());
         let daemon_set = (plugin.is_some() || is_network || names_a_taint).then(|| Self {
             placement,
             pod_labels: spec.selector.match_labels.into_iter().collect(),

@@ -69,13 +69,8 @@ pub struct NodeStatus {
 impl Facts for Node {
     type Wire = Wire<NodeSpec, NodeStatus>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         let annotation = |key| metadata.annotations.0.get(key).cloned().unwrap_or_default();
         let owner = annotation(names::CAPI_OWNER_NAME);
         let group = match owner.rsplit_once('-') {
@@ -146,9 +141,8 @@ pub struct CsiNode {
 
 impl CsiNode {
     pub fn registration(&self, driver: &Driver) -> Option<&Registration> {
-        self.registrations
-            .iter()
-            .find(|registration| registration.driver == driver)
+        let mut registrations = self.registrations.iter();
+        registrations.find(|registration| registration.driver == driver)
     }
 }
 

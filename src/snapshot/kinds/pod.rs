@@ -8,7 +8,7 @@ use crate::snapshot::neighbours::Neighbours;
 use crate::snapshot::object::{OwnerReference, Wire, WireMeta};
 use crate::snapshot::pod_spec::{Container, PodSpec};
 use crate::snapshot::{
-    Facts, HostPort, Kind, Meta, Object, Placement, PodTerm, Resources, Shared, Spread,
+    Facts, HostPort, Key, Kind, Meta, Object, Placement, PodTerm, Resources, Shared, Spread,
 };
 use crate::text::Str;
 
@@ -30,7 +30,7 @@ impl Mount {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub node: Option<Shared<Str>>,
     labels: Shared<Labels>,
@@ -56,15 +56,16 @@ pub struct Pod {
     pub is_per_node: bool,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unscheduled {
     /// The scheduler's last word.
     pub message: Option<Shared<Str>>,
     /// Scheduling gates hold the pod back on purpose.
     pub gated: bool,
-    /// The hard constraints.
-    spread: Shared<Vec<Spread>>,
-    pub priority: i64,
+    /// A change has taken its node. Where the other pods will be by then is not known.
+    pub is_displaced: bool,
+    /// Admission sets it, so that of a pod to come is not known.
+    pub priority: Option<i64>,
     /// Set unless it is kube-scheduler's.
     pub other_scheduler: Option<Str>,
     /// The scheduler has tried it, and failed.
@@ -81,38 +82,45 @@ impl Pod {
         self.mounts.iter().any(|mount| mount.claim() == Some(name))
     }
 
-    /// A Pending pod that asks for nothing but a place for these volumes.
-    pub fn imagined(placement: Shared<Placement>, mounts: Box<[Mount]>) -> Self {
+    /// The pod that a template gives.
+    pub(super) fn of_template(labels: Labels, mut spec: PodSpec<Container>) -> Self {
         Self {
-            node: None,
-            labels: Shared::default(),
-            own_labels: Labels::default(),
-            neighbours: None,
-            placement,
-            mounts,
-            controller: None,
-            requests: Shared::default(),
-            unscheduled: Some(Box::default()),
+            labels: labels.into(),
+            neighbours: Some(spec.take_neighbours().into()),
+            placement: spec.take_placement().into(),
+            mounts: spec.mounts(None),
+            requests: spec.requests().into(),
+            unscheduled: Some(Box::new(Unscheduled {
+                priority: None,
+                ..unscheduled(spec, &PodStatus::default())
+            })),
             is_pending: true,
-            mounting_since: None,
-            overdue_since: None,
-            is_per_node: false,
+            ..Self::default()
         }
     }
 
-    /// Makes it the Pending pod that takes its place. Where other pods will be by then is not
-    /// known, so it asks nothing of them.
-    pub fn unschedule(&mut self) {
-        let lasting = self
-            .mounts
-            .iter()
-            .filter(|mount| !matches!(mount, Mount::Ephemeral(_)));
-        *self = Self {
-            labels: self.labels.clone(),
-            controller: self.controller.take(),
-            requests: self.requests.clone(),
-            ..Self::imagined(self.placement.clone(), lasting.cloned().collect())
-        };
+    /// The Pending pod that takes its place. Its ephemeral volumes are made anew.
+    pub fn successor(&self, is_displaced: bool) -> Self {
+        let is_kept = |mount: &&Mount| !matches!(mount, Mount::Ephemeral(_));
+        Self {
+            node: None,
+            mounts: self.mounts.iter().filter(is_kept).cloned().collect(),
+            unscheduled: Some(Box::new(Unscheduled {
+                is_displaced,
+                ..Unscheduled::default()
+            })),
+            is_pending: true,
+            mounting_since: None,
+            overdue_since: None,
+            ..self.clone()
+        }
+    }
+
+    /// Whether where it may run depends on where other pods do.
+    pub fn minds_other_pods(&self) -> bool {
+        !(self.spread().is_empty()
+            && self.wanted_pods().is_empty()
+            && self.avoided_pods().is_empty())
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -127,9 +135,8 @@ impl Pod {
         all.map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Its hard spread constraints, while it has no node.
     pub fn spread(&self) -> &[Spread] {
-        self.unscheduled.as_ref().map_or(&[], |own| &own.spread)
+        self.neighbours.as_ref().map_or(&[], |own| &own.spread)
     }
 
     pub fn wanted_pods(&self) -> &[PodTerm] {
@@ -154,9 +161,8 @@ impl Pod {
             "Job",
             "Node",
         ];
-        self.controller
-            .as_ref()
-            .is_some_and(|owner| !BUILT_IN.contains(&owner.kind.as_str()))
+        let controller = self.controller.as_ref();
+        controller.is_some_and(|owner| !BUILT_IN.contains(&owner.kind.as_str()))
     }
 
     /// Whether its successor will have its name, and so cannot be made until it has gone.
@@ -174,6 +180,18 @@ impl Pod {
 }
 
 impl Object<Pod> {
+    /// One that does not exist yet. No real pod has its name.
+    pub fn to_come(facts: Pod) -> Self {
+        let key = Key {
+            name: "(next pod)".into(),
+            ..Key::default()
+        };
+        Self {
+            meta: Meta::new(key, Timestamp::MAX),
+            facts,
+        }
+    }
+
     /// What a person deploys: the pod's controller, or the pod itself if it has none.
     pub fn workload(&self) -> ObjectRef {
         match &self.controller {
@@ -226,9 +244,8 @@ struct ContainerWait {
 
 impl PodStatus {
     fn condition(&self, name: &str) -> Option<&PodCondition> {
-        self.conditions
-            .iter()
-            .find(|condition| condition.name == name)
+        let mut conditions = self.conditions.iter();
+        conditions.find(|condition| condition.name == name)
     }
 
     /// The kubelet mounts a pod's volumes before it makes the sandbox or pulls an image.
@@ -236,21 +253,14 @@ impl PodStatus {
         let has_moved_on = |container: &ContainerStatus| {
             let waiting = container.state.waiting.as_ref();
             waiting.is_none_or(|wait| {
-                !matches!(
-                    wait.reason.as_str(),
-                    "ContainerCreating" | "PodInitializing"
-                )
+                !["ContainerCreating", "PodInitializing"].contains(&wait.reason.as_str())
             })
         };
+        let sandbox = self.condition("PodReadyToStartContainers");
+        let of_init = self.init_container_statuses.iter();
         self.phase != "Pending"
-            || self
-                .condition("PodReadyToStartContainers")
-                .is_some_and(|sandbox| sandbox.status == "True")
-            || self
-                .init_container_statuses
-                .iter()
-                .chain(&self.container_statuses)
-                .any(has_moved_on)
+            || sandbox.is_some_and(|sandbox| sandbox.status == "True")
+            || of_init.chain(&self.container_statuses).any(has_moved_on)
     }
 
     fn scheduled_at(&self) -> Option<Timestamp> {
@@ -272,13 +282,8 @@ fn unscheduled(spec: PodSpec<Container>, status: &PodStatus) -> Unscheduled {
             .map(Shared::new),
         was_refused: refusal.is_some_and(|refusal| refusal.status == "False"),
         gated: !spec.scheduling_gates.is_empty(),
-        priority: spec.priority,
-        spread: spec
-            .topology_spread_constraints
-            .into_iter()
-            .filter(Spread::is_hard)
-            .collect::<Vec<_>>()
-            .into(),
+        priority: Some(spec.priority),
+        is_displaced: false,
         other_scheduler: scheduler,
         nominated_node: Some(status.nominated_node_name.clone()).filter(|name| !name.is_empty()),
         has_resource_claims: !spec.resource_claims.is_empty(),
@@ -316,21 +321,17 @@ fn split_labels(pod: &WireMeta) -> (Labels, Labels) {
 impl Facts for Pod {
     type Wire = Wire<PodSpec<Container>, PodStatus>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            mut spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, mut spec, status) = (wire.metadata, wire.spec, wire.status);
         let meta = metadata.meta();
         if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
             return (meta, None);
         }
         let node = Some(std::mem::take(&mut spec.node_name)).filter(|name| !name.is_empty());
         let mounts = spec.mounts(Some(&meta.key.name));
-        let neighbours = Some(spec.take_neighbours()).filter(|own| *own != Neighbours::default());
+        let mut neighbours = spec.take_neighbours();
         let placement = if node.is_some() && mounts.is_empty() {
+            neighbours.spread.clear();
             Placement::default()
         } else {
             spec.take_placement()
@@ -343,7 +344,7 @@ impl Facts for Pod {
             node: node.map(Shared::new),
             labels: Shared::new(labels),
             own_labels,
-            neighbours: neighbours.map(Shared::new),
+            neighbours: (neighbours != Neighbours::default()).then(|| neighbours.into()),
             placement: placement.into(),
             controller: workload_of(&metadata)
                 .filter(|_| !mounts.is_empty())

@@ -7,7 +7,7 @@ use crate::snapshot::object::Wire;
 use crate::snapshot::{Facts, Meta};
 use crate::text::Str;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     pub spec: PolicySpec,
     pub status: std::sync::Arc<PolicyStatus>,
@@ -18,13 +18,8 @@ pub struct Policy {
 impl Facts for Policy {
     type Wire = Wire<PolicySpec, Value>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         // Status is output only: one that does not parse is written anew.
         let status = serde_json::from_value(status).unwrap_or_default();
         let meta = metadata.meta();

@@ -58,19 +58,17 @@ impl Volume {
         let (Some(offer), Some(unbound)) = (&self.offer, &claim.unbound) else {
             return false;
         };
+        let selector = unbound.request.selector.as_ref();
+        let suits = || {
+            claim.class.as_ref() == Some(&self.class)
+                && self.modes.includes(claim.modes)
+                && selector.is_none_or(|selector| selector.matches(&offer.labels))
+        };
         self.is_block == unbound.request.is_block
-            && match &offer.reserved_for {
-                Some(owner) => owner == key,
-                None => {
-                    claim.class.as_ref() == Some(&self.class)
-                        && self.modes.includes(claim.modes)
-                        && unbound
-                            .request
-                            .selector
-                            .as_ref()
-                            .is_none_or(|selector| selector.matches(&offer.labels))
-                }
-            }
+            && offer
+                .reserved_for
+                .as_ref()
+                .map_or_else(suits, |owner| owner == key)
     }
 }
 
@@ -93,18 +91,12 @@ impl VolumeTopology {
         migrated_to: Option<&'static Driver>,
     ) -> Self {
         let label = |key: &str| {
-            Some(Requirement::one_of(
-                key,
-                labels.get(key)?.split("__").map(Str::from),
-            ))
+            let values = labels.get(key)?.split("__").map(Str::from);
+            Some(Requirement::one_of(key, values))
         };
         let labels: Vec<_> = names::VOLUME_LABELS.into_iter().filter_map(label).collect();
-        let translated = migrated_to.map(|driver| {
-            (
-                driver,
-                translate(affinity.clone().unwrap_or_default(), &labels, driver),
-            )
-        });
+        let terms = || affinity.clone().unwrap_or_default();
+        let translated = migrated_to.map(|driver| (driver, translate(terms(), &labels, driver)));
         Self {
             affinity,
             translated: translated.filter(|(_, terms)| !terms.is_empty()),
@@ -112,13 +104,38 @@ impl VolumeTopology {
         }
     }
 
+    /// That of a copy of the driver's disk in another zone.
+    pub fn moved_to(&self, zone: &Zone, driver: &Driver) -> Self {
+        let there = |key: &str| Requirement::one_of(key, [zone.0.clone()]);
+        let move_all = |all: &[Requirement]| -> Vec<Requirement> {
+            let kept = all.iter().filter(|own| own.key != names::ZONE_ID);
+            let moved = |own: &Requirement| names::is_zone_key(&own.key).then(|| there(&own.key));
+            kept.map(|own| moved(own).unwrap_or(own.clone())).collect()
+        };
+        let move_terms = |terms: &[NodeSelectorTerm]| {
+            let moved = |term: &NodeSelectorTerm| {
+                let mut labels = move_all(&term.labels);
+                if !labels.iter().any(|own| names::is_zone_key(&own.key)) {
+                    labels.push(there(driver.zone_key));
+                }
+                let fields = term.fields.clone();
+                NodeSelectorTerm { labels, fields }
+            };
+            terms.iter().map(moved).collect()
+        };
+        let anywhere = [NodeSelectorTerm::default()];
+        Self {
+            affinity: Some(move_terms(self.affinity.as_deref().unwrap_or(&anywhere))),
+            translated: (self.translated.as_ref()).map(|(own, terms)| (*own, move_terms(terms))),
+            labels: move_all(&self.labels),
+        }
+    }
+
     /// For a volume that is on certain nodes, such as a local one: from each term, a label with
     /// the values of which those nodes have one.
     pub fn anchors(&self) -> Option<Vec<&Requirement>> {
-        let terms = self
-            .affinity
-            .as_ref()
-            .filter(|_| self.translated.is_none())?;
+        let affinity = self.affinity.as_ref();
+        let terms = affinity.filter(|_| self.translated.is_none())?;
         let anchors = terms.iter().map(|term| {
             let narrow = term.labels.iter().filter(|wanted| wanted.lists_nodes());
             narrow.min_by_key(|wanted| wanted.key != names::HOSTNAME)
@@ -127,13 +144,8 @@ impl VolumeTopology {
     }
 
     pub fn zones(&self) -> Option<Zones> {
-        zones_of(
-            self.affinity
-                .iter()
-                .flatten()
-                .map(|term| term.labels.as_slice()),
-        )
-        .or_else(|| zones_of([self.labels.as_slice()]))
+        let terms = self.affinity.iter().flatten();
+        zones_of(terms.map(|term| &term.labels[..])).or_else(|| zones_of([&self.labels[..]]))
     }
 }
 
@@ -145,12 +157,10 @@ fn translate(
     driver: &Driver,
 ) -> Vec<NodeSelectorTerm> {
     let keys = [names::ZONE, names::BETA_ZONE];
-    let used = keys.into_iter().find(|key| {
-        terms
-            .iter()
-            .flat_map(|term| &term.labels)
-            .any(|e| e.key == *key)
-    });
+    let required = || terms.iter().flat_map(|term| &term.labels);
+    let used = keys
+        .into_iter()
+        .find(|key| required().any(|own| own.key == *key));
     let label = labels
         .iter()
         .find(|label| keys.contains(&label.key.as_str()));
@@ -225,13 +235,8 @@ struct RescueMark {
 impl Facts for Volume {
     type Wire = Wire<VolumeSpec, Phase>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         let meta = metadata.meta();
         let disk = match (spec.csi, spec.aws_elastic_block_store) {
             (_, Some(source)) => Some(Disk {

@@ -1,42 +1,36 @@
 //! StatefulSets, Deployments, CronJobs and Jobs: the pods that do not exist yet.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::claim::ClaimSpec;
 use crate::api::names;
 use crate::snapshot::object::{Condition, Wire};
-use crate::snapshot::pod_spec::Template;
-use crate::snapshot::{ClaimRequest, Facts, Kind, Meta, Mount, Placement, Shared};
+use crate::snapshot::pod_spec::{Container, Template};
+use crate::snapshot::{ClaimRequest, Facts, Kind, Meta, Object, Pod};
 use crate::text::Str;
 
-/// A pod template, as far as volumes go.
 #[derive(Debug, PartialEq)]
 pub struct PodTemplate {
-    pub placement: Shared<Placement>,
-    pub mounts: Box<[Mount]>,
+    /// It has the claims that all of the workload's pods share.
+    pub pod: Object<Pod>,
     /// Its generic ephemeral volumes.
     pub ephemeral: Vec<ClaimTemplate>,
-    /// Where its pods may run depends on other pods.
-    pub minds_other_pods: bool,
 }
 
 impl PodTemplate {
-    fn of(Template { mut spec }: Template<IgnoredAny>) -> Self {
+    fn of(Template { metadata, mut spec }: Template<Container>) -> Self {
         Self {
-            minds_other_pods: spec.minds_other_pods(),
-            placement: spec.take_placement().into(),
-            mounts: spec.mounts(None),
             ephemeral: spec
                 .take_ephemeral_requests()
                 .map(|(name, request)| ClaimTemplate { name, request })
                 .collect(),
+            pod: Object::to_come(Pod::of_template(metadata.labels, spec)),
         }
     }
 
     fn has_volumes(&self) -> bool {
-        !self.mounts.is_empty() || !self.ephemeral.is_empty()
+        !self.pod.mounts.is_empty() || !self.ephemeral.is_empty()
     }
 }
 
@@ -76,7 +70,7 @@ pub struct Job {
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     replicas: Option<usize>,
-    template: Template<IgnoredAny>,
+    template: Template<Container>,
     volume_claim_templates: Vec<Wire<ClaimSpec>>,
     persistent_volume_claim_retention_policy: RetentionPolicy,
     strategy: Strategy,
@@ -119,6 +113,10 @@ impl Strategy {
 impl Facts for StatefulSet {
     type Wire = Wire<WorkloadSpec>;
 
+    fn template_mut(&mut self) -> Option<&mut PodTemplate> {
+        Some(&mut self.template)
+    }
+
     fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
         let claim_template = |Wire { metadata, spec, .. }: Wire<ClaimSpec>| {
             let request = spec.into_request(metadata.annotations.0.get(names::BETA_CLAIM_CLASS))?;
@@ -147,6 +145,10 @@ impl Facts for StatefulSet {
 impl Facts for Deployment {
     type Wire = Wire<WorkloadSpec>;
 
+    fn template_mut(&mut self) -> Option<&mut PodTemplate> {
+        Some(&mut self.template)
+    }
+
     fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
         let overlaps = spec.strategy.overlaps(spec.replicas.unwrap_or(1));
         let template = Some(PodTemplate::of(spec.template)).filter(PodTemplate::has_volumes);
@@ -160,7 +162,7 @@ impl Facts for Deployment {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
-    template: Template<IgnoredAny>,
+    template: Template<Container>,
 }
 
 #[derive(Default, Deserialize)]
@@ -172,13 +174,12 @@ pub struct JobStatus {
 impl Facts for Job {
     type Wire = Wire<JobSpec, JobStatus>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn template_mut(&mut self) -> Option<&mut PodTemplate> {
+        Some(&mut self.template)
+    }
+
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         let is_over = ["Complete", "Failed"]
             .iter()
             .any(|name| Condition::affirms(&status.conditions, name));
@@ -205,6 +206,10 @@ struct JobTemplate {
 
 impl Facts for CronJob {
     type Wire = Wire<CronJobSpec>;
+
+    fn template_mut(&mut self) -> Option<&mut PodTemplate> {
+        Some(&mut self.template)
+    }
 
     fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
         let template =

@@ -35,16 +35,12 @@ pub fn client() -> Result<SharedHttpClient, String> {
         .build()
         .map_err(|error| error.to_string())?;
     let connector = |proxy: ProxyConfig| {
+        let settings = HttpConnectorSettings::builder().connect_timeout(CONNECT_PATIENCE);
+        let ring = tls::rustls_provider::CryptoMode::Ring;
         Connector::builder()
-            .connector_settings(
-                HttpConnectorSettings::builder()
-                    .connect_timeout(CONNECT_PATIENCE)
-                    .build(),
-            )
+            .connector_settings(settings.build())
             .proxy_config(proxy)
-            .tls_provider(tls::Provider::Rustls(
-                tls::rustls_provider::CryptoMode::Ring,
-            ))
+            .tls_provider(tls::Provider::Rustls(ring))
             .tls_context(context.clone())
             .build()
     };
@@ -73,7 +69,8 @@ pub fn client() -> Result<SharedHttpClient, String> {
 
 /// The SDK panics at a certificate that it cannot read.
 fn bundle(path: &std::path::Path) -> anyhow::Result<Vec<u8>> {
-    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    use rustls::pki_types::CertificateDer;
+    use rustls::pki_types::pem::PemObject;
 
     let (bytes, mut roots) = (std::fs::read(path)?, rustls::RootCertStore::empty());
     for certificate in CertificateDer::pem_slice_iter(&bytes) {

@@ -14,9 +14,11 @@ use tokio::sync::watch;
 use super::{Backoff, Store};
 use crate::api::{Aws, names};
 use crate::aws::Zone;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::k8s::{Effect, Taint};
-use crate::snapshot::{AwsGroups, Infrastructure, ManagedGroup, ScalingGroup, State};
+use crate::snapshot::{
+    AwsGroups, Infrastructure, ManagedGroup, Meta, Object, Policy, ScalingGroup, State,
+};
 use crate::text::Str;
 
 mod http;
@@ -56,16 +58,29 @@ pub async fn poll(
                 tokio::time::sleep(delay).await;
             }
         };
-        let is_changed = async {
-            fleet
-                .wait_for(|fleet| fleet.policy.node_groups.aws != settings)
-                .await
-                .is_ok()
-        };
+        let differs = |fleet: &Arc<Fleet>| fleet.policy.node_groups.aws != settings;
+        let is_changed = async { fleet.wait_for(differs).await.is_ok() };
         tokio::select! {
             () = poll_for_ever => {}
             is_changed = is_changed => if !is_changed { return },
         }
+    }
+}
+
+/// Asks AWS once, if the policy says to. `named` takes the place of the policy's settings.
+pub async fn add_groups(infrastructure: &mut Infrastructure, named: Option<Aws>) {
+    if named.is_some() {
+        let mut policy = infrastructure.policy().cloned().unwrap_or_else(|| Object {
+            meta: Meta::named(names::POLICY_NAME.into()),
+            facts: Policy::default(),
+        });
+        policy.facts.spec.node_groups.aws = named;
+        infrastructure.policies.insert(policy);
+    }
+    let policy = infrastructure.policy();
+    if let Some(settings) = policy.and_then(|policy| policy.spec.node_groups.aws.clone()) {
+        let read = async { Reader::new(&settings, Duration::MAX).await.list().await };
+        infrastructure.aws = Box::pin(read).await;
     }
 }
 
@@ -85,17 +100,12 @@ impl Reader {
     /// Uses the SDK's default chain of credentials, which has IRSA and Pod Identity.
     pub async fn new(settings: &Aws, managed_lifetime: Duration) -> Self {
         let http = http::client();
+        let plain = |_| aws_smithy_http_client::Builder::new().build_http();
+        let timeouts = TimeoutConfig::builder().operation_timeout(Duration::from_secs(20));
         let mut loader = aws_config::from_env()
-            .http_client(
-                http.clone()
-                    .unwrap_or_else(|_| aws_smithy_http_client::Builder::new().build_http()),
-            )
+            .http_client(http.clone().unwrap_or_else(plain))
             .retry_config(RetryConfig::standard().with_max_attempts(2))
-            .timeout_config(
-                TimeoutConfig::builder()
-                    .operation_timeout(Duration::from_secs(20))
-                    .build(),
-            );
+            .timeout_config(timeouts.build());
         if let Some(region) = &settings.region {
             loader = loader.region(aws_config::Region::new(region.clone()));
         }

@@ -42,20 +42,10 @@ pub fn read(chosen: Option<&Path>) -> anyhow::Result<Kubeconfig> {
 /// The `proxy-url` of the context's cluster.
 pub fn proxy_url(file: &Kubeconfig, context: Option<&str>) -> Option<String> {
     let name = context.or(file.current_context.as_deref())?;
-    let context = file
-        .contexts
-        .iter()
-        .find(|each| each.name == name)?
-        .context
-        .as_ref()?;
-    let cluster = file
-        .clusters
-        .iter()
-        .find(|each| each.name == context.cluster)?;
-    cluster
-        .cluster
-        .as_ref()?
-        .proxy_url
-        .clone()
-        .filter(|url| !url.is_empty())
+    let mut contexts = file.contexts.iter();
+    let context = contexts.find(|each| each.name == name)?.context.as_ref()?;
+    let mut clusters = file.clusters.iter();
+    let cluster = clusters.find(|each| each.name == context.cluster)?;
+    let url = cluster.cluster.as_ref()?.proxy_url.clone();
+    url.filter(|url| !url.is_empty())
 }

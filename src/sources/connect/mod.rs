@@ -92,10 +92,8 @@ fn of_plugin(error: kube::Error, plugin: Option<&ExecConfig>) -> anyhow::Error {
     let name = text::cite(plugin.command.as_deref().unwrap_or_default());
     let what = match cause {
         AuthError::AuthExecStart(error) if error.kind() == std::io::ErrorKind::NotFound => {
-            let hint = plugin
-                .install_hint
-                .as_deref()
-                .unwrap_or("Install it, or put it on PATH");
+            let install_hint = plugin.install_hint.as_deref();
+            let hint = install_hint.unwrap_or("Install it, or put it on PATH");
             format!("is not found. {}", hint.trim())
         }
         AuthError::AuthExecRun { out, .. } => {

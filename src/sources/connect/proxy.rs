@@ -72,12 +72,8 @@ pub fn is_exempt(server: &Uri, environment: &Environment) -> bool {
         .split(',')
         .map(str::trim)
         .map(|entry| entry.strip_suffix(&port).unwrap_or(entry))
-        .map(|entry| {
-            entry
-                .strip_prefix("*.")
-                .unwrap_or(entry)
-                .trim_matches(['[', ']'])
-        })
+        .map(|entry| entry.strip_prefix("*.").unwrap_or(entry))
+        .map(|entry| entry.trim_matches(['[', ']']))
         .collect();
     let matcher = Matcher::builder()
         .all("http://proxy")

@@ -8,8 +8,8 @@ use super::Loaded;
 use crate::api::ObjectRef;
 use crate::manifest::{Fault, Manifest, field};
 use crate::mutate;
-use crate::plan::terraform::{self, ManifestChange};
-use crate::plan::{Applied, Deleted, Scenario};
+use crate::plan::terraform::ManifestChange;
+use crate::plan::{Applied, Deleted, Scenario, terraform};
 use crate::snapshot::{Key, Kind, Origin, Pool, Snapshot};
 use crate::text::Str;
 
@@ -135,10 +135,8 @@ impl Loaded {
 fn key_of(manifest: &Manifest<'_>, default_namespace: &str) -> Key {
     let metadata: Value = field(manifest.json, "metadata").unwrap_or_default();
     let text = |name: &str| {
-        metadata[name]
-            .as_str()
-            .filter(|text| !text.is_empty())
-            .map(Str::from)
+        let text = metadata[name].as_str();
+        text.filter(|text| !text.is_empty()).map(Str::from)
     };
     let name = text("name").or(text("generateName")).unwrap_or_default();
     let namespace = text("namespace").unwrap_or(default_namespace.into());

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Loaded;
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 use crate::rules::Report;
 use crate::snapshot::{Key, Kind, Origin, TableSet, Workloads};
 
@@ -53,11 +53,8 @@ impl Contest<'_> {
 
     /// Where several definitions are equally near a file, each has its turn.
     fn environments_of(&self, file: u32) -> Vec<Environment> {
-        let nearest: Vec<Vec<Origin>> = self
-            .objects
-            .iter()
-            .map(|object| self.nearest(file, object))
-            .collect();
+        let objects = self.objects.iter();
+        let nearest: Vec<Vec<Origin>> = objects.map(|object| self.nearest(file, object)).collect();
         let turns = nearest.iter().map(Vec::len).max().unwrap_or_default();
         let take = |turn: usize| {
             nearest

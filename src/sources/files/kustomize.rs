@@ -59,14 +59,8 @@ impl Overlays {
                 continue;
             };
             let repository = own.ancestors().find(|folder| folder.join(".git").exists());
-            let root = repository
-                .or_else(|| {
-                    own.ancestors()
-                        .take(3)
-                        .filter(|folder| folder.parent().is_some())
-                        .last()
-                })
-                .unwrap_or(own);
+            let near = own.ancestors().take(3).filter(|own| own.parent().is_some());
+            let root = repository.or(near.last()).unwrap_or(own);
             if overlays.searched.insert(root.to_owned()) {
                 let found = folders_under(root, SEARCH_DEPTH).into_iter();
                 overlays
@@ -146,12 +140,8 @@ fn documents_in(path: &Path) -> Vec<Value> {
 fn read(folder: &Path) -> Option<Kustomization> {
     let file = file_in(folder)?;
     let fields = documents_in(&file).into_iter().next()?;
-    let entries = |names: &'static [&str]| {
-        names
-            .iter()
-            .filter_map(|name| fields[name].as_array())
-            .flatten()
-    };
+    let list = |name: &&str| fields[name].as_array();
+    let entries = |names: &'static [&str]| names.iter().filter_map(list).flatten();
     let path =
         |entry: &Value| Some(real_path(&folder.join(entry.as_str()?))).filter(|path| path.exists());
     let mut own = Kustomization::default();

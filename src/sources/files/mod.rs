@@ -122,13 +122,9 @@ impl Loaded {
     }
 
     pub fn place(&self, origin: Origin) -> (String, u32) {
-        (
-            self.files
-                .get(origin.file as usize)
-                .map(|file| display(file))
-                .unwrap_or_default(),
-            origin.line.get(),
-        )
+        let file = self.files.get(origin.file as usize);
+        let file = file.map(|file| display(file)).unwrap_or_default();
+        (file, origin.line.get())
     }
 
     /// As [`Self::place`], but for Helm's output it is the start of the template.

@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use super::Loaded;
-use crate::manifest::variables::{self, Unfilled};
-use crate::manifest::{self, Fault, Manifest};
+use crate::manifest::variables::Unfilled;
+use crate::manifest::{self, Fault, Manifest, variables};
 use crate::snapshot::{Kind, Origin, Snapshot};
 use crate::text;
 
@@ -101,10 +101,8 @@ impl Loaded {
             }
         };
         let replaced = added.map_err(|error| {
-            Fault::new(
-                locate(&error.path),
-                format!("{}: {error}", manifest.title()),
-            )
+            let message = format!("{}: {error}", manifest.title());
+            Fault::new(locate(&error.path), message)
         })?;
         if let Some((earlier, earlier_line)) = replaced.map(|replaced| self.place(replaced)) {
             let (file, title) = (self.place(origin).0, manifest.title());

@@ -1,6 +1,6 @@
 use super::*;
-use crate::capacity::Fleet;
 use crate::fixtures::*;
+use crate::groups::Fleet;
 use crate::rules::{Context, evaluate};
 
 fn load(bytes: &[u8]) -> Loaded {

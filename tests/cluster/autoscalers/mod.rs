@@ -1,6 +1,6 @@
 //! Our models of Karpenter and cluster-autoscaler against the real programs. They are not part of
 //! this repository, so these tests run only through `scripts/compare-autoscalers`. Every other run
-//! replays their record, in `src/capacity/launch/tests/replay.rs`.
+//! replays their record, in `src/autoscaler/tests/replay.rs`.
 
 mod cluster_autoscaler;
 mod drift;

@@ -100,10 +100,8 @@ impl Keeper {
             .map(drop)
             .boxed();
         let configurations = self.configurations.clone().map(|api| {
-            watcher(api, named(&self.settings.name))
-                .default_backoff()
-                .map(drop)
-                .boxed()
+            let changes = watcher(api, named(&self.settings.name));
+            changes.default_backoff().map(drop).boxed()
         });
         let mut changes = futures::stream::select_all(configurations.into_iter().chain([secret]))
             .ready_chunks(16);
@@ -146,11 +144,8 @@ impl Keeper {
             .await
             .with_context(|| format!("cannot read Secret {name}"))?;
         let entry = |key: &str| {
-            secret
-                .as_ref()
-                .and_then(|secret| secret.data.as_ref()?.get(key))
-                .map(|bytes| bytes.0.clone())
-                .unwrap_or_default()
+            let bytes = secret.as_ref().and_then(|own| own.data.as_ref()?.get(key));
+            bytes.map(|bytes| bytes.0.clone()).unwrap_or_default()
         };
         let material = Material {
             chain: entry("tls.crt"),
@@ -213,12 +208,8 @@ impl Keeper {
                 })),
             ),
         };
-        match call(
-            self.secrets
-                .patch(name, &PatchParams::apply(&manager), &patch),
-        )
-        .await
-        {
+        let params = PatchParams::apply(&manager);
+        match call(self.secrets.patch(name, &params, &patch)).await {
             Ok(_) => tracing::info!(secret = name, "stored the certificate"),
             Err(error) if error.is(409) => {}
             Err(error) => return Err(error).with_context(|| format!("cannot write Secret {name}")),
@@ -262,11 +253,8 @@ fn bundles(configuration: &DynamicObject) -> impl Iterator<Item = Vec<u8>> {
             .unwrap_or_default()
             .0
     };
-    configuration.data["webhooks"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(bundle)
+    let webhooks = configuration.data["webhooks"].as_array();
+    webhooks.into_iter().flatten().map(bundle)
 }
 
 /// A JSON patch, so that the chart never owns the field and an upgrade leaves it alone.

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 
-use crate::capacity::Fleet;
+use crate::groups::Fleet;
 
 /// kube-controller-manager without accounts of its own, and the other parts of the control plane.
 const USER_PREFIXES: [&str; 3] = ["system:kube-", "system:apiserver", "eks:"];
@@ -24,7 +24,7 @@ pub fn is_controller(user: &UserInfo, fleet: &Fleet) -> bool {
     let has_any = |words: [&str; 3]| words.iter().any(|word| account.contains(word));
     let is_built_in =
         account.ends_with("-controller") || ACCOUNTS_IN_KUBE_SYSTEM.contains(&account);
-    let mut autoscalers = fleet.snapshot.autoscalers.iter();
+    let mut autoscalers = fleet.autoscalers.iter();
     (namespace == "kube-system" && is_built_in && !has_any(DEPLOYERS))
         || has_any(ACCOUNT_WORDS)
         || autoscalers.any(|program| program.namespace() == namespace && program.account == account)

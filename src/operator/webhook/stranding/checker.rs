@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, watch};
 
 use super::{Write, message};
-use crate::capacity::Fleet;
+use crate::consumers::ConsumerCache;
+use crate::groups::Fleet;
 use crate::operator::webhook::validate::Judgement;
-use crate::plan::Census;
 use crate::snapshot::ReadError;
 
 /// Each holds a copy of the infrastructure.
@@ -18,15 +18,18 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Checker {
     fleet: watch::Receiver<Arc<Fleet>>,
-    census: watch::Receiver<Arc<Census>>,
+    cache: watch::Receiver<Arc<ConsumerCache>>,
     turns: Arc<Semaphore>,
 }
 
 impl Checker {
-    pub fn new(fleet: watch::Receiver<Arc<Fleet>>, census: watch::Receiver<Arc<Census>>) -> Self {
+    pub fn new(
+        fleet: watch::Receiver<Arc<Fleet>>,
+        cache: watch::Receiver<Arc<ConsumerCache>>,
+    ) -> Self {
         Self {
             fleet,
-            census,
+            cache,
             turns: Arc::new(Semaphore::new(MOST_AT_ONCE)),
         }
     }
@@ -45,7 +48,7 @@ impl Checker {
         match tokio::time::timeout(patience, self.judge(write)).await {
             Ok(Ok(judgement)) => judgement,
             Ok(Err(error)) => message::unchecked(&error.to_string()),
-            Err(_) if !self.census.borrow().is_synced => {
+            Err(_) if !self.cache.borrow().is_synced => {
                 message::unchecked("the volumes and pods are not read yet")
             }
             Err(_) => message::unchecked("it took too long"),
@@ -54,16 +57,13 @@ impl Checker {
 
     async fn judge(&self, write: Write) -> anyhow::Result<Judgement> {
         // A replica is ready before it has read the workloads, which is usually a moment later.
-        self.census
-            .clone()
-            .wait_for(|census| census.is_synced)
-            .await
-            .map(drop)?;
+        let mut cache = self.cache.clone();
+        cache.wait_for(|cache| cache.is_synced).await.map(drop)?;
         let turn = self.turns.clone().acquire_owned().await?;
-        let (fleet, census) = (self.fleet.borrow().clone(), self.census.borrow().clone());
+        let (fleet, cache) = (self.fleet.borrow().clone(), self.cache.borrow().clone());
         let judge = move || {
             let _turn = turn;
-            write.judge(&fleet, &census)
+            write.judge(&fleet, &cache)
         };
         Ok(tokio::task::spawn_blocking(judge).await?)
     }

@@ -13,12 +13,11 @@ use serde_json::Value;
 use super::validate::Judgement;
 use super::wire::Request;
 use crate::api::{Severity, StrandingChanges, names};
-use crate::capacity::Fleet;
+use crate::consumers::ConsumerCache;
+use crate::groups::Fleet;
 use crate::manifest::field;
-use crate::plan::{
-    Applied, Census, Certainty, Cluster, Deleted, Forecast, Rollout, Scenario, foretell,
-};
-use crate::snapshot::{Key, Kind, ReadError, Snapshot, TableSet};
+use crate::plan::{Applied, Certainty, Cluster, Deleted, Forecast, Rollout, Scenario, foretell};
+use crate::snapshot::{Doubts, Inputs, Key, Kind, ReadError, Snapshot, TableSet, Trust};
 
 /// A write that may strand a volume.
 pub struct Write {
@@ -53,7 +52,7 @@ pub fn guarded_kind(request: &Request) -> Option<Kind> {
 impl Write {
     /// `None` if the request cannot strand anything, or the policy does not ask.
     pub fn of(request: &Request, fleet: &Fleet) -> Option<Result<Self, ReadError>> {
-        let has_no_policy = fleet.snapshot.policy().is_none() && fleet.snapshot.policies.is_whole();
+        let has_no_policy = fleet.policy().is_none() && fleet.policies.is_whole();
         let is_whole_object = request.sub_resource.as_ref().is_none_or(String::is_empty);
         if has_no_policy
             || fleet.policy.stranding_changes == StrandingChanges::Ignore
@@ -92,24 +91,17 @@ impl Write {
         }))
     }
 
-    pub fn judge(&self, fleet: &Fleet, census: &Census) -> Judgement {
-        let mut unread = fleet
-            .snapshot
-            .tables()
-            .filter(|(kind, table)| !kind.is_supplementary() && table.state().is_unread());
-        let blind_spot = census
-            .blind_spot
-            .clone()
-            .or_else(|| unread.find_map(|(kind, table)| table.problem(kind)));
-        if let Some(reason) = blind_spot {
+    pub fn judge(&self, fleet: &Fleet, cache: &ConsumerCache) -> Judgement {
+        let unread = fleet.snapshot.doubt(Inputs::Essential, Trust::Listed);
+        if let Some(reason) = cache.blind_spot.clone().or(unread) {
             return message::unchecked(&reason);
         }
-        let tenants = &census.tenants;
+        let consumers = &cache.consumers;
         match &self.change {
             Change::ToWorkload(rollout) => {
                 let ((had, will_have), cluster) =
-                    (rollout.tenants(tenants), Cluster::as_it_is(fleet));
-                self.answer(&foretell(cluster, &had, cluster, &will_have), fleet, census)
+                    (rollout.consumers(consumers), Cluster::as_it_is(fleet));
+                self.answer(&foretell(cluster, &had, cluster, &will_have), fleet, cache)
             }
             Change::ToGroup { old, new } => {
                 let caught_up = self.with_stored(old, fleet);
@@ -118,11 +110,8 @@ impl Write {
                 if let Some(fault) = after.faults.first() {
                     return message::unchecked(fault);
                 }
-                self.answer(
-                    &foretell(Cluster::as_it_is(before), tenants, after.cluster(), tenants),
-                    fleet,
-                    census,
-                )
+                let (before, after) = (Cluster::as_it_is(before), after.cluster());
+                self.answer(&foretell(before, consumers, after, consumers), fleet, cache)
             }
         }
     }
@@ -160,9 +149,11 @@ impl Write {
         }
     }
 
-    fn answer(&self, forecast: &Forecast<'_>, fleet: &Fleet, census: &Census) -> Judgement {
+    fn answer(&self, forecast: &Forecast<'_>, fleet: &Fleet, cache: &ConsumerCache) -> Judgement {
         let is_sure = forecast.strandings.iter().any(|stranding| {
-            stranding.certainty == Certainty::Sure && stranding.severity == Some(Severity::Error)
+            stranding.certainty == Certainty::Sure
+                && stranding.lasts
+                && stranding.severity == Some(Severity::Error)
         });
         let would_deny = is_sure
             && fleet.policy.stranding_changes == StrandingChanges::Deny
@@ -172,7 +163,7 @@ impl Write {
         }
         let mut warnings = message::warnings(forecast);
         warnings.extend(would_deny.then(message::insisted));
-        warnings.extend(census.omission.as_deref().map(message::partly_checked));
+        warnings.extend(cache.omission.as_deref().map(message::partly_checked));
         Judgement::Warn(warnings)
     }
 }

@@ -129,18 +129,14 @@ impl Settings {
     }
 
     fn arguments(&self) -> Vec<String> {
+        let throughput = self.chosen_throughput().map(|speed| speed.to_string());
+        let key = self.kms_key_id.clone().filter(|_| self.encrypted);
         let with_value = [
             ("--volume-type", Some(self.volume_type.clone())),
             ("--size", Some(self.size.to_string())),
             ("--iops", self.chosen_iops().map(|iops| iops.to_string())),
-            (
-                "--throughput",
-                self.chosen_throughput().map(|speed| speed.to_string()),
-            ),
-            (
-                "--kms-key-id",
-                self.kms_key_id.clone().filter(|_| self.encrypted),
-            ),
+            ("--throughput", throughput),
+            ("--kms-key-id", key),
         ];
         let switches = [
             ("--encrypted", self.encrypted),
@@ -180,10 +176,8 @@ impl EbsDisk {
     /// Why it is not free, if so.
     pub fn user(&self) -> Option<String> {
         let (id, state) = (&self.volume_id, &self.state);
-        let attachment = self
-            .attachments
-            .iter()
-            .find(|attachment| attachment.state != "detached");
+        let mut attachments = self.attachments.iter();
+        let attachment = attachments.find(|attachment| attachment.state != "detached");
         match attachment {
             Some(DiskAttachment {
                 instance_id: Some(instance),
@@ -202,12 +196,8 @@ impl EbsDisk {
     }
 
     pub fn check_state(&self) -> anyhow::Result<()> {
-        ensure!(
-            self.is_sound(),
-            "disk {} is in the state {}",
-            self.volume_id,
-            self.state
-        );
+        let (id, state) = (&self.volume_id, &self.state);
+        ensure!(self.is_sound(), "disk {id} is in the state {state}");
         Ok(())
     }
 
@@ -228,9 +218,8 @@ impl EbsDisk {
 
     /// Only AWS may set its own, and an earlier rescue's does not hold for the copy.
     fn copied_tags(&self) -> impl Iterator<Item = &Tag> {
-        self.tags
-            .iter()
-            .filter(|tag| !tag.key.starts_with("aws:") && tag.key != names::RESCUE)
+        let tags = self.tags.iter();
+        tags.filter(|tag| !tag.key.starts_with("aws:") && tag.key != names::RESCUE)
     }
 
     fn tagging(&self, resource: &str, mark: &str) -> [String; 2] {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ec2::Settings;
-use super::users::Cursor;
-use super::volume::{LastVolume, StoredVolume, ZoneChange};
+use super::volume::ZoneChange;
+use crate::ops::replace::{Cursor, LastVolume, StoredVolume};
 use crate::ops::{safe_name, save_durably, state_folder};
 use crate::snapshot::Key;
 use crate::text::Str;

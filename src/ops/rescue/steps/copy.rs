@@ -127,14 +127,8 @@ impl Rescue<'_> {
                     self.save()?;
                     let (journal, snapshot) =
                         (&self.journal, self.journal.copy.snapshot.as_deref());
-                    Some(
-                        self.create_disk(&old.copy_call(
-                            &journal.tag(),
-                            &journal.zone_change.to,
-                            snapshot,
-                        ))
-                        .await?,
-                    )
+                    let call = old.copy_call(&journal.tag(), &journal.zone_change.to, snapshot);
+                    Some(self.create_disk(&call).await?)
                 }
                 (None, Some(id)) if last_seen.elapsed() > LISTING_PATIENCE => {
                     let failure = format!(

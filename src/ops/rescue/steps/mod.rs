@@ -1,13 +1,11 @@
 //! The steps of a rescue, in order.
 
 use anyhow::{anyhow, ensure};
-use serde_json::json;
 
 use super::aws::{Aws, DISK_NOT_FOUND, has_code};
 use super::journal::{Journal, Step, random_id};
-use super::objects::TRIES;
 use super::target::Target;
-use super::volume::{LastVolume, StoredVolume};
+use crate::ops::replace::{LastVolume, StoredVolume, TRIES};
 use crate::ops::{Interrupts, Notice};
 
 mod copy;
@@ -114,7 +112,7 @@ impl<'a> Rescue<'a> {
             Step::Snapshot => interrupts.allow(self.take_snapshot()).await?,
             Step::Disk => interrupts.allow(self.make_disk()).await?,
             Step::Swap => {
-                let stored = interrupts.allow(self.target.objects.volume()).await??;
+                let stored = interrupts.allow(self.target.replacer.volume()).await??;
                 if interrupts
                     .allow(self.has_had_new_disk(stored.as_ref()))
                     .await??
@@ -141,22 +139,22 @@ impl<'a> Rescue<'a> {
 
     /// Gives the claim its old volume, unless it has one.
     async fn put_back(&self) -> anyhow::Result<StoredVolume> {
-        let (objects, journal) = (&self.target.objects, &self.journal);
-        let stored = objects.volume().await?;
+        let (replacer, journal) = (&self.target.replacer, &self.journal);
+        let stored = replacer.volume().await?;
         if let Some(stored) = stored.clone().filter(|stored| !stored.is_terminating()) {
             return Ok(stored);
         }
         // Nothing was attached while the volume was away, so the copy is as good as it was.
-        let last = objects.last_volume(stored.as_ref()).await?;
+        let last = replacer.last_volume(stored.as_ref()).await?;
         let is_kept = last.is_some_and(|last| journal.is_at_attempt(&last))
-            && (objects.has_just_deleted() || self.is_known_unused().await);
+            && (replacer.has_just_deleted() || self.is_known_unused().await);
         let attempt = journal.copy.attempt.as_deref().filter(|_| is_kept);
         let original = &journal.original;
         let mark = original.announcement(&journal.id, &journal.zone_change.to, attempt);
         let may_follow = |last: &LastVolume| {
             journal.is_old_disk(&last.disk) && (!is_kept || journal.is_at_attempt(last))
         };
-        let stored = objects
+        let stored = replacer
             .fill(&original.manifest_with(&mark), may_follow)
             .await?;
         self.target
@@ -184,7 +182,7 @@ impl<'a> Rescue<'a> {
             &self.journal.zone_change.to,
             Some(&attempt),
         );
-        if target.objects.patch(&stored, mark).await?.is_none() {
+        if target.replacer.patch(&stored, mark).await?.is_none() {
             return Ok(Step::Protect);
         }
         target.say(&format!(
@@ -196,20 +194,20 @@ impl<'a> Rescue<'a> {
     }
 
     async fn has_had_new_disk(&self, stored: Option<&StoredVolume>) -> anyhow::Result<bool> {
-        let last = self.target.objects.last_volume(stored).await?;
+        let last = self.target.replacer.last_volume(stored).await?;
         Ok(last.is_some_and(|last| self.journal.is_new_disk(&last.disk)))
     }
 
     /// The last checks. `stored` is the volume as it was before them.
     async fn prepare_swap(&mut self, stored: Option<&StoredVolume>) -> Result<(), Stop> {
-        let objects = &self.target.objects;
+        let replacer = &self.target.replacer;
         self.check_volume(stored).await?;
         self.check_new_disk().await?;
         if let Some(stored) = stored {
             self.journal.original = stored.released(&self.journal.original);
             self.save()?;
             let id = &self.journal.id;
-            objects
+            replacer
                 .rehearse(stored, &self.journal.replacement().protected(id), id)
                 .await?;
         }
@@ -221,28 +219,19 @@ impl<'a> Rescue<'a> {
             other => _ = other?,
         }
         self.check_history(stored).await?;
-        objects.is_claim_bound().await?;
+        replacer.is_claim_bound().await?;
         self.check_nobody_came().await
     }
 
     async fn swap(&self, stored: Option<StoredVolume>) -> Result<Step, Stop> {
-        let (objects, id) = (&self.target.objects, &self.journal.id);
-        match stored {
-            Some(stored) if !stored.is_retained() => {
-                let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
-                objects.patch(&stored, retain).await?;
-                return Ok(Step::Swap);
-            }
-            // An attach changes the volume, so this fails if one has begun since the checks.
-            Some(stored) if !objects.remove(&stored).await? => return Ok(Step::Swap),
-            _ => {}
-        }
-        // Nothing can be attached now, but a pod may just have been sent to the old zone.
-        self.check_nobody_came().await?;
-        let replacement = self.journal.replacement().protected(id);
-        let stored = objects
-            .fill(&replacement, |last| self.journal.is_at_attempt(last))
-            .await?;
+        let (replacer, id) = (&self.target.replacer, &self.journal.id);
+        let new = self.journal.replacement().protected(id);
+        let may_follow = |last: &LastVolume| self.journal.is_at_attempt(last);
+        let replaced =
+            replacer.replace(stored.as_ref(), &new, self.check_nobody_came(), may_follow);
+        let Some(stored) = replaced.await? else {
+            return Ok(Step::Swap);
+        };
         if !self.journal.is_on_new_disk(&stored) {
             return Err(anyhow!(
                 "someone else has put volume {} back. Pause the tool that manages it",
@@ -250,22 +239,20 @@ impl<'a> Rescue<'a> {
             )
             .into());
         }
-        self.target.say(&format!(
-            "Volume {} now has disk {} in {}.",
-            stored.name(),
-            stored.disk_id(),
-            self.journal.zone_change.to
-        ));
+        let (name, disk) = (stored.name(), stored.disk_id());
+        let to = &self.journal.zone_change.to;
+        self.target
+            .say(&format!("Volume {name} now has disk {disk} in {to}."));
         Ok(Step::Finish)
     }
 
     async fn finish(&self) -> anyhow::Result<Step> {
-        let (objects, journal) = (&self.target.objects, &self.journal);
+        let (replacer, journal) = (&self.target.replacer, &self.journal);
         let (new, id) = (journal.replacement(), &journal.id);
         let may_follow = |last: &LastVolume| journal.has_gone_in_after(last);
-        objects.fill(&new.protected(id), may_follow).await?;
+        replacer.fill(&new.protected(id), may_follow).await?;
         self.target.say("Waiting for the claim to be bound.");
-        objects.release(&new, id).await?;
+        replacer.release(&new, id).await?;
         Ok(Step::Done)
     }
 }

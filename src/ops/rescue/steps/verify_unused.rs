@@ -3,9 +3,8 @@
 use anyhow::{anyhow, ensure};
 
 use super::{Rescue, Stop};
+use crate::ops::replace::{History, StoredVolume};
 use crate::ops::rescue::ec2::EbsDisk;
-use crate::ops::rescue::users::History;
-use crate::ops::rescue::volume::StoredVolume;
 
 fn used(sign: &str) -> Stop {
     Stop::Outdated(format!(
@@ -27,7 +26,7 @@ impl Rescue<'_> {
     /// Looks for every sign of use but those that only a list of the cluster shows. Returns the old
     /// disk.
     pub(super) async fn check_copy(&mut self) -> Result<EbsDisk, Stop> {
-        let stored = self.target.objects.volume().await?;
+        let stored = self.target.replacer.volume().await?;
         self.check_volume(stored.as_ref()).await?;
         let disk = self.check_old_disk().await?;
         self.check_history(stored.as_ref()).await?;
@@ -51,7 +50,7 @@ impl Rescue<'_> {
 
     /// Returns whether the cluster still shows the volume at this copy's attempt.
     pub(super) async fn check_volume(&self, stored: Option<&StoredVolume>) -> Result<bool, Stop> {
-        let Some(last) = self.target.objects.last_volume(stored).await? else {
+        let Some(last) = self.target.replacer.last_volume(stored).await? else {
             return Ok(false);
         };
         self.check_is_old(&last.disk)?;
@@ -115,10 +114,7 @@ impl Rescue<'_> {
     }
 
     pub(super) async fn check_nobody_came(&self) -> Result<(), Stop> {
-        self.target
-            .users
-            .now()
-            .await?
-            .map_or(Ok(()), |user| Err(used(&user)))
+        let user = self.target.users.now().await?;
+        user.map_or(Ok(()), |user| Err(used(&user)))
     }
 }

@@ -1,6 +1,9 @@
 use super::*;
 use crate::fixtures::*;
 
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+
 const ATTACHER: &str = "external-attacher/ebs-csi-aws-com";
 const PROTECTION: &str = "kubernetes.io/pv-protection";
 const ZONE_ID: &str = "topology.k8s.aws/zone-id";
@@ -57,7 +60,7 @@ fn the_new_volume_differs_in_its_disk_and_its_zone_alone() {
         .with(json!({"metadata": {"uid": "2", "resourceVersion": "3"}}))
         .with(annotations(json!({names::LAST_APPLIED: "{}"})));
     assert_eq!(
-        stored(old).moved("vol-2", &to_a(None)).0,
+        stored(old).moved("vol-2", &to_a(None)).json().clone(),
         volume_in(A, "vol-2").with(json!({"status": null}))
     );
 }
@@ -92,15 +95,15 @@ fn an_in_tree_volume_comes_out_as_csi() {
         .with(finalizers(&[PROTECTION]))
         .with(labels(json!({})))
         .with(json!({"spec": {"csi": csi}, "status": null}));
-    assert_eq!(stored(old).moved("vol-2", &to_a(None)).0, new);
+    assert_eq!(stored(old).moved("vol-2", &to_a(None)).json().clone(), new);
 }
 
 #[test]
 fn a_volume_that_no_provisioner_made_is_not_given_to_one() {
     let new = stored(in_tree_volume("data", C)).moved("vol-2", &to_a(None));
-    assert_eq!(new.0["metadata"]["annotations"], json!({}));
+    assert_eq!(new.json()["metadata"]["annotations"], json!({}));
     assert_eq!(
-        new.0["spec"]["csi"],
+        new.json()["spec"]["csi"],
         json!({"driver": DRIVER, "volumeHandle": "vol-2"})
     );
 }
@@ -110,7 +113,7 @@ fn every_term_names_the_new_zone_and_no_other() {
     let is = |key: &str, value: &str| requirement(key, "In", &[value]);
     let moved = |old: Value, id: Option<&str>| {
         let new = stored(volume("data", C).with(old)).moved("vol-2", &to_a(id));
-        spec(json!({"nodeAffinity": new.0["spec"]["nodeAffinity"]}))
+        spec(json!({"nodeAffinity": new.json()["spec"]["nodeAffinity"]}))
     };
     let plain = with_terms(&[vec![is(ZONE, A)]]);
     assert_eq!(moved(spec(json!({"nodeAffinity": null})), None), plain);
@@ -143,7 +146,7 @@ fn every_term_names_the_new_zone_and_no_other() {
 #[test]
 fn a_zone_id_among_the_labels_is_changed_or_dropped() {
     let old = stored(volume("data", C).with(labels(json!({ZONE_ID: "use1-az3"}))));
-    let labels = |id| old.moved("vol-2", &to_a(id)).0["metadata"]["labels"].clone();
+    let labels = |id| old.moved("vol-2", &to_a(id)).json()["metadata"]["labels"].clone();
     assert_eq!(
         (labels(Some("use1-az1")), labels(None)),
         (json!({ZONE_ID: "use1-az1"}), json!({}))
@@ -157,7 +160,7 @@ fn protection_remembers_the_policy_however_often_it_is_given() {
     assert!(protected.is_retained() && protected.is_marked_by("two"));
     assert!(original.was_attached() && !protected.was_attached());
     assert_eq!(
-        protected.released(&original).0,
+        protected.released(&original).json().clone(),
         deletable().with(json!({"status": null, "metadata": {"annotations": {}}}))
     );
 }

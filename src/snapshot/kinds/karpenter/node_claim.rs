@@ -44,11 +44,8 @@ impl Facts for NodeClaim {
         let lists_types = |wanted: &Requirement| {
             wanted.key == names::INSTANCE_TYPE && wanted.operator == Operator::In
         };
-        let instance_types = spec
-            .requirements
-            .into_iter()
-            .find(lists_types)
-            .map(|wanted| wanted.values);
+        let mut requirements = spec.requirements.into_iter();
+        let instance_types = requirements.find(lists_types).map(|wanted| wanted.values);
         let claim = pool.map(|pool| Self {
             pool: pool.clone(),
             template_taints: of_template.into(),

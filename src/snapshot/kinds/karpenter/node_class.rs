@@ -32,10 +32,8 @@ impl NodeClass {
 
     /// Whether it selects at least the subnets that the other does.
     pub fn has_all_terms_of(&self, other: &Self) -> bool {
-        other
-            .subnet_terms
-            .iter()
-            .all(|term| self.subnet_terms.contains(term))
+        let mut subnet_terms = other.subnet_terms.iter();
+        subnet_terms.all(|term| self.subnet_terms.contains(term))
     }
 }
 
@@ -74,13 +72,8 @@ pub struct NodeClassStatus {
 impl Facts for NodeClass {
     type Wire = Wire<NodeClassSpec, NodeClassStatus>;
 
-    fn from_wire(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Self::Wire,
-    ) -> (Meta, Option<Self>) {
+    fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
+        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
         let is_windows = spec.ami_family.starts_with("Windows")
             || spec
                 .ami_selector_terms

@@ -131,10 +131,8 @@ impl Pool {
     /// The startup taints that the marker names and the pool has.
     pub fn injected(&self) -> impl Iterator<Item = &Taint> {
         let is_listed = Taint::listed_in(self.annotation(names::INJECTED_TAINTS));
-        self.template
-            .startup_taints()
-            .iter()
-            .filter(move |taint| is_listed(taint))
+        let startup_taints = self.template.startup_taints().iter();
+        startup_taints.filter(move |taint| is_listed(taint))
     }
 }
 
@@ -215,11 +213,8 @@ impl WireLimits {
                 resource,
             })
         };
-        self.direct
-            .into_iter()
-            .chain(self.resources)
-            .filter_map(limit)
-            .collect()
+        let direct = self.direct.into_iter();
+        direct.chain(self.resources).filter_map(limit).collect()
     }
 }
 

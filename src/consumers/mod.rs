@@ -1,0 +1,9 @@
+//! Who uses each claim, and what its next pod will be like.
+
+mod consumer;
+mod index;
+mod last_pods;
+
+pub use consumer::{CONSUMER_KINDS, Consumer, all};
+pub use index::{BoundVolume, ConsumerCache, ConsumerIndex, IndexedConsumer, SampleVolume};
+pub use last_pods::LastPods;

@@ -1,0 +1,103 @@
+//! A change, as the flags and the files give it.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::cloud_groups::CloudChanges;
+use crate::api::{Aws, ObjectRef};
+use crate::aws::Zones;
+use crate::snapshot::{Key, Kind, Origin, Snapshot};
+use crate::text::Str;
+
+/// Manifests are applied first, so that whatever is also deleted is gone.
+#[derive(Default)]
+pub struct Scenario {
+    pub applied: Vec<Applied>,
+    pub deleted: Vec<Deleted>,
+    pub without_groups: Vec<Str>,
+    pub without_zones: Zones,
+    pub cloud: CloudChanges,
+    /// The manifests of kinds that are not read.
+    pub foreign: BTreeSet<ObjectRef>,
+    /// The parts of the change that are not judged, one sentence each.
+    pub unjudged: Vec<String>,
+}
+
+/// A manifest, for one of the tables that keep facts of its kind.
+pub struct Applied {
+    pub kind: Kind,
+    pub key: Key,
+    pub json: Vec<u8>,
+    pub origin: Option<Origin>,
+}
+
+pub struct Deleted {
+    pub kind: Kind,
+    pub key: Key,
+    /// A person named it, so it is a fault if the cluster has no such object.
+    pub must_exist: bool,
+}
+
+/// What `--delete` names.
+pub struct Deletion<'a> {
+    /// One for each table that keeps facts of its kind.
+    kinds: Vec<Kind>,
+    namespace: Option<&'a str>,
+    name: &'a str,
+}
+
+impl<'a> Deletion<'a> {
+    pub fn parse(word: &'a str) -> anyhow::Result<Self> {
+        let (kind, namespace, name) = match word.split('/').collect::<Vec<_>>()[..] {
+            [kind, name] if !name.is_empty() => (kind, None, name),
+            [kind, namespace, name] if !name.is_empty() => (kind, Some(namespace), name),
+            _ => anyhow::bail!("--delete takes KIND/NAME, not {word:?}"),
+        };
+        let kinds: Vec<Kind> = Snapshot::kinds()
+            .filter(|known| known.is_called(kind) && *known != Kind::Namespace)
+            .collect();
+        anyhow::ensure!(
+            !kinds.is_empty(),
+            "--delete {word}: {kind:?} is not a kind that volumeguard reads, such as nodepool, \
+             ec2nodeclass, machinedeployment, node or storageclass"
+        );
+        Ok(Self {
+            kinds,
+            namespace,
+            name,
+        })
+    }
+}
+
+impl Scenario {
+    pub fn delete(&mut self, deletions: &[Deletion<'_>], default_namespace: &str) {
+        for Deletion {
+            kinds,
+            namespace,
+            name,
+        } in deletions
+        {
+            self.deleted.extend(kinds.iter().map(|&kind| Deleted {
+                kind,
+                key: kind.key(namespace.unwrap_or(default_namespace), name),
+                must_exist: true,
+            }));
+        }
+    }
+
+    /// `--aws-cluster` overrides a policy among the manifests as it does the stored one.
+    pub fn keep_aws_settings(&mut self, aws: Option<&Aws>) {
+        for applied in self
+            .applied
+            .iter_mut()
+            .filter(|applied| applied.kind == Kind::Policy)
+        {
+            let mut policy = serde_json::from_slice(&applied.json).unwrap_or_default();
+            for aws in [None, aws] {
+                json_patch::merge(&mut policy, &json!({"spec": {"nodeGroups": {"aws": aws}}}));
+            }
+            applied.json = policy.to_string().into_bytes();
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The zone that `plan` names for each disk of a lost one.
+
+use super::Scenario;
+use crate::fixtures::*;
+
+/// The remedy for each replica in zone a, of a StatefulSet at zero with a volume in each of `zones`.
+fn remedies(pod_spec: Value, zones: &[&str]) -> Vec<String> {
+    let mut state = base_with(&[
+        node_class("default", &[A, B, C]),
+        stateful_set("db").with(template(pod_spec)),
+    ]);
+    for (ordinal, zone) in zones.iter().enumerate() {
+        let name = format!("data-db-{ordinal}");
+        state.extend([volume(&name, zone), claim(&name)]);
+    }
+    let plan = Scenario::default().without_zone(A).on(&state);
+    let findings = plan.stranded.iter().flat_map(|alike| &alike.findings);
+    findings.map(|finding| finding.remedy.to_string()).collect()
+}
+
+fn apart() -> Value {
+    pod_affinity("podAntiAffinity", "db", ZONE)
+}
+
+#[test]
+fn a_zone_that_anti_affinity_bars_is_never_named() {
+    assert!(remedies(apart(), &[A, B])[0].ends_with("--zone us-east-1c"));
+    let remedy = &remedies(apart(), &[A, B, C])[0];
+    assert!(
+        remedy.contains("The replicas cannot fit") && !remedy.contains("rescue"),
+        "{remedy}"
+    );
+}
+
+#[test]
+fn each_choice_counts_for_the_next() {
+    let all = remedies(json!({}), &[A, A]);
+    assert!(
+        all[0].ends_with("us-east-1b") && all[1].ends_with("us-east-1c"),
+        "{all:?}"
+    );
+    let all = remedies(apart(), &[A, A, B]);
+    assert!(
+        all[0].ends_with("us-east-1c") && all[1].contains("cannot fit"),
+        "{all:?}"
+    );
+}
+
+#[test]
+fn a_spread_that_needs_the_lost_zone_cannot_be_kept() {
+    let spread = |least: usize| {
+        json!({"topologySpreadConstraints": [{
+            "maxSkew": 1,
+            "minDomains": least,
+            "topologyKey": ZONE,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": "db"}},
+        }]})
+    };
+    assert!(remedies(spread(2), &[A, B, C])[0].contains("--zone"));
+    assert!(remedies(spread(3), &[A, B, C])[0].contains("no other zone keeps their spread"));
+}

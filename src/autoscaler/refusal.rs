@@ -75,6 +75,7 @@ impl NoScaleUp {
             Self::Unscaled | Self::Limit(_) | Self::AtGreatestSize(_) | Self::ClusterLimit(_) => {
                 Persistence::WhileFull
             }
+            Self::TooSmall(resource) if !Resources::is_fixed(resource) => Persistence::WhileFull,
             _ => Persistence::Lasting,
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 
 use super::evacuation::Evacuation;
-use super::forecast::{Forecast, foretell};
+use super::forecast::{Certainty, Forecast, foretell};
 use super::settle::Cluster;
 use super::stranded::StrandedAlike;
 use super::{Rollout, Scenario, lost_zones, workloads};
@@ -101,13 +101,15 @@ pub fn plan(
     // The violations of a lost zone take their place in memory.
     drop(workloads);
 
-    let forecast = match blindness {
+    let mut forecast = match blindness {
         Some(reason) => {
             plan.skip(reason);
             Forecast::default()
         }
         None => foretell(Cluster::as_it_is(&before), &had, after, will_have),
     };
+    let strandings = &mut forecast.strandings;
+    strandings.retain(|own| own.certainty != Certainty::LeftToPod);
     let alike = |stranding| StrandedAlike::of(stranding, &scenario, &settled.fleet, &evacuation);
     plan.stranded = forecast.strandings.iter().filter_map(alike).collect();
     for reason in forecast.unknowns().chain(scenario.unjudged.iter().cloned()) {

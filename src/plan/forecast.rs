@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet, HashSetExt};
 use indexmap::IndexMap;
 
@@ -78,6 +79,8 @@ pub enum Certainty {
     Possible,
     /// It depends on the zones that a group turns out to have, or on other pods.
     Unknown,
+    /// It depends on other pods, and its pod exists, so `plan` has the verdict of `PodStuck`.
+    LeftToPod,
 }
 
 /// For each volume that is in trouble before the change: how, and whether that is in doubt.
@@ -112,6 +115,7 @@ fn certainty(past: &Past<'_>, own: &Troubled<'_>) -> Option<Certainty> {
         Some(_) if !is_worse => None,
         Some(Doubt::UnknownGroup) if own.consumer.has_pod => Some(Certainty::Likely),
         Some(Doubt::UnknownGroup) => Some(Certainty::Possible),
+        Some(Doubt::Unjudged(_)) if own.consumer.has_pod => Some(Certainty::LeftToPod),
         Some(_) => Some(Certainty::Unknown),
     }
 }
@@ -131,14 +135,14 @@ pub fn foretell<'t>(
     let troubled = judge.troubled(will_have.all.iter());
     let past = past(Judge::new(before, &earlier), had, &troubled);
     let mut unserved = Vec::new();
-    let mut alike: IndexMap<_, Stranding<'t>> = IndexMap::new();
+    let mut alike: IndexMap<_, Stranding<'t>, RandomState> = IndexMap::default();
     for own in &troubled {
         let (consumer, disk) = (own.consumer, own.disk);
         unserved.extend(own.trouble.lasts(false).then_some(&disk.volume));
-        let is_wanted = settings.enabled
-            && !disk.is_ignored
-            && !settings.excludes("", &disk.volume)
-            && !settings.excludes(&disk.claim.namespace, &disk.claim.name);
+        let is_excluded = !settings.exclude.is_empty()
+            && (settings.excludes("", &disk.volume)
+                || settings.excludes(&disk.claim.namespace, &disk.claim.name));
+        let is_wanted = settings.enabled && !disk.is_ignored && !is_excluded;
         let Some(certainty) = certainty(&past, own).filter(|_| is_wanted) else {
             continue;
         };
@@ -184,7 +188,7 @@ impl Certainty {
         match self {
             Self::Sure | Self::PerhapsAlready if is_urgent => Some(Severity::Error),
             Self::Sure | Self::PerhapsAlready | Self::Likely => Some(Severity::Warning),
-            Self::Possible | Self::Unknown => None,
+            Self::Possible | Self::Unknown | Self::LeftToPod => None,
         }
     }
 }

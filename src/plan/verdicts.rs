@@ -44,6 +44,8 @@ impl Trouble {
 /// What holds for all consumers with a like placement, size and zones, their own nodes aside.
 pub(super) struct SharedVerdict<'a> {
     trouble: Trouble,
+    /// Unless some node or group matches, a node of its own is no help either.
+    has_match: bool,
     pub doubt: Option<Doubt<'a>>,
     /// Those of the first such consumer.
     pub disks: &'a [BoundVolume],
@@ -104,6 +106,7 @@ impl<'a, 'm> Judge<'a, 'm> {
             blocked: next.blocked().or(unsure),
             is_at_risk: later.blocked().is_some(),
         };
+        let has_match = !matches!(next.reason, Reason::NoMatch);
         let doubt = if trouble.is_at_risk {
             later.doubt
         } else {
@@ -111,6 +114,7 @@ impl<'a, 'm> Judge<'a, 'm> {
         };
         SharedVerdict {
             trouble,
+            has_match,
             doubt,
             disks,
         }
@@ -133,16 +137,15 @@ impl<'a, 'm> Judge<'a, 'm> {
             self.known.insert(key, shared.clone());
             shared
         });
-        let mut trouble = shared.trouble;
-        let node = consumer.node.as_deref();
-        let own = node.filter(|_| trouble != Trouble::default());
-        if let Some(name) = own
-            && let Some(index) = self.model.fleet.nodes.index_of(name)
-        {
-            trouble = self.judge(consumer, disks, Some(index)).trouble;
-            trouble
-                .blocked
-                .take_if(|_| !consumer.is_renewed && self.cluster.keeps(name));
+        let mut trouble = Some(shared.trouble).filter(|own| *own != Trouble::default())?;
+        if let Some(name) = consumer.node.as_deref() {
+            let nodes = &self.model.fleet.nodes;
+            if let Some(index) = shared.has_match.then(|| nodes.index_of(name)).flatten() {
+                trouble = self.judge(consumer, disks, Some(index)).trouble;
+            }
+            if !consumer.is_renewed && self.cluster.keeps(name) {
+                trouble.blocked = None;
+            }
         }
         (trouble != Trouble::default()).then_some((trouble, shared))
     }

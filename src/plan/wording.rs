@@ -37,13 +37,18 @@ pub(super) fn of<'a>(
     let is_moved = holder.is_some_and(|(holder, _)| holder.placement != own.consumer.placement);
     let required = holder.map(|(holder, disk)| holder.requirements(std::slice::from_ref(disk)));
     let earlier = required.map(|required| model.eligible(&required));
+    // Looking at the nodes costs most, and adds little where a group could launch one.
     let serves = |group: &&'a NodeGroup| {
-        earlier
-            .iter()
-            .any(|own| own.is_served_by(group) || own.has_node_in(group))
+        earlier.iter().any(|own| {
+            let has_only_nodes = own.groups().is_empty() || !group.can_launch();
+            own.is_served_by(group) || (has_only_nodes && own.has_node_in(group))
+        })
     };
     let groups = before.groups.iter();
     let mut groups: Vec<GroupId> = groups.filter(serves).map(NodeGroup::id).collect();
+    // The one to keep is one that the change takes away.
+    let later = fit.model.eligible(&fit.required);
+    groups.sort_by_cached_key(|id| later.serving().any(|group| group.id() == *id));
     let place = place(zones);
     let (cause, remedy) = match doubt {
         _ if fit.required.is_in_lost_zone(fit.fleet) => (

@@ -3,7 +3,7 @@
 //! Each part of a pod is held against the nodes once, with the checks that judge a single node,
 //! and only against those that its labels leave in question. A pod then costs a few intersections.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -40,7 +40,8 @@ pub(super) type ByValue<'a> = HashMap<&'a str, Vec<NodeIndex>>;
 pub struct NodeFilter<'a> {
     pub fleet: &'a Fleet,
     pub classes: EquivalenceClasses<'a>,
-    by_label: OnceCell<HashMap<&'a str, ByValue<'a>>>,
+    /// A key is indexed when it is first asked for.
+    by_label: RefCell<HashMap<Str, Rc<ByValue<'a>>>>,
     by_zone: OnceCell<Vec<(&'a Zone, NodeSet)>>,
     /// Nodes with the same taints and the same cordon.
     by_taints: OnceCell<Vec<Vec<NodeIndex>>>,
@@ -53,7 +54,7 @@ impl<'a> NodeFilter<'a> {
         Self {
             fleet,
             classes: EquivalenceClasses::new(fleet),
-            by_label: OnceCell::new(),
+            by_label: RefCell::default(),
             by_zone: OnceCell::new(),
             by_taints: OnceCell::new(),
             sets: Memo::default(),
@@ -77,6 +78,9 @@ impl<'a> NodeFilter<'a> {
             .selected(required.placement, nodes)
             .and(&self.tolerated(required.placement, nodes));
         for pod_volume in &required.volumes {
+            if fitting.is_empty() {
+                break;
+            }
             fitting = fitting.and(&self.meeting(pod_volume, nodes, horizon));
             if let Some(driver) = pod_volume.driver().filter(|_| horizon == Horizon::Lasting) {
                 fitting = fitting.and(&self.running(driver));
@@ -229,7 +233,8 @@ impl<'a> NodeFilter<'a> {
 
     /// The values that the nodes have for a label, and `None` if one lacks it.
     pub fn values_of(&self, key: &'a Str, members: &NodeSet) -> Vec<Option<&'a str>> {
-        let lists = self.by_value(key).into_iter().flatten();
+        let by_value = self.by_value(key);
+        let lists = by_value.iter();
         let had = lists.filter(|(_, nodes)| nodes.iter().any(|&index| members.contains(index)));
         let is_lacked = !members
             .clone()
@@ -240,26 +245,32 @@ impl<'a> NodeFilter<'a> {
             .collect()
     }
 
-    pub(super) fn by_value(&self, key: &str) -> Option<&ByValue<'a>> {
-        let by_label = self.by_label.get_or_init(|| {
-            let mut by_label: HashMap<&str, ByValue<'_>> = HashMap::default();
-            for (index, node) in self.fleet.nodes.indexed() {
-                for (key, value) in node.labels.iter() {
-                    let by_value = by_label.entry(key).or_default();
-                    by_value.entry(value).or_default().push(index);
-                }
+    pub(super) fn by_value(&self, key: &str) -> Rc<ByValue<'a>> {
+        if let Some(known) = self.by_label.borrow().get(key) {
+            return known.clone();
+        }
+        let mut by_value = ByValue::default();
+        for (index, node) in self.fleet.nodes.indexed() {
+            if let Some(value) = node.labels.get(key) {
+                by_value.entry(value).or_default().push(index);
             }
-            by_label
-        });
-        by_label.get(key)
+        }
+        let mut by_label = self.by_label.borrow_mut();
+        by_label
+            .entry(key.into())
+            .or_insert(by_value.into())
+            .clone()
     }
 
     /// The nodes that have one of these labels.
     pub fn labelled<'l>(&self, labels: impl IntoIterator<Item = (&'l str, &'l str)>) -> NodeSet {
-        let lists = labels
-            .into_iter()
-            .filter_map(|(key, value)| self.by_value(key)?.get(value));
-        self.fleet.nodes.set_of(lists.flatten().copied())
+        let mut nodes = self.fleet.nodes.set_of([]);
+        for (key, value) in labels {
+            for &index in self.by_value(key).get(value).into_iter().flatten() {
+                nodes.set(index, true);
+            }
+        }
+        nodes
     }
 
     /// No node outside these meets all of the requirements.

@@ -209,7 +209,7 @@ impl<'a, 'm> PodFit<'a, 'm> {
     /// The nodes whose one failure is a cordon, which hides their taints.
     pub fn cordoned_nodes(&self) -> NodeSet {
         let (filter, placement) = (&self.model.filter, self.required.placement);
-        if !CORDON.repels(&placement.tolerations) {
+        if !CORDON.repels(&placement.tolerations) || filter.cordoned().is_empty() {
             return filter.fleet.nodes.set_of([]);
         }
         let selected = filter

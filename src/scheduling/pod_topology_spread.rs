@@ -151,7 +151,7 @@ impl<'a> Domains<'a> {
         let has_bare_domain = zones
             .iter()
             .any(|zone| !counts.contains_key(zone.0.as_str()))
-            || (!counts.is_empty() && filter.by_value(key).into_iter().flatten().any(is_bare));
+            || (!counts.is_empty() && filter.by_value(key).iter().any(is_bare));
         let least = counts
             .values()
             .copied()

@@ -3,8 +3,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::{Object, Pod, Spread};
 use crate::api::names;
@@ -98,18 +97,13 @@ impl PodTerm {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HostPort {
-    #[serde(rename = "hostPort", deserialize_with = "port_number")]
+    #[serde(rename = "hostPort")]
     number: u64,
-    #[serde(deserialize_with = "port_number")]
+
     container_port: u64,
     protocol: Str,
     #[serde(rename = "hostIP")]
     address: Str,
-}
-
-/// A template may have a variable in its place.
-fn port_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    Ok(Value::deserialize(deserializer)?.as_u64().unwrap_or(0))
 }
 
 impl HostPort {

@@ -1,10 +1,14 @@
 //! The spec of a pod or of a pod template, as it is read.
 
+use std::borrow::Borrow;
+
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
 use super::kinds::claim::ClaimSpec;
 use super::neighbours::Neighbours;
+use super::object::drop_nulls;
 use super::placement::Affinity;
 use super::{ClaimRequest, HostPort, Mount, Placement, Resources, Spread};
 use crate::k8s::{Labels, Toleration};
@@ -41,7 +45,25 @@ pub struct Template<C: Default> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct TemplateMeta {
-    pub labels: Labels,
+    pub labels: OrDefault<Labels>,
+}
+
+/// A part of a template that may be filled in later. Its workload is judged without it.
+#[derive(Default, Deserialize)]
+#[serde(from = "Value", bound = "T: DeserializeOwned + Default")]
+pub struct OrDefault<T>(pub T);
+
+impl<T: DeserializeOwned + Default> From<Value> for OrDefault<T> {
+    fn from(mut value: Value) -> Self {
+        drop_nulls(&mut value);
+        Self(serde_json::from_value(value).unwrap_or_default())
+    }
+}
+
+impl Borrow<Container> for OrDefault<Container> {
+    fn borrow(&self) -> &Container {
+        &self.0
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -149,15 +171,12 @@ impl<C: Default> PodSpec<C> {
     }
 }
 
-impl PodSpec<Container> {
+impl<C: Default + Borrow<Container>> PodSpec<C> {
     pub(super) fn take_neighbours(&mut self) -> Neighbours {
         let init_containers = self.init_containers.iter();
         let sidecars = init_containers.filter(|container| container.restart_policy == "Always");
-        let ports = self
-            .containers
-            .iter()
-            .chain(sidecars)
-            .flat_map(|container| &container.ports);
+        let containers = self.containers.iter().map(C::borrow);
+        let ports = containers.chain(sidecars).flat_map(|own| &own.ports);
         let mut spread = std::mem::take(&mut self.topology_spread_constraints);
         spread.retain(Spread::is_hard);
         Neighbours {
@@ -187,7 +206,7 @@ impl PodSpec<Container> {
             }
         }
         let running = self.containers.iter().fold(sidecars, |sum, container| {
-            sum.plus(&container.resources.amount())
+            sum.plus(&container.borrow().resources.amount())
         });
         running
             .combine(&peak, u64::max)

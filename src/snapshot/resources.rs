@@ -54,6 +54,11 @@ impl Resources {
         }
     }
 
+    /// Whether a node has it from the start. A device plugin may be late, or restart.
+    pub fn is_fixed(resource: &str) -> bool {
+        [names::CPU, names::MEMORY].contains(&resource)
+    }
+
     /// All but cpu and memory.
     pub fn others(&self) -> impl Iterator<Item = (&str, u64)> {
         let all = self.others.iter().flat_map(|others| others.iter());

@@ -64,7 +64,7 @@ pub(super) fn of<'a>(fit: &PodFit<'a, '_>, verdict: &Verdict<'a>) -> Option<Doub
     of_node.or_else(|| unjudged(fit, unscheduled?).map(Doubt::Unjudged))
 }
 
-/// A group that refuses leaves the pod to the nodes that exist, where other pods may be in its way.
+/// With no group to launch one, the pod is left to the nodes where other pods may be in its way.
 fn of_other_pods<'a>(fit: &PodFit<'a, '_>, reason: &Reason<'a>) -> Option<Doubt<'a>> {
     let must_move =
         matches!(reason, Reason::Fits(nodes) if fit.node.is_none_or(|own| !nodes.contains(own)));
@@ -72,10 +72,7 @@ fn of_other_pods<'a>(fit: &PodFit<'a, '_>, reason: &Reason<'a>) -> Option<Doubt<
         return None;
     }
     let launches = fit.launches();
-    let is_refused = !launches.is_empty()
-        && launches
-            .iter()
-            .all(|(_, launch)| launch.refusal().is_some());
+    let is_refused = launches.iter().all(|(_, own)| own.refusal().is_some());
     is_refused.then(|| {
         Doubt::Unjudged("its spread or affinity may keep it off the nodes that exist".to_owned())
     })

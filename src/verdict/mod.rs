@@ -14,7 +14,7 @@ use crate::api::names;
 use crate::autoscaler::{NoScaleUp, Persistence, ScaleUp};
 use crate::groups::NodeGroup;
 use crate::scheduling::{Horizon, PodFit, When};
-use crate::snapshot::{NodeIndex, NodeSet};
+use crate::snapshot::{NodeIndex, NodeSet, Resources};
 
 #[derive(Clone)]
 pub struct Verdict<'a> {
@@ -131,7 +131,10 @@ fn usable_nodes(fit: &PodFit<'_, '_>) -> NodeSet {
     }
     let can_stay = |own: &NodeIndex| match fit.when {
         When::Next => sound_nodes(fit).contains(*own),
-        When::Settled => fit.lasting_nodes().contains(*own) && is_large_enough(fit, *own),
+        When::Settled => {
+            let shortage = fit.model.shortage_when_empty(fit.pod, *own);
+            fit.lasting_nodes().contains(*own) && shortage.is_none()
+        }
         _ => false,
     };
     if let Some(own) = fit.node.filter(can_stay) {
@@ -146,7 +149,8 @@ fn booting_nodes(fit: &PodFit<'_, '_>) -> impl Iterator<Item = NodeIndex> {
 }
 
 fn is_large_enough(fit: &PodFit<'_, '_>, index: NodeIndex) -> bool {
-    fit.model.shortage_when_empty(fit.pod, index).is_none()
+    let shortage = fit.model.shortage_when_empty(fit.pod, index);
+    !shortage.is_some_and(Resources::is_fixed)
 }
 
 /// For how long the nodes that match cannot take the pod, if there are any.

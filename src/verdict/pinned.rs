@@ -1,6 +1,7 @@
 //! The zones that pods are tied to by their volumes. The scheduler counts only the pods that have a
 //! node now, but each of the others will come back to its zone.
 
+use std::cell::LazyCell;
 use std::ptr;
 
 use foldhash::HashMap;
@@ -8,13 +9,16 @@ use foldhash::HashMap;
 use crate::api::{ObjectRef, names};
 use crate::aws::{Zone, Zones};
 use crate::consumers::Consumer;
-use crate::scheduling::{Model, PodIndex};
-use crate::snapshot::{Object, Pod, PodQuery, Volume};
+use crate::scheduling::{Model, PodFit, PodIndex};
+use crate::snapshot::{Object, Pod, PodQuery, PodTerm, Spread, Volume};
 
 /// Why not all of the replicas could run with one more in a zone.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Conflict {
     AntiAffinity,
+    /// By their anti-affinity, each needs a node of its own.
+    TooFewNodes,
+    Affinity,
     Spread,
 }
 
@@ -24,6 +28,8 @@ impl Conflict {
             Self::AntiAffinity => {
                 "Another replica has its volume there, and their anti-affinity allows one in a zone."
             }
+            Self::TooFewNodes => "The other replicas there need its nodes, and no group adds one.",
+            Self::Affinity => "The replicas that it has affinity to are in another zone.",
             Self::Spread => {
                 "Too many of the other replicas have their volumes there for the spread over zones."
             }
@@ -36,6 +42,12 @@ impl Conflict {
             Self::AntiAffinity => {
                 "The replicas cannot fit: their anti-affinity allows one in a zone, and each other \
                  zone has one. Add a zone, or make the anti-affinity a preferred one."
+            }
+            Self::TooFewNodes => {
+                "The replicas cannot fit: their anti-affinity needs more nodes. Add one in another zone."
+            }
+            Self::Affinity => {
+                "The replicas cannot fit: the zone that their affinity needs has no node for it. Add one there."
             }
             Self::Spread => {
                 "The replicas cannot fit: no other zone keeps their spread. Add a zone, or loosen \
@@ -106,37 +118,56 @@ impl<'a> PinnedPods<'a> {
         self.count(all.iter().copied().filter(|other| selects(other)), zone)
     }
 
-    /// `served` are the zones where the pod can have a node.
-    pub fn conflict(&self, pod: &'a Object<Pod>, zone: &Zone, served: &Zones) -> Option<Conflict> {
-        let avoided_pods = pod.avoided_pods().iter();
-        let mut own = avoided_pods.filter(|term| names::is_zone_key(&term.topology_key));
-        let avoids = own.any(|term| {
-            let selects = |other: &Object<Pod>| term.selects(pod, other, false);
-            self.selected(&term.query(pod), selects, zone) > 0
-        });
+    /// `nodes` is how many the pod fits there.
+    pub fn conflict(&self, fit: &PodFit<'a, '_>, zone: &Zone, nodes: usize) -> Option<Conflict> {
+        let pod = fit.pod;
+        let is_zonal = |term: &&PodTerm| names::is_zone_key(&term.topology_key);
+        let selected = |term: &'a PodTerm, zone: &Zone| {
+            self.selected(&term.query(pod), |own| term.selects(pod, own, false), zone)
+        };
         let is_avoided = self.index.avoiders_of(pod).any(|others| {
-            names::is_zone_key(&others.term.topology_key)
+            is_zonal(&others.term)
                 && others.term.selects(others.pods[0], pod, false)
                 && self.count(others.pods.iter().copied(), zone) > 0
         });
-        let spread = pod.spread().iter();
-        let mut spread = spread.filter(|own| names::is_zone_key(&own.topology_key));
-        let is_skewed = spread.any(|own| {
+        let mut avoided = pod.avoided_pods().iter().filter(is_zonal);
+        if is_avoided || avoided.any(|term| selected(term, zone) > 0) {
+            return Some(Conflict::AntiAffinity);
+        }
+        let lacks_node = |term: &'a PodTerm| {
+            let waits = |own: &Object<Pod>| own.node.is_none() && term.selects(pod, own, false);
+            term.topology_key == names::HOSTNAME
+                && (1..=self.selected(&term.query(pod), waits, zone)).contains(&nodes)
+                && fit
+                    .launches()
+                    .iter()
+                    .all(|(_, own)| own.refusal().is_some())
+        };
+        if pod.avoided_pods().iter().any(lacks_node) {
+            return Some(Conflict::TooFewNodes);
+        }
+        let served = LazyCell::new(|| fit.model.eligible(&fit.required.only(|_| false)).zones());
+        let is_elsewhere = |term: &'a PodTerm| {
+            term.selects(pod, pod, false)
+                && selected(term, zone) == 0
+                && served.iter().any(|other| selected(term, other) > 0)
+        };
+        if pod.wanted_pods().iter().filter(is_zonal).any(is_elsewhere) {
+            return Some(Conflict::Affinity);
+        }
+        let is_skewed = |own: &'a Spread| {
             let is_counted = |other: &Object<Pod>| {
                 other.namespace() == pod.namespace() && own.selects(pod, other)
             };
             let count = |zone: &Zone| self.selected(&own.query(pod), is_counted, zone);
-            let least = served
-                .iter()
-                .map(count)
-                .min()
-                .filter(|_| served.len() >= own.min_domains);
-            count(zone) + usize::from(is_counted(pod))
-                > own.max_skew.saturating_add(least.unwrap_or(0))
-        });
-        (avoids || is_avoided)
-            .then_some(Conflict::AntiAffinity)
-            .or(is_skewed.then_some(Conflict::Spread))
+            let least = served.iter().map(count).min();
+            let least = least.filter(|_| served.len() >= own.min_domains);
+            let most = own.max_skew.saturating_add(least.unwrap_or(0));
+            count(zone) + usize::from(is_counted(pod)) > most
+        };
+        let spread = pod.spread().iter();
+        let mut spread = spread.filter(|own| names::is_zone_key(&own.topology_key));
+        spread.any(is_skewed).then_some(Conflict::Spread)
     }
 }
 

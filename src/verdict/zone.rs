@@ -151,14 +151,12 @@ impl<'a, 'm> ZoneChoice<'a, 'm> {
                 "its pod may have to avoid the other replicas there".to_owned(),
             ));
         }
-        let served = || self.model.eligible(&fit.required.only(|_| false)).zones();
-        let served = if fit.pod.spread().is_empty() {
-            Zones::new()
-        } else {
-            served()
+        let nodes = match &verdict.reason {
+            Reason::Fits(nodes) => nodes.len(),
+            _ => 0,
         };
         Destination {
-            conflict: self.pinned.conflict(fit.pod, zone, &served),
+            conflict: self.pinned.conflict(&fit, zone, nodes),
             zone,
             fit,
             verdict,
@@ -172,15 +170,14 @@ impl<'a, 'm> ZoneChoice<'a, 'm> {
 /// no zone has a node for it.
 pub type ChosenZones = HashMap<Str, Result<Zone, Conflict>>;
 
-/// Each choice counts for the next, so that replicas are spread. A pod's disks stay together.
+/// Each choice counts for the next, so that replicas are spread. The disks of pods
+/// that share one stay together.
 pub fn choose_zones<'v>(
     model: &Model<'_>,
     volumes: impl Iterator<Item = &'v Object<Volume>>,
 ) -> ChosenZones {
-    let (copies, mut chosen) = (
-        Copies::new(model.fleet, volumes, &[]),
-        ChosenZones::default(),
-    );
+    let copies = Copies::new(model.fleet, volumes, &[]);
+    let mut chosen = ChosenZones::default();
     if copies.volumes.is_empty() {
         return chosen;
     }
@@ -200,9 +197,15 @@ pub fn choose_zones<'v>(
         }
     }
     let mut choice = ZoneChoice::new(&model, &copies);
-    let mut judged = foldhash::HashSet::default();
-    for mut consumers in users.into_values() {
-        consumers.retain(|consumer| judged.insert(std::ptr::from_ref(*consumer)));
+    while let Some((_, mut next)) = users.pop_first() {
+        let mut consumers: Vec<&Consumer<'_>> = Vec::new();
+        while let Some(consumer) = next.pop() {
+            if !consumers.iter().any(|own| std::ptr::eq(*own, consumer)) {
+                let claims = consumer.required.iter().filter_map(moving);
+                next.extend(claims.filter_map(|claim| users.remove(&claim)).flatten());
+                consumers.push(consumer);
+            }
+        }
         let all = choice.rank(&consumers);
         let outcome = match all.first().filter(|best| best.answer() != Answer::No) {
             Some(best) => Some(Ok(best.zone.clone())),

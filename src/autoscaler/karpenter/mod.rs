@@ -87,6 +87,10 @@ fn sees_no_fitting_node(fit: &PodFit<'_, '_>) -> Check {
 
 /// The first node that Karpenter believes the pod to fit, and that it does not.
 pub(super) fn misjudged_node(fit: &PodFit<'_, '_>) -> Option<NodeIndex> {
+    // Such a node is booting, and will have booted.
+    if fit.horizon() == Horizon::Lasting {
+        return None;
+    }
     *fit.view.misjudged_node.get_or_init(|| {
         let selected = fit
             .model

@@ -179,3 +179,34 @@ fn a_claims_name_and_its_namespaces_label_opt_out_too() {
             .strands(&[], "");
     }
 }
+
+#[test]
+fn a_variable_in_a_templates_requests_or_labels_hides_nothing() {
+    let unfilled =
+        json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": "${CPU}"}}}]});
+    let set = dedicated_set("db").with(template(unfilled)).with(spec(
+        json!({"template": {"metadata": {"labels": "${LABELS}"}}}),
+    ));
+    applying(std::slice::from_ref(&set))
+        .on(&with(&[]))
+        .is_harmless();
+    let moved = set.with(template(json!({"nodeSelector": {"team": "none"}})));
+    applying(&[moved])
+        .on(&with(&[]))
+        .strands(&[DB_0], "node selector");
+}
+
+#[test]
+fn a_workload_at_zero_that_is_left_to_fixed_nodes_with_its_anti_affinity_is_in_doubt() {
+    let apart = pod_affinity("podAntiAffinity", "db", "kubernetes.io/hostname");
+    let state = base_with(&[
+        node("fixed", A),
+        csi_node("fixed", 25),
+        stateful_set("db").with(template(apart)),
+        volume(DB_0, A),
+        claim(DB_0),
+    ]);
+    deleting(Kind::NodePool, "general")
+        .on(&state)
+        .cannot_know(&["may keep it off the nodes that exist"]);
+}

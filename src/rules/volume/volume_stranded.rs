@@ -374,4 +374,32 @@ mod tests {
             [(RULE.name, "pv-a"), (RULE.name, "pv-b")]
         );
     }
+
+    fn parked_beside_a_fixed_node(requests: &Value) -> Vec<Value> {
+        let asking = json!({"containers": [{"name": "app", "resources": {"requests": requests}}]});
+        let set = stateful_set("db").with(template(asking));
+        vec![
+            node("n2", C),
+            csi_node("n2", 25),
+            set,
+            volume("data-db-0", C),
+            claim("data-db-0"),
+        ]
+    }
+
+    #[test]
+    fn fires_for_a_workload_at_zero_that_no_node_there_is_large_enough_for() {
+        let objects = parked_beside_a_fixed_node(&json!({"cpu": 20}));
+        let found = RULE.fires(&objects, "pv-data-db-0", Error);
+        assert!(
+            found.message.contains("has too little cpu"),
+            "{}",
+            found.message
+        );
+    }
+
+    #[test]
+    fn is_quiet_while_a_device_plugin_may_be_starting() {
+        RULE.is_quiet(&parked_beside_a_fixed_node(&json!({"nvidia.com/gpu": 1})));
+    }
 }

@@ -6,7 +6,7 @@ use crate::api::{ObjectRef, names};
 use crate::k8s::{Labels, Timestamp};
 use crate::snapshot::neighbours::Neighbours;
 use crate::snapshot::object::{OwnerReference, Wire, WireMeta};
-use crate::snapshot::pod_spec::{Container, PodSpec};
+use crate::snapshot::pod_spec::{Container, OrDefault, PodSpec};
 use crate::snapshot::{
     Facts, HostPort, Key, Kind, Meta, Object, Placement, PodTerm, Resources, Shared, Spread,
 };
@@ -30,13 +30,16 @@ impl Mount {
     }
 }
 
+/// The values of [`names::PER_POD_LABELS`], in their order.
+type OwnLabels = Option<Box<[Option<Str>; 2]>>;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub node: Option<Shared<Str>>,
     labels: Shared<Labels>,
     /// Those that differ on every pod of a StatefulSet, and would keep the others from being
     /// shared.
-    own_labels: Labels,
+    own_labels: OwnLabels,
     neighbours: Option<Shared<Neighbours>>,
     /// Left empty for a pod that has a node and no volume.
     pub placement: Shared<Placement>,
@@ -83,7 +86,7 @@ impl Pod {
     }
 
     /// The pod that a template gives.
-    pub(super) fn of_template(labels: Labels, mut spec: PodSpec<Container>) -> Self {
+    pub(super) fn of_template(labels: Labels, mut spec: PodSpec<OrDefault<Container>>) -> Self {
         Self {
             labels: labels.into(),
             neighbours: Some(spec.take_neighbours().into()),
@@ -124,15 +127,22 @@ impl Pod {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
+        let own = || self.own_labels().find(|(own, _)| *own == key);
         self.labels
             .get(key)
-            .or_else(|| self.own_labels.get(key))
             .map(Str::as_str)
+            .or_else(|| Some(own()?.1))
+    }
+
+    fn own_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let values = self.own_labels.iter().flat_map(|all| all.iter());
+        let pairs = names::PER_POD_LABELS.into_iter().zip(values);
+        pairs.filter_map(|(key, value)| Some((key, value.as_deref()?)))
     }
 
     pub fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let all = self.labels.iter().chain(self.own_labels.iter());
-        all.map(|(key, value)| (key.as_str(), value.as_str()))
+        let all = self.labels.iter().map(|(key, value)| (&**key, &**value));
+        all.chain(self.own_labels())
     }
 
     pub fn spread(&self) -> &[Spread] {
@@ -272,7 +282,7 @@ impl PodStatus {
     }
 }
 
-fn unscheduled(spec: PodSpec<Container>, status: &PodStatus) -> Unscheduled {
+fn unscheduled(spec: PodSpec<impl Default>, status: &PodStatus) -> Unscheduled {
     let refusal = status.condition("PodScheduled");
     let scheduler = Some(spec.scheduler_name)
         .filter(|name| !name.is_empty() && name != names::DEFAULT_SCHEDULER);
@@ -307,15 +317,15 @@ fn workload_of(pod: &WireMeta) -> Option<OwnerReference> {
 
 /// The labels that it may have in common with others, and its own. Those share their text with its
 /// name where they can.
-fn split_labels(pod: &WireMeta) -> (Labels, Labels) {
+fn split_labels(pod: &WireMeta) -> (Labels, OwnLabels) {
     let all = pod.labels.iter();
     let common = all.filter(|(key, _)| !names::PER_POD_LABELS.contains(&key.as_str()));
-    let own = names::PER_POD_LABELS.into_iter().filter_map(|key| {
+    let own = names::PER_POD_LABELS.map(|key| {
         let value = pod.labels.get(key)?;
-        let value = if *value == pod.name { &pod.name } else { value };
-        Some((Str::new_static(key), value.clone()))
+        Some(if *value == pod.name { &pod.name } else { value }.clone())
     });
-    (common.cloned().collect(), own.collect())
+    let has_any = own.iter().any(Option::is_some);
+    (common.cloned().collect(), has_any.then(|| own.into()))
 }
 
 impl Facts for Pod {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::claim::ClaimSpec;
 use crate::api::names;
 use crate::snapshot::object::{Condition, Wire};
-use crate::snapshot::pod_spec::{Container, Template};
+use crate::snapshot::pod_spec::{Container, OrDefault, Template};
 use crate::snapshot::{ClaimRequest, Facts, Kind, Meta, Object, Pod};
 use crate::text::Str;
 
@@ -19,13 +19,13 @@ pub struct PodTemplate {
 }
 
 impl PodTemplate {
-    fn of(Template { metadata, mut spec }: Template<Container>) -> Self {
+    fn of(Template { metadata, mut spec }: Template<OrDefault<Container>>) -> Self {
         Self {
             ephemeral: spec
                 .take_ephemeral_requests()
                 .map(|(name, request)| ClaimTemplate { name, request })
                 .collect(),
-            pod: Object::to_come(Pod::of_template(metadata.labels, spec)),
+            pod: Object::to_come(Pod::of_template(metadata.labels.0, spec)),
         }
     }
 
@@ -70,7 +70,7 @@ pub struct Job {
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     replicas: Option<usize>,
-    template: Template<Container>,
+    template: Template<OrDefault<Container>>,
     volume_claim_templates: Vec<Wire<ClaimSpec>>,
     persistent_volume_claim_retention_policy: RetentionPolicy,
     strategy: Strategy,
@@ -162,7 +162,7 @@ impl Facts for Deployment {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
-    template: Template<Container>,
+    template: Template<OrDefault<Container>>,
 }
 
 #[derive(Default, Deserialize)]

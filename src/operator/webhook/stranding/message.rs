@@ -62,7 +62,7 @@ fn describe(stranding: &Stranding<'_>) -> String {
             format!("VolumeStranded: this change strands {count} in {place}")
         }
         Certainty::Likely => format!("VolumeStranded: this change may strand {count} in {place}"),
-        Certainty::Possible | Certainty::Unknown => {
+        Certainty::Possible | Certainty::Unknown | Certainty::LeftToPod => {
             format!("could not check whether this change strands {count} in {place}")
         }
     };

@@ -286,11 +286,14 @@ fn all_agree_on_the_deletion_of_a_pool() {
                 .iter()
                 .flat_map(|alike| &alike.findings)
                 .any(|finding| is_of(finding, &name));
-            let is_named = is_stranded || plan.doubts_claim(&name);
+            let is_stuck = plan.introduced.iter().any(|finding| is_of(finding, &name));
+            let is_named = is_stranded || is_stuck || plan.doubts_claim(&name);
+            let names_it = |line: &str| line.starts_with("VolumeStranded") && line.contains(&name);
             let context = format!("{name}: {before:?}, then {after:?}; {said}; {world:?}");
-            assert_eq!(said.contains(&name), is_named, "{context}");
+            assert_eq!(said.lines().any(names_it), is_stranded, "{context}");
+            let is_warned = is_named && said.contains(&name);
             assert!(
-                is_named || before != Answer::Yes || after != Answer::No,
+                is_warned || before != Answer::Yes || after != Answer::No,
                 "{context}"
             );
             assert!(
@@ -310,7 +313,7 @@ fn all_agree_on_the_deletion_of_a_pool() {
     }
     // Refused, admitted with a warning, and admitted in silence.
     assert!(
-        seen.len() == 3 && seen.values().all(|&count| count >= 10),
+        seen.len() == 3 && seen.values().all(|&count| count >= 5),
         "{seen:?}"
     );
 }

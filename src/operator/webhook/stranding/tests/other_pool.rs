@@ -64,7 +64,7 @@ fn one_that_is_too_small_or_has_no_node_class_is_not() {
 }
 
 #[test]
-fn one_at_its_limit_is_refused_for_a_pod_that_would_be_left_waiting() {
+fn one_at_its_limit_names_it_a_pod_that_would_be_left_waiting() {
     let full =
         || json!({"spec": {"limits": {"cpu": "16"}}, "status": {"resources": {"cpu": "16"}}});
     assert_says(beside(full(), running()), false, "has used up its limits");

@@ -50,7 +50,8 @@ impl Evacuation {
     }
 
     /// The advice for some volumes, after what must be done before their workloads are stopped.
-    /// Until a zone is really lost, `rescue` would leave a disk there, so each command names another.
+    /// Until a zone is really lost, `rescue` would leave a disk there, so each command names
+    /// another.
     pub fn remedy(&self, advice: &Remedy, zones: &Zones, volumes: &[Stranded<'_>]) -> Remedy {
         let known = volumes
             .iter()

@@ -103,7 +103,7 @@ fn of_claim(pod_volume: &PodVolume<'_>) -> Option<(String, Remedy)> {
                 ),
             )
         }
-        PodVolume::Bound { claim, .. } | PodVolume::Unbound { claim, .. } if claim.meta.deleting => (
+        _ if pod_volume.claim().is_some_and(|claim| claim.meta.deleting) => (
             format!("Claim {name} is being deleted."),
             "A deletion cannot be taken back. To keep the data, first set its volume's reclaim \
              policy to Retain. Then delete the pod, so that the claim can go. Before the workload \

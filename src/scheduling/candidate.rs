@@ -1,4 +1,5 @@
-//! Whether one candidate takes a pod's placement and a volume's topology, as kube-scheduler decides it.
+//! Whether one candidate takes a pod's placement and a volume's topology, as kube-scheduler decides
+//! it.
 
 use super::FilterFailure;
 use crate::answer::Answer;

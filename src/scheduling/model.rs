@@ -49,7 +49,7 @@ pub struct Model<'a> {
     groups_in_use: OnceCell<HashMap<ObjectRef, BTreeSet<usize>>>,
     classes_in_use: OnceCell<HashSet<&'a Str>>,
     classes_served_by_hand: OnceCell<HashSet<&'a Str>>,
-    reaches: RefCell<HashMap<RequirementsKey, Rc<EligibleGroups<'a>>>>,
+    eligible: RefCell<HashMap<RequirementsKey, Rc<EligibleGroups<'a>>>>,
     // What the modules beside this one keep for the next pod.
     pub(super) resources: NodeResources<'a>,
     pub(super) affinities: AffinityCache<'a>,
@@ -83,7 +83,7 @@ impl<'a> Model<'a> {
             groups_in_use: OnceCell::new(),
             classes_in_use: OnceCell::new(),
             classes_served_by_hand: OnceCell::new(),
-            reaches: RefCell::default(),
+            eligible: RefCell::default(),
             placed_pods: OnceCell::new(),
             resources: NodeResources::default(),
             affinities: AffinityCache::default(),
@@ -287,7 +287,7 @@ impl<'a> Model<'a> {
     pub fn eligible(&self, required: &PodRequirements<'a>) -> Rc<EligibleGroups<'a>> {
         let key = self.filter.classes.of_pod(required, Horizon::Lasting);
         let new = || Rc::new(EligibleGroups::new(&self.filter, required.clone()));
-        let mut known = self.reaches.borrow_mut();
+        let mut known = self.eligible.borrow_mut();
         known.entry(key).or_insert_with(new).clone()
     }
 

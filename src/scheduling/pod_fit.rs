@@ -276,7 +276,10 @@ impl<'a, 'm> PodFit<'a, 'm> {
         &self,
         candidate: Candidate<'a>,
     ) -> impl Iterator<Item = FilterFailure<'a>> {
-        let is_pool = matches!(candidate, Candidate::Group { group, .. } if group.scaler == Scaler::Karpenter);
+        let is_pool = match candidate {
+            Candidate::Group { group, .. } => group.scaler == Scaler::Karpenter,
+            Candidate::Node { .. } => false,
+        };
         self.required
             .failures(self.fleet, candidate, Horizon::Now)
             // Karpenter launches a node in the hope that it will offer a local volume.

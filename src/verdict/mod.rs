@@ -229,17 +229,14 @@ pub fn objection<'a>(fit: &PodFit<'a, '_>, group: &'a NodeGroup) -> String {
         return refusal.to_string();
     }
     let matching = fit.lasting_nodes();
-    let nodes = group.nodes.iter();
-    let own = nodes.filter(|&&index| matching.contains(index));
-    let mut failures = own.filter_map(|&index| Some((index, *fit.node_failures(index).first()?)));
-    match failures
-        .next()
-        .filter(|_| fit.model.eligible(&fit.required).is_served_by(group))
-    {
-        Some((index, failure)) => {
-            let node = fit.fleet.nodes[index].name();
-            format!("its size is fixed, and on node {node}: {failure}")
-        }
-        None => fit.required.objection(fit.fleet, group),
+    let mut own = group.nodes.iter().filter(|&&own| matching.contains(own));
+    let is_fixed = || fit.model.eligible(&fit.required).is_served_by(group);
+    let Some(&index) = own.next().filter(|_| is_fixed()) else {
+        return fit.required.objection(fit.fleet, group);
+    };
+    let node = fit.fleet.nodes[index].name();
+    match fit.node_failures(index).first() {
+        Some(failure) => format!("its size is fixed, and on node {node}: {failure}"),
+        None => "its size is fixed".to_owned(),
     }
 }

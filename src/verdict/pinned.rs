@@ -26,7 +26,8 @@ impl Conflict {
     pub fn cause(self) -> &'static str {
         match self {
             Self::AntiAffinity => {
-                "Another replica has its volume there, and their anti-affinity allows one in a zone."
+                "Another replica has its volume there, and their anti-affinity allows one in a \
+                 zone."
             }
             Self::TooFewNodes => "The other replicas there need its nodes, and no group adds one.",
             Self::Affinity => "The replicas that it has affinity to are in another zone.",
@@ -44,10 +45,12 @@ impl Conflict {
                  zone has one. Add a zone, or make the anti-affinity a preferred one."
             }
             Self::TooFewNodes => {
-                "The replicas cannot fit: their anti-affinity needs more nodes. Add one in another zone."
+                "The replicas cannot fit: their anti-affinity needs more nodes. Add one in \
+                 another zone."
             }
             Self::Affinity => {
-                "The replicas cannot fit: the zone that their affinity needs has no node for it. Add one there."
+                "The replicas cannot fit: the zone that their affinity needs has no node for it. \
+                 Add one there."
             }
             Self::Spread => {
                 "The replicas cannot fit: no other zone keeps their spread. Add a zone, or loosen \

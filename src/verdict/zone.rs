@@ -114,7 +114,8 @@ impl<'a, 'm> ZoneChoice<'a, 'm> {
         }
     }
 
-    /// Every zone, the best first, for all the consumers of some disks. They count nowhere afterwards.
+    /// Every zone, the best first, for all the consumers of some disks. They count nowhere
+    /// afterwards.
     pub fn rank(&mut self, consumers: &[&Consumer<'a>]) -> Vec<Destination<'a, 'm>> {
         for consumer in consumers {
             self.pinned.add(consumer, &zones_of(consumer), -1);

@@ -60,8 +60,8 @@ fn announcements(report: &Report) -> impl Iterator<Item = Announcement<'_>> {
 
 pub async fn run(leader: &Leader, mut latest: watch::Receiver<Latest>) {
     let mut announced = announced_by_earlier_leaders(leader).await;
-    // What was there when this leadership began may have its Event although the status had no room for
-    // it.
+    // What was there when this leadership began may have its Event although the status had no room
+    // for it.
     let mut inherited: Option<HashSet<u64>> = None;
     while latest.changed().await.is_ok() {
         let Some(report) = latest.borrow_and_update().clone() else {

@@ -46,8 +46,8 @@ impl Leadership {
         }
     }
 
-    /// Every write of the leader goes through here. It is not sent after the leadership, and is cut off
-    /// at its end.
+    /// Every write of the leader goes through here. It is not sent after the leadership, and is cut
+    /// off at its end.
     pub(super) async fn write<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,

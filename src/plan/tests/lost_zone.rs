@@ -3,7 +3,8 @@
 use super::Scenario;
 use crate::fixtures::*;
 
-/// The remedy for each replica in zone a, of a StatefulSet at zero with a volume in each of `zones`.
+/// The remedy for each replica in zone a, of a StatefulSet at zero with a volume in each of
+/// `zones`.
 fn remedies(pod_spec: Value, zones: &[&str]) -> Vec<String> {
     remedies_with(pod_spec, zones, &[])
 }

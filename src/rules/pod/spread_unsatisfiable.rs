@@ -75,8 +75,8 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
     }
 }
 
-/// If every candidate that the pod otherwise fits breaks one of its constraints: their zones, and how
-/// each does.
+/// If every candidate that the pod otherwise fits breaks one of its constraints: their zones, and
+/// how each does.
 fn failures_everywhere<'a>(
     cx: &Context<'a>,
     pod: &'a Object<Pod>,

@@ -46,7 +46,7 @@ fn a_set_has_just_the_nodes_that_pass_one_by_one() {
     }
     assert!(
         seen.len() >= 14,
-        "the clusters show only {} kinds of misfit",
+        "the clusters show only {} kinds of failure",
         seen.len()
     );
 }

@@ -22,7 +22,8 @@ pub const RULE: Rule = Rule {
               StatefulSet at zero cannot come back.",
     cause: "No node, and no node that a group could launch, fits both the bound volume and its \
             workload. For a workload without a pod, that includes a group whose nodes are too \
-            small or whose node class is missing. A claim that nothing uses is judged by its zone alone.",
+            small or whose node class is missing. A claim that nothing uses is judged by its \
+            zone alone.",
     remedy: "Add a fitting node group in the volume's zone, or move the disk to another zone with \
          [`volumeguard rescue`](rescue.md).",
     needs: CONSUMER_KINDS,

@@ -151,7 +151,10 @@ fn inputs_that_an_older_chart_does_not_grant_are_named_and_the_rest_goes_on() {
         cluster.condition("Ready", "False", &format!("cannot read {resource}"));
     }
     cluster.condition("NodeGroupsComplete", "True", "");
-    assert_eq!(cluster.violations("VolumeStranded")[0]["severity"], "Error");
+    // The conditions held before the volume was there.
+    becomes(&json!("Error"), || {
+        json!(cluster.violations("VolumeStranded"))[0]["severity"].clone()
+    });
     cluster.put(&only_in("db", &[A, B]));
     becomes(&[A, B], || cluster.zones("at-once"));
 

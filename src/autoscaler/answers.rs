@@ -67,6 +67,12 @@ impl<'a> PodFit<'a, '_> {
         )
     }
 
+    /// Whether a group launches a node for it, or may.
+    pub fn may_get_new_node(&self) -> bool {
+        let launches = self.launches();
+        launches.iter().any(|(_, own)| own.refusal().is_none())
+    }
+
     /// A group that launches a node for it, without asking the rest.
     pub fn first_launch(&self) -> Option<&'a NodeGroup> {
         let launches = |(group, zones): &&Prospect<'a>| {

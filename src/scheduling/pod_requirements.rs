@@ -182,7 +182,15 @@ impl<'a> PodRequirements<'a> {
         self.iter().filter_map(PodVolume::bound_disk)
     }
 
-    /// The same pod with only those.
+    /// Those of them whose claim lacks the ignore label.
+    pub fn judged_disks(&self) -> impl Iterator<Item = &'a Object<Volume>> {
+        let is_judged = |own: &&PodVolume<'a>| !own.claim().is_some_and(|claim| claim.meta.ignored);
+        self.iter()
+            .filter(is_judged)
+            .filter_map(PodVolume::bound_disk)
+    }
+
+    /// The same pod with only the disks that exist.
     pub fn bound(&self) -> Self {
         self.only(|own| own.bound_disk().is_some())
     }

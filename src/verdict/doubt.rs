@@ -1,6 +1,6 @@
 //! What keeps a verdict from being sure. Yes needs evidence, and so does no.
 
-use super::{Reason, Verdict, booting_nodes, is_own_group, sound_nodes};
+use super::{Reason, Verdict, booting_nodes, sound_nodes};
 use crate::api::names;
 use crate::aws::{Driver, Zone};
 use crate::groups::{Fleet, Gap, NodeGroup, Source};
@@ -68,12 +68,7 @@ pub(super) fn of<'a>(fit: &PodFit<'a, '_>, verdict: &Verdict<'a>) -> Option<Doub
 fn of_other_pods<'a>(fit: &PodFit<'a, '_>, reason: &Reason<'a>) -> Option<Doubt<'a>> {
     let must_move =
         matches!(reason, Reason::Fits(nodes) if fit.node.is_none_or(|own| !nodes.contains(own)));
-    if !must_move || !fit.pod.minds_other_pods() {
-        return None;
-    }
-    let launches = fit.launches();
-    let is_refused = launches.iter().all(|(_, own)| own.refusal().is_some());
-    is_refused.then(|| {
+    (must_move && fit.pod.minds_other_pods() && !fit.may_get_new_node()).then(|| {
         Doubt::Unjudged("its spread or affinity may keep it off the nodes that exist".to_owned())
     })
 }
@@ -117,12 +112,11 @@ fn of_no<'a>(fit: &PodFit<'a, '_>, unscheduled: Option<&Unscheduled>) -> Option<
         return passing_cause(fit, unscheduled?).map(Doubt::MayPass);
     }
     // What holds a group back now may be over by the time that the node goes.
-    let is_replaced = |group: &NodeGroup| {
-        is_own_group(fit, group) && group.source != Source::Nodes && group.can_launch()
-    };
+    let own = fit.node.and_then(|index| fleet.group_of(index));
+    let is_replaced = own.is_some_and(|own| own.source != Source::Nodes && own.can_launch());
     match fit.launches().first() {
         Some((group, launch)) => Some(format!("A node of {} would fit {launch}.", group.name)),
-        None => (!fleet.groups.iter().any(is_replaced))
+        None => (!is_replaced)
             .then(|| "Whether its own would be replaced in the same zone is not known.".to_owned()),
     }
     .map(Doubt::MayPass)

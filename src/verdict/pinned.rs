@@ -141,10 +141,7 @@ impl<'a> PinnedPods<'a> {
             let waits = |own: &Object<Pod>| own.node.is_none() && term.selects(pod, own, false);
             term.topology_key == names::HOSTNAME
                 && (1..=self.selected(&term.query(pod), waits, zone)).contains(&nodes)
-                && fit
-                    .launches()
-                    .iter()
-                    .all(|(_, own)| own.refusal().is_some())
+                && !fit.may_get_new_node()
         };
         if pod.avoided_pods().iter().any(lacks_node) {
             return Some(Conflict::TooFewNodes);

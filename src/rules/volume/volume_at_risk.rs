@@ -4,7 +4,7 @@ use crate::remedy::Remedy;
 use crate::rules::{
     Affected, CONSUMER_KINDS, Check, Context, Findings, Rule, Subject, more_capacity, refusals,
 };
-use crate::scheduling::{PodFit, PodVolume, When};
+use crate::scheduling::{PodFit, When};
 use crate::snapshot::Kind;
 use crate::text;
 use crate::verdict::{objection, verdict};
@@ -53,11 +53,7 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
         let remedy = refusals::of_first_group(&fit).unwrap_or_else(|| {
             Remedy::new(more_capacity::add(cx, bound, Some(&pod.workload()), &zones))
         });
-        let volumes = bound
-            .volumes
-            .iter()
-            .filter(|pod_volume| !pod_volume.claim().is_some_and(|claim| claim.meta.ignored));
-        for volume in volumes.filter_map(PodVolume::bound_disk) {
+        for volume in bound.judged_disks() {
             let message = format!(
                 "Pod {} runs with volume {} in {}, but nothing could replace its node {} ({}: {}).",
                 pod.meta.key,

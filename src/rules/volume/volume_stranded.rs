@@ -8,7 +8,7 @@ use crate::remedy::{Remedy, ShellCommand};
 use crate::rules::{
     Affected, CONSUMER_KINDS, Check, Context, Findings, Rule, Subject, more_capacity, refusals,
 };
-use crate::scheduling::{Candidate, Horizon, PodFit, PodRequirements, PodVolume, When};
+use crate::scheduling::{Candidate, Horizon, PodFit, PodRequirements, When};
 use crate::snapshot::{Kind, Object, Volume};
 use crate::text;
 use crate::verdict::{ChosenZones, Reason, choose_zones, objection, verdict};
@@ -60,19 +60,15 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             }
         };
         let alone = |volume: &Object<Volume>| bound.only(|own| own.is_bound_to(volume));
-        let volumes = || {
-            bound
-                .volumes
-                .iter()
-                .filter(|pod_volume| !pod_volume.claim().is_some_and(|claim| claim.meta.ignored))
-                .filter_map(PodVolume::bound_disk)
-        };
         // Each may fit by itself, in zones that differ.
         let is_lost = |volume: &Object<Volume>| cx.eligible(&alone(volume)).is_empty();
         let is_split = !bound.disks().any(is_lost);
         // More capacity for one volume is no help while the others are elsewhere.
         let are_apart = bound.zones().is_some_and(|zones| zones.is_empty());
-        for volume in volumes().filter(|volume| is_split || is_lost(volume)) {
+        for volume in bound
+            .judged_disks()
+            .filter(|volume| is_split || is_lost(volume))
+        {
             let (mut message, remedy) = if has_match {
                 refused(consumer, &fit, volume)
             } else if is_split || are_apart {

@@ -6,6 +6,15 @@ mod objects;
 #[path = "../tests/support/stateful.rs"]
 #[allow(dead_code, reason = "each test program uses a part")]
 mod stateful;
+#[path = "../tests/cluster/autoscalers/trials/mod.rs"]
+#[allow(
+    dead_code,
+    unused_imports,
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "the comparison and its replay each use a part"
+)]
+pub mod trials;
 #[path = "../tests/support/violations.rs"]
 mod violations;
 

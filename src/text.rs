@@ -37,6 +37,15 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// With a capital first letter, to start a sentence.
+pub fn capitalized(text: &str) -> String {
+    let mut text = text.to_owned();
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
 /// Without spare capacity, which counts when many thousands are kept.
 pub fn shrunk(mut text: String) -> String {
     text.shrink_to_fit();

@@ -200,13 +200,21 @@ pub const VOLUME_LABELS: [&str; 4] = [ZONE, BETA_ZONE, REGION, BETA_REGION];
 // Deployment tools.
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-pub const ARGO_TRACKING: [&str; 2] = [
-    "argocd.argoproj.io/tracking-id",
-    "argocd.argoproj.io/instance",
-];
-pub const FLUX_TRACKING: [&str; 2] = [
-    "kustomize.toolkit.fluxcd.io/name",
-    "helm.toolkit.fluxcd.io/name",
+pub const ARGO_TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+pub const ARGO_INSTANCE: &str = "argocd.argoproj.io/instance";
+pub const ARGO_TRACKING: [&str; 2] = [ARGO_TRACKING_ID, ARGO_INSTANCE];
+pub const FLUX_KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
+pub const FLUX_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
+pub const FLUX_TRACKING: [&str; 2] = [FLUX_KUSTOMIZATION, FLUX_RELEASE];
+/// The labels and annotations by which these tools and operators know their objects.
+pub const OWNER_KEYS: [&str; 7] = [
+    HELM_RELEASE,
+    FLUX_RELEASE,
+    FLUX_KUSTOMIZATION,
+    ARGO_TRACKING_ID,
+    ARGO_INSTANCE,
+    APP_INSTANCE,
+    MANAGED_BY,
 ];
 
 // Karpenter.
@@ -224,6 +232,11 @@ pub const INSTANCE_SIZE: &str = "karpenter.k8s.aws/instance-size";
 pub const INSTANCE_CPU: &str = "karpenter.k8s.aws/instance-cpu";
 pub const INSTANCE_MEMORY: &str = "karpenter.k8s.aws/instance-memory";
 pub const APP_NAME: &str = "app.kubernetes.io/name";
+pub const APP_INSTANCE: &str = "app.kubernetes.io/instance";
+
+/// The labels that say what an object is part of, and not which one it is.
+pub const COMPONENT_LABELS: [&str; 4] =
+    ["app", "component", APP_NAME, "app.kubernetes.io/component"];
 
 // cluster-autoscaler and AWS.
 pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
@@ -299,7 +312,9 @@ pub fn is_kept_annotation(key: &str) -> bool {
         "capacity.cluster-autoscaler.",
         "storageclass.",
     ];
-    const KEYS: [&str; 4] = [
+    const KEYS: [&str; 6] = [
+        HELM_RELEASE,
+        ARGO_TRACKING_ID,
         MIGRATED_PLUGINS,
         CSI_NODE_IDS,
         BETA_CLAIM_CLASS,

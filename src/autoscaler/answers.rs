@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::{Check, NoScaleUp, Obstacle, ScaleUp, cluster_autoscaler, doubt, karpenter, refuse};
-use crate::aws::Zone;
+use crate::answer::Answer;
+use crate::aws::{InstanceType, Zone};
 use crate::groups::{NodeGroup, Scaler, Source};
 use crate::scheduling::{Candidate, Memo, PodFit, RequirementsKey, TopologySpread};
 use crate::snapshot::{NodeIndex, Resources};
@@ -93,6 +94,11 @@ impl<'a> PodFit<'a, '_> {
         self.launch(group, zones)
     }
 
+    /// The instance types that a pool may launch for it, each with whether Karpenter surely can.
+    pub fn instance_types(&self, pool: &NodeGroup) -> Vec<(InstanceType, bool)> {
+        karpenter::instance_types_for(self, pool)
+    }
+
     fn scale_up_key(&self) -> ScaleUpKey<'a> {
         let unscheduled = self.pod.unscheduled.as_deref();
         ScaleUpKey {
@@ -157,8 +163,12 @@ impl<'a> PodFit<'a, '_> {
         let check = match group.scaler {
             Scaler::Karpenter => karpenter::check(self, group, &zones),
             Scaler::ClusterAutoscaler => self.once(group, &zones, cluster_autoscaler::check),
-            Scaler::None if group.is_growing => {
-                doubt("the node that it gains may not be for this pod")
+            Scaler::None if group.added_nodes > 0 => {
+                let (instance, mut requests) = (group.instance_type(), self.pod.requests.iter());
+                match requests.find(|&(own, amount)| instance.offers(own, amount) == Answer::No) {
+                    Some((resource, _)) => refuse(NoScaleUp::TooSmall(resource.into())),
+                    None => doubt("the node that it gains may not be for this pod"),
+                }
             }
             Scaler::None => group
                 .scaling_doubt

@@ -12,7 +12,7 @@ mod tests;
 use std::fmt;
 
 pub use answers::{Cache, PodView};
-pub use cluster_autoscaler::{ZeroGap, discovers, gap_at_zero};
+pub use cluster_autoscaler::{ZeroGap, cluster_limits, discovers, gap_at_zero};
 pub use karpenter::objection as karpenter_objection;
 pub use refusal::{NoScaleUp, Persistence};
 

@@ -206,7 +206,7 @@ impl InstanceType {
         };
         let with_fit = |instance: Self| {
             let fit = instance.exists.min(instance.has_labels(labels));
-            (fit != Answer::No).then_some((instance, fit))
+            (fit != Answer::No).then(|| (instance.with_allowed_cpus(labels), fit))
         };
         all.into_iter().filter_map(with_fit).collect()
     }
@@ -243,6 +243,31 @@ impl InstanceType {
         let all = measured.into_iter().chain(of_family);
         let least = all.fold(self.has_generation(labels), Answer::min);
         least.min(self.may_have_cpus(labels).into())
+    }
+
+    /// A size such as `metal` stands for many counts, of which the labels may allow only some.
+    fn with_allowed_cpus(mut self, labels: &Requirements) -> Self {
+        let Some(range) = self
+            .milli_cpu
+            .clone()
+            .filter(|_| labels.constrains(names::INSTANCE_CPU))
+        else {
+            return self;
+        };
+        let all = range.start() / 1000..=range.end() / 1000;
+        let mut allowed =
+            all.filter(|count| labels.allows(names::INSTANCE_CPU, &count.to_string()));
+        if let Some(least) = allowed.next() {
+            let cpus = least..=allowed.next_back().unwrap_or(least);
+            self.memory = Some(memory(
+                &self.category,
+                self.family.as_deref(),
+                &self.size,
+                &cpus,
+            ));
+            self.milli_cpu = Some(least * 1000..=cpus.end() * 1000);
+        }
+        self
     }
 
     fn may_have_cpus(&self, labels: &Requirements) -> bool {
@@ -282,17 +307,15 @@ impl InstanceType {
         }
     }
 
-    /// Whether a pod that requests this much of a resource fits an empty node.
-    pub fn offers(&self, resource: &str, wanted: u64) -> Answer {
-        let within = |range: &Option<RangeInclusive<u64>>,
-                      ordinary: u64,
-                      usable: fn(u64) -> u64| match range {
-            // The kubelet always keeps some for itself.
-            Some(range) if wanted >= *range.end() => Answer::No,
-            Some(range) if wanted <= usable(*range.start()) => Answer::Yes,
-            None if wanted <= ordinary => Answer::Yes,
-            _ => Answer::Unknown,
-        };
+    /// What pods can surely have of an empty node, and what they can have at most.
+    pub fn allocatable(&self, resource: &str) -> RangeInclusive<u64> {
+        // The kubelet always keeps some for itself.
+        let within =
+            |range: &Option<RangeInclusive<u64>>, ordinary: u64, usable: fn(u64) -> u64| {
+                range.as_ref().map_or(ordinary..=u64::MAX, |range| {
+                    usable(*range.start())..=range.end().saturating_sub(1)
+                })
+            };
         match resource {
             names::CPU => within(&self.milli_cpu, ORDINARY_MILLI_CPU, |all| {
                 all.saturating_sub(RESERVED_MILLI_CPU)
@@ -300,27 +323,59 @@ impl InstanceType {
             names::MEMORY => within(&self.memory, ORDINARY_MEMORY, |all| {
                 (all / 100 * 85).saturating_sub(RESERVED_MEMORY)
             }),
-            names::EPHEMERAL_STORAGE if wanted <= ORDINARY_STORAGE => Answer::Yes,
-            names::NVIDIA_GPU if wanted == 1 => self.has_gpu(),
-            names::NVIDIA_GPU => self.has_gpu().min(Answer::Unknown),
-            _ => Answer::Unknown,
+            names::EPHEMERAL_STORAGE => ORDINARY_STORAGE..=u64::MAX,
+            names::NVIDIA_GPU if self.has_gpu() == Answer::No => 0..=0,
+            names::NVIDIA_GPU => u64::from(self.has_gpu() == Answer::Yes)..=u64::MAX,
+            // What its network interfaces allow, less a few for DaemonSets.
+            names::PODS => match self.milli_cpu.as_ref().map(|range| *range.start()) {
+                Some(..2000) => 3..=u64::MAX,
+                Some(2000..4000) if self.category == "t" => 11..=u64::MAX,
+                Some(4000..) => 50..=u64::MAX,
+                _ => 22..=u64::MAX,
+            },
+            _ => 0..=u64::MAX,
         }
     }
 
-    /// The same beside DaemonSets that may request more than is always left for them.
+    /// Whether a pod that requests this much of a resource fits an empty node.
+    pub fn offers(&self, resource: &str, wanted: u64) -> Answer {
+        let (surely, at_most) = self.allocatable(resource).into_inner();
+        if wanted > at_most {
+            Answer::No
+        } else if wanted <= surely {
+            Answer::Yes
+        } else {
+            Answer::Unknown
+        }
+    }
+
+    /// What DaemonSets request beyond what is always left for them.
+    pub fn beyond_reserve(daemons: &Resources) -> Resources {
+        daemons.minus(&Resources::new(
+            RESERVED_MILLI_CPU - KUBELET_MILLI_CPU,
+            RESERVED_MEMORY / 3,
+        ))
+    }
+
+    /// Whether both are known to have the same cpu and memory.
+    pub fn has_size_of(&self, other: &Self) -> bool {
+        self.memory
+            .as_ref()
+            .is_some_and(|range| range.start() == range.end())
+            && (&self.milli_cpu, &self.memory) == (&other.milli_cpu, &other.memory)
+    }
+
+    /// As [`Self::offers`], beside these DaemonSets.
     pub fn offers_beside(&self, daemons: &Resources, resource: &str, wanted: u64) -> Answer {
-        let usual = Resources::new(RESERVED_MILLI_CPU - KUBELET_MILLI_CPU, RESERVED_MEMORY / 3);
-        let with_daemons = wanted.saturating_add(daemons.minus(&usual).get(resource));
+        let with_daemons = wanted.saturating_add(Self::beyond_reserve(daemons).get(resource));
         self.offers(resource, wanted)
             .min(self.offers(resource, with_daemons).max(Answer::Unknown))
     }
 
-    /// Whether the whole node is within what a limit leaves. The pod's own request is the least
-    /// that the node would have.
-    pub fn is_within(&self, limit: &Limit, requests: &Resources) -> Answer {
+    /// The least and the most that a node takes of a pool's limit.
+    pub fn capacity(&self, resource: &str) -> (u64, u64) {
         const ROOMY_NODE: u64 = 256;
-        let left = limit.left();
-        let (least, most) = match (limit.resource.as_str(), &self.milli_cpu, &self.memory) {
+        match (resource, &self.milli_cpu, &self.memory) {
             (names::CPU, Some(range), _) => (*range.start(), *range.end()),
             (names::CPU, None, _) => (1000, ROOMY_NODE * 1000),
             // Karpenter counts a node's memory without the part that the hypervisor takes.
@@ -332,7 +387,13 @@ impl InstanceType {
                 (1, if self.category == "p" { 8 } else { 1 })
             }
             _ => (0, 0),
-        };
+        }
+    }
+
+    /// Whether the whole node is within what a limit leaves. The pod's own request is the least
+    /// that the node would have.
+    pub fn is_within(&self, limit: &Limit, requests: &Resources) -> Answer {
+        let (left, (least, most)) = (limit.left(), self.capacity(&limit.resource));
         if left < least.max(requests.get(&limit.resource)) {
             Answer::No
         } else if left < most {

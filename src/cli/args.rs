@@ -217,6 +217,10 @@ impl FailOn {
 pub struct PlanArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
+    /// The manifests before the change. What is equal in both is unchanged, and what is only here
+    /// is deleted
+    #[arg(long, value_name = "PATH", requires = "files", value_hint = clap::ValueHint::AnyPath)]
+    pub base: Vec<PathBuf>,
     /// Read the present cluster from a file, a folder or -, not from the API server
     #[arg(long, value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
     pub state: Vec<PathBuf>,
@@ -233,6 +237,9 @@ pub struct PlanArgs {
     /// The least severity that gives exit code 1, if the change brings it in
     #[arg(long, value_name = "SEVERITY", default_value = "error")]
     pub fail_on: FailOn,
+    /// Give exit code 1 for any verdict but Safe
+    #[arg(long)]
+    pub fail_on_unknown: bool,
 }
 
 #[derive(Args)]

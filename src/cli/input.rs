@@ -10,7 +10,7 @@ use crate::api::Aws;
 use crate::groups::Fleet;
 use crate::snapshot::{Kind, Snapshot, State, TableSet, Trust, Workloads};
 use crate::sources::connect::Connection;
-use crate::sources::files::{Exclusion, Loaded};
+use crate::sources::files::Loaded;
 use crate::sources::{aws, cluster};
 
 pub struct Input {
@@ -96,17 +96,22 @@ impl Input {
                 ),
             );
         }
-        Self::read(&args.files, &args.except.exclude, &args.aws, cluster).await
+        Self::read(
+            &args.files,
+            Loaded::excluding(&args.except.exclude),
+            &args.aws,
+            cluster,
+        )
+        .await
     }
 
     /// From the cluster, if there are no `paths`.
     pub async fn read(
         paths: &[PathBuf],
-        exclusions: &[Exclusion],
+        mut files: Loaded,
         args: &AwsArgs,
         cluster: &ClusterArgs,
     ) -> anyhow::Result<Self> {
-        let mut files = Loaded::excluding(exclusions);
         let (
             Snapshot {
                 mut infrastructure,
@@ -114,7 +119,7 @@ impl Input {
             },
             namespace,
         ) = if paths.is_empty() {
-            cluster.read(Snapshot::kinds()).await?
+            Box::pin(cluster.read(Snapshot::kinds())).await?
         } else {
             let (namespace, progress) = (
                 cluster.namespace.as_deref().unwrap_or("default"),
@@ -131,7 +136,7 @@ impl Input {
             region: args.aws_region.clone(),
         });
         if paths.is_empty() || named.is_some() {
-            aws::add_groups(&mut infrastructure, named).await;
+            Box::pin(aws::add_groups(&mut infrastructure, named)).await;
         } else {
             infrastructure.aws.state = State::Omitted;
         }

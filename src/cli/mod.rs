@@ -60,7 +60,7 @@ fn dispatch(Cli { command, cluster }: Cli) -> anyhow::Result<u8> {
             Command::Run(args) => Box::pin(run::run(&args, &cluster)).await,
             Command::Audit(args) => Box::pin(audit::run(&args, &cluster)).await,
             Command::Plan(args) => Box::pin(plan::run(&args, &cluster)).await,
-            Command::Explain(args) => explain::run(&args, &cluster).await,
+            Command::Explain(args) => Box::pin(explain::run(&args, &cluster)).await,
             Command::Zones(input) => zones::run(&input, &cluster).await,
             Command::Fix(args) => fix::run(&args, &cluster).await,
             Command::Migrate(args) => migrate::run(&args, &cluster).await,

@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::api::Severity;
+use crate::api::{ObjectRef, Severity};
 use crate::rules::{Finding, RULES, Report, Rule};
 use crate::sources::files::Loaded;
+use crate::text;
 
 pub fn log(report: &Report, files: &Loaded) -> Value {
     let rule = |rule: &Rule| {
@@ -50,16 +51,30 @@ pub fn log(report: &Report, files: &Loaded) -> Value {
 }
 
 fn result(finding: &Finding, files: &Loaded) -> Value {
-    let mut location = json!({
-        "logicalLocations": [{
-            "fullyQualifiedName": finding.object.to_string(),
-            "kind": "resource",
-        }],
+    // GitHub takes no file in which a result lacks one. What no file defines is named as a path.
+    let of_cluster = || {
+        let ObjectRef {
+            kind,
+            namespace,
+            name,
+        } = &finding.object;
+        (
+            text::join(
+                ["cluster", kind, namespace, name]
+                    .into_iter()
+                    .filter(|part| !part.is_empty()),
+                "/",
+            ),
+            1,
+        )
+    };
+    let (file, line) = finding
+        .origin
+        .map_or_else(of_cluster, |origin| files.source_of(origin));
+    let location = json!({
+    "logicalLocations": [{"fullyQualifiedName": finding.object.to_string(), "kind": "resource"}],
+    "physicalLocation": {"artifactLocation": {"uri": uri(&file)}, "region": {"startLine": line}},
     });
-    if let Some((file, line)) = finding.origin.map(|origin| files.source_of(origin)) {
-        location["physicalLocation"] =
-            json!({"artifactLocation": {"uri": uri(&file)}, "region": {"startLine": line}});
-    }
     let lead = finding
         .owning_claim()
         .map(|_| format!("{}: ", finding.title()))

@@ -70,6 +70,12 @@ impl<'a> Consumer<'a> {
         }
     }
 
+    /// Whether nothing shows what its pod will ask for.
+    pub fn is_unknown(&self) -> bool {
+        self.kind == Kind::Claim
+            && std::ptr::eq(self.required.placement, &raw const ANY_POD.placement)
+    }
+
     pub fn describe(&self) -> String {
         match &self.stand_in {
             Some(workload) => workload.to_string(),
@@ -179,7 +185,7 @@ fn claims_without_workload<'a>(
         let mut consumer = Consumer::of_claim(model, claim);
         if let Some(stand_in) = stand_in {
             (consumer.next_pod, consumer.required.placement) = (stand_in.pod, stand_in.placement);
-            consumer.stand_in = Some(stand_in.workload.into());
+            consumer.stand_in = stand_in.workload.map(Box::new);
         }
         consumers.push(consumer);
     }

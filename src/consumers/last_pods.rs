@@ -1,5 +1,5 @@
-//! The placement of a claim whose pod an operator makes, while that pod does not exist. No template
-//! shows it, so the claim's last pod stands in, or the pods of its siblings.
+//! The placement of a claim whose pod an operator or a hub of notebooks makes, while that pod does
+//! not exist. No template shows it, so the claim's last pod stands in, or the pods of its siblings.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::Consumer;
 use super::consumer::ANY_POD;
 use crate::api::{ObjectRef, names};
-use crate::k8s::Timestamp;
+use crate::k8s::{Labels, Timestamp};
 use crate::scheduling::Model;
 use crate::snapshot::{Claim, Key, Meta, Object, Placement, Pod, Shared};
 use crate::text::Str;
@@ -20,7 +20,7 @@ pub struct LastPods(HashMap<Key, LastPod>);
 pub(super) struct StandIn<'a> {
     pub pod: &'a Object<Pod>,
     pub placement: &'a Shared<Placement>,
-    pub workload: ObjectRef,
+    pub workload: Option<ObjectRef>,
     /// Equal for the claims of one pod, if that can be told: the name of the pod that stands in,
     /// and for a sibling's, the claim's number.
     pub member: Option<(&'a Str, &'a str)>,
@@ -73,7 +73,7 @@ impl LastPods {
         Some(StandIn {
             pod,
             placement: &pod.placement,
-            workload: pod.workload(),
+            workload: Some(pod.workload()),
             member: Some((pod.name(), "")),
         })
     }
@@ -88,6 +88,8 @@ enum Kinship<'a> {
         kind: &'a Str,
         name: &'a Str,
     },
+    /// They have these labels and this class.
+    Component(&'a Shared<Labels>, Option<&'a Shared<Str>>),
 }
 
 /// A name's last number, between what is before and after it.
@@ -105,13 +107,15 @@ fn kinships(claim: &Object<Claim>) -> impl Iterator<Item = (&Str, Kinship<'_>)> 
         kind: &owner.kind,
         name: &owner.name,
     });
+    let component = claim.component.as_ref().filter(|_| claim.owner.is_none());
     by_name
         .into_iter()
         .chain(by_owner)
+        .chain(component.map(|labels| Kinship::Component(labels, claim.class.as_ref())))
         .map(|kinship| (claim.namespace(), kinship))
 }
 
-/// The operators' pods whose claims are of one kinship.
+/// The pods without a template whose claims are of one kinship.
 struct Family<'a> {
     /// By name.
     first: &'a Object<Pod>,
@@ -126,10 +130,14 @@ impl<'a> Siblings<'a> {
     pub fn new(consumers: &[Consumer<'a>]) -> Self {
         let mut families: HashMap<_, Family<'a>> = HashMap::default();
         for consumer in consumers {
-            let Some(pod) = consumer.pod.filter(|pod| pod.is_an_operators()) else {
+            let Some(pod) = consumer.pod.filter(|pod| pod.lacks_template()) else {
                 continue;
             };
-            let claims = consumer.required.claims();
+            // A bare pod may be anybody's, so its claim must say what it is part of.
+            let claims = consumer
+                .required
+                .claims()
+                .filter(|own| pod.is_an_operators() || own.component.is_some());
             for kinship in claims.flat_map(kinships) {
                 let family = families.entry(kinship).or_insert(Family {
                     first: pod,
@@ -167,7 +175,8 @@ impl<'a> Siblings<'a> {
         (agree && !(is_alone && names_a_place)).then(|| StandIn {
             pod: &ANY_POD,
             placement: &first.placement,
-            workload: first.workload(),
+            // A bare pod is no workload that would make another.
+            workload: first.is_an_operators().then(|| first.workload()),
             member: numbered.map(|(_, number, _)| (first.name(), number)),
         })
     }

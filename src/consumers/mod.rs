@@ -3,7 +3,11 @@
 mod consumer;
 mod index;
 mod last_pods;
+mod other_pods;
 
 pub use consumer::{CONSUMER_KINDS, Consumer, all};
-pub use index::{BoundVolume, ConsumerCache, ConsumerIndex, IndexedConsumer, SampleVolume};
+pub use index::{
+    BoundVolume, ConsumerCache, ConsumerIndex, IndexedConsumer, NewPods, SampleVolume,
+};
 pub use last_pods::LastPods;
+pub use other_pods::OtherPods;

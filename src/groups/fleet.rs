@@ -15,7 +15,7 @@ use crate::snapshot::{
     ByNode, Class, CsiNode, Doubts, Infrastructure, Inputs, Meta, NodeIndex, NodeSet, Object,
     State, Trust,
 };
-use crate::text;
+use crate::text::{self, Str};
 
 pub struct Fleet {
     /// Its nodes are in the order of their names.
@@ -149,6 +149,11 @@ impl Fleet {
     pub fn list(&self, nodes: &NodeSet) -> String {
         let names = nodes.iter().map(|index| self.snapshot.nodes[index].name());
         text::list_of(nodes.len(), names)
+    }
+
+    /// Whether a pod on this node goes on running there, once a scenario has settled.
+    pub fn keeps(&self, node: &Str) -> bool {
+        self.nodes.named(node).is_some() && !self.planned.replaced_nodes.contains(node)
     }
 
     pub fn is_registered(&self, index: NodeIndex, driver: &Driver) -> bool {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use crate::answer::Answer;
 use crate::api::names;
 use crate::autoscaler::NoScaleUp;
-use crate::aws::{Driver, Zone, Zones, region_of};
+use crate::aws::{Driver, InstanceType, Zone, Zones, region_of};
 use crate::k8s::{Labels, Operator, Requirement, Requirements, Taint};
 use crate::scheduling::Candidate;
-use crate::snapshot::{GroupId, Limit, NodeIndex, PoolKind, Resources, UnsureZones};
+use crate::snapshot::{GroupId, Limit, NodeIndex, PoolKind, Resources, Unsure, UnsureZones};
 use crate::text::{self, Str};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,8 +89,8 @@ pub struct NodeGroup {
     pub has_unseen_zones: bool,
     /// What a scenario leaves open of its zones.
     pub unsure_zones: Option<UnsureZones>,
-    /// Its size is fixed, and a scenario gives it more nodes.
-    pub is_growing: bool,
+    /// How many nodes a scenario gives it without an autoscaler's asking.
+    pub added_nodes: usize,
     /// The labels and taints that the group itself puts on its nodes, so that the nodes follow a
     /// change to them. Tags and annotations only describe the nodes.
     pub stamp: (Labels, Vec<Taint>),
@@ -125,7 +125,7 @@ impl NodeGroup {
             built_in_driver: None,
             has_unseen_zones: false,
             unsure_zones: None,
-            is_growing: false,
+            added_nodes: 0,
             stamp: Default::default(),
             machine_group: None,
             alias: None,
@@ -146,6 +146,40 @@ impl NodeGroup {
     pub fn may_lose_zones(&self) -> bool {
         let unsure_zones = self.unsure_zones.as_ref();
         unsure_zones.is_some_and(|unsure| unsure.may_lose_any)
+    }
+
+    /// Whether a scenario leaves it to AWS in which of its zones it has a node.
+    pub fn is_left_to_chance(&self) -> bool {
+        let unsure_zones = self.unsure_zones.as_ref();
+        unsure_zones.is_some_and(|unsure| unsure.what == Unsure::Chance)
+    }
+
+    /// A pool's limits, or any other group's greatest size as one.
+    pub fn all_limits(&self) -> impl Iterator<Item = Limit> {
+        let of_size = |most: usize| Limit {
+            resource: names::NODES.into(),
+            amount: most as u64,
+            used: self.size().max(self.nodes.len() + self.added_nodes) as u64,
+        };
+        self.limits
+            .iter()
+            .cloned()
+            .chain(self.max_size.map(of_size))
+    }
+
+    /// Its instance type, as far as it declares one.
+    pub fn instance_type(&self) -> InstanceType {
+        let declared = self.declared.as_ref();
+        let labelled = || self.labels.values(names::INSTANCE_TYPE)?.next();
+        let name = declared
+            .and_then(|own| own.instance_type.as_ref())
+            .or_else(labelled);
+        let instance = InstanceType::named(name.map_or("", Str::as_str));
+        instance.overridden_by(
+            &declared
+                .map(|own| own.resources.clone())
+                .unwrap_or_default(),
+        )
     }
 
     /// Its next node, in each of its zones.
@@ -185,7 +219,7 @@ impl NodeGroup {
 
     /// Whether it stands for more than the nodes that it has now.
     pub fn can_launch(&self) -> bool {
-        let gets_a_node_in_its_zone = self.is_growing && self.zones.len() == 1;
+        let gets_a_node_in_its_zone = self.added_nodes > 0 && self.zones.len() == 1;
         self.halted.is_none()
             && (self.scaler != Scaler::None
                 || gets_a_node_in_its_zone

@@ -50,7 +50,8 @@ impl Installation {
         });
         let runs = |index: NodeIndex| {
             let node = &snapshot.nodes[index];
-            fleet.is_registered(index, driver)
+            (fleet.is_registered(index, driver)
+                && !fleet.planned.driverless_nodes.contains(node.name()))
                 || match node.built_in_driver() {
                     Some(own) => own == driver,
                     None => {
@@ -98,9 +99,13 @@ impl Installation {
     }
 }
 
-fn may_run(driver: &'static Driver, candidate: Candidate<'_>, fleet: &Fleet) -> bool {
+/// Whether the driver's DaemonSet would run there.
+pub fn may_run(driver: &'static Driver, candidate: Candidate<'_>, fleet: &Fleet) -> bool {
+    if fleet.planned.removed_drivers.contains(driver) {
+        return false;
+    }
     if !fleet.has_plugin(driver) {
-        return driver.daemon_set.is_some() && !fleet.planned.removed_drivers.contains(driver);
+        return driver.daemon_set.is_some();
     }
     let fits = |daemon_set: &DaemonSet| {
         let may_be_selected = match candidate.is_selected(&daemon_set.placement, Answer::Unknown) {

@@ -15,4 +15,5 @@ pub use coverage::{Coverage, NewNodes};
 pub use discover::Gap;
 pub use fleet::Fleet;
 pub use group::{NodeGroup, Scaler, Source};
+pub use installation::may_run as driver_may_run;
 pub use passing_taints::PassingTaints;

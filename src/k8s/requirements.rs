@@ -44,11 +44,15 @@ impl Requirements {
         self
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &Str> {
+        self.0.keys()
+    }
+
     pub fn constrains(&self, key: &str) -> bool {
         self.0.contains_key(names::canonical_label(key))
     }
 
-    fn requirements(&self, key: &str) -> &[Requirement] {
+    pub fn requirements(&self, key: &str) -> &[Requirement] {
         self.0.get(key).map_or(&[], Vec::as_slice)
     }
 

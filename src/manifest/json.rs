@@ -8,7 +8,9 @@ use std::io::Read;
 use serde::de::{self, DeserializeOwned, Deserializer as _, IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{Fault, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_VALUES, Manifest, Sink, item_kind, yaml};
+use super::{
+    Dialect, Fault, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_VALUES, Manifest, Sink, item_kind, yaml,
+};
 use crate::snapshot::Snapshot;
 use crate::text::Str;
 
@@ -215,9 +217,12 @@ impl Stream<'_> {
         let (json, line) = (&self.buffer[self.at..self.at + length], self.line);
         let mut untyped = None;
         match field::<Str>(json, "kind") {
-            Some(kind) if item_kind(&kind).is_some() => {
-                yaml::read_at(&String::from_utf8_lossy(json), line, sink)
-            }
+            Some(kind) if item_kind(&kind).is_some() => yaml::read(
+                &String::from_utf8_lossy(json),
+                line,
+                Dialect::Manifest,
+                sink,
+            ),
             Some(kind) => emit(
                 &field::<Str>(json, "apiVersion").unwrap_or_default(),
                 &kind,

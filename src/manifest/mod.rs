@@ -154,8 +154,30 @@ pub fn read_all(mut bytes: Vec<u8>, mut reader: impl Read) -> Result<Vec<u8>, Fa
     }
 }
 
+/// What an unquoted `y` or `n` means in YAML.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Dialect {
+    /// A truth value, as to kubectl.
+    #[default]
+    Manifest,
+    /// Text. A dump is never applied, and some programs that write one leave these unquoted.
+    Dump,
+}
+
+/// The same text in UTF-8, without a byte order mark. `head` is its start.
+pub fn as_utf8<'r>(mut head: Vec<u8>, reader: impl Read + 'r) -> Result<Box<dyn Read + 'r>, Fault> {
+    let encoding = Encoding::detect(&head)?;
+    if encoding.is_utf8() {
+        head.drain(..encoding.mark().len());
+        return Ok(Box::new(io::Cursor::new(head).chain(reader)));
+    }
+    Ok(Box::new(io::Cursor::new(
+        encoding.decode(read_all(head, reader)?)?,
+    )))
+}
+
 /// JSON is streamed, an object at a time. YAML is held as text, and parsed an object at a time.
-pub fn read(mut reader: impl Read, sink: &mut Sink<'_>) -> Result<(), Fault> {
+pub fn read(mut reader: impl Read, dialect: Dialect, sink: &mut Sink<'_>) -> Result<(), Fault> {
     let mut head = Vec::new();
     (&mut reader).take(4096).read_to_end(&mut head)?;
     let encoding = Encoding::detect(&head)?;
@@ -165,7 +187,12 @@ pub fn read(mut reader: impl Read, sink: &mut Sink<'_>) -> Result<(), Fault> {
         let Some(consumed) = json::read(head, &mut reader, sink)? else {
             return Ok(());
         };
-        yaml::read(&Encoding::PLAIN.decode(read_all(consumed, reader)?)?, sink);
+        yaml::read(
+            &Encoding::PLAIN.decode(read_all(consumed, reader)?)?,
+            1,
+            dialect,
+            sink,
+        );
     } else {
         let text = encoding.decode(read_all(head, reader)?)?;
         // This is what a redirect leaves when its command fails.
@@ -175,7 +202,7 @@ pub fn read(mut reader: impl Read, sink: &mut Sink<'_>) -> Result<(), Fault> {
         if !starts_like_json(text.as_bytes())
             || json::read(Vec::new(), &mut text.as_bytes(), sink)?.is_some()
         {
-            yaml::read(&text, sink);
+            yaml::read(&text, 1, dialect, sink);
         }
     }
     Ok(())

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use super::yaml_builder::Builder;
+use super::{Dialect, Fault, Manifest, Sink, item_kind, variables};
+
 pub use super::element::{Element, Entry, Shape};
 pub use super::scalar::resolve;
-use super::yaml_builder::Builder;
-use super::{Fault, Manifest, Sink, item_kind, variables};
 
 /// Splits a text at `---` lines, as kubectl does, so that one broken document spoils no other.
 /// Gives each part's bytes and first line.
@@ -47,11 +48,7 @@ pub fn parse(text: &str, first_line: usize) -> Result<Vec<Element>, Fault> {
     Ok(roots)
 }
 
-pub fn read(text: &str, sink: &mut Sink<'_>) {
-    read_at(text, 1, sink);
-}
-
-pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
+pub fn read(text: &str, first_line: usize, dialect: Dialect, sink: &mut Sink<'_>) {
     let mut expanded = 0;
     for (range, line) in split(text) {
         let (template, masked) = (
@@ -83,6 +80,7 @@ pub fn read_at(text: &str, first_line: usize, sink: &mut Sink<'_>) {
             &mut expanded,
             Some(&mut pass_on),
         );
+        builder.dialect = dialect;
         let outcome = builder.documents(&mut |root| {
             let sink = &mut **sink.borrow_mut();
             emit(&root.value(), &mut Vec::new(), &root, ("", ""), sink)

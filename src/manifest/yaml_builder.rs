@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::element::{Element, Entry, Shape};
 use super::scalar::resolve;
 use super::{
-    Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_VALUES, UNRENDERED, too_deep,
+    Dialect, Fault, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_VALUES, UNRENDERED, too_deep,
     too_long, too_many,
 };
 use crate::snapshot::Snapshot;
@@ -47,6 +47,7 @@ pub struct Builder<'a> {
     text: &'a str,
     /// Its variables have other brackets than they were written with.
     is_masked: bool,
+    pub dialect: Dialect,
     first_line: usize,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Anchored>,
@@ -73,6 +74,7 @@ impl<'a> Builder<'a> {
             granit_parser::options! { emit_comments: false },
         );
         Self {
+            dialect: Dialect::Manifest,
             text,
             is_masked,
             first_line,
@@ -185,7 +187,9 @@ impl<'a> Builder<'a> {
                 } else {
                     text
                 };
-                let is_typed = tag.map_or(style == ScalarStyle::Plain, |tag| {
+                let is_letter =
+                    self.dialect == Dialect::Dump && matches!(&*text, "y" | "Y" | "n" | "N");
+                let is_typed = tag.map_or(style == ScalarStyle::Plain && !is_letter, |tag| {
                     matches!(tag.core_suffix(), Some("bool" | "int" | "float" | "null"))
                 });
                 Shape::Scalar(

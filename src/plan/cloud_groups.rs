@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::subnets::{self, SubnetChange};
+use super::unjudged::{Scope, Unjudged};
 use crate::api::StaticGroup;
-use crate::aws::Zone;
+use crate::aws::{Driver, Zone, region_of};
 use crate::groups::{Fleet, NodeGroup};
 use crate::k8s::Labels;
-use crate::snapshot::{GroupId, Infrastructure, Origin, ScalingGroup, UnsureZones};
+use crate::snapshot::{GroupId, Infrastructure, Origin, ScalingGroup, Unsure, UnsureZones};
 use crate::text::{self, Str};
 
 #[derive(Default)]
@@ -17,6 +18,9 @@ pub struct CloudChanges {
     /// The zones of the subnets that the plan shows, by their ids.
     pub subnet_zones: BTreeMap<Str, Zone>,
     pub changed_subnets: Vec<SubnetChange>,
+    /// The zones or the ids of the subnets that a selector may find anew.
+    pub subnet_gains: Vec<Str>,
+    pub removed_add_ons: Vec<RemovedAddOn>,
     pub origin: Option<Origin>,
 }
 
@@ -24,6 +28,23 @@ pub struct GroupChange {
     pub address: String,
     pub before: Option<CloudGroup>,
     pub after: Option<CloudGroup>,
+    pub region: Option<Str>,
+    /// It is destroyed and made again.
+    pub is_recreated: bool,
+    /// AWS replaces its nodes.
+    pub is_rolled: bool,
+    /// Set if its nodes may get labels that the plan does not show, and true if taints too.
+    pub unseen_labels: Option<bool>,
+    /// It gets a new list of several instance types, of which AWS chooses.
+    pub has_new_types: bool,
+    /// A sentence for each part of its change that is not judged.
+    pub unjudged: Vec<String>,
+}
+
+pub struct RemovedAddOn {
+    pub driver: &'static Driver,
+    pub region: Option<Str>,
+    pub cluster: Option<Str>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -35,6 +56,37 @@ pub struct CloudGroup {
 }
 
 impl GroupChange {
+    /// `found` is the cluster's group that it changes.
+    fn doubts(&self, found: Option<&NodeGroup>) -> Vec<Unjudged> {
+        let scope = || match &self.before {
+            Some(own) => Scope::Groups(
+                found
+                    .map(NodeGroup::id)
+                    .into_iter()
+                    .chain([GroupId::of_group(&own.group.name)])
+                    .collect(),
+            ),
+            None => Scope::All,
+        };
+        let of_types = found.filter(|_| self.has_new_types).map(|group| {
+            let reason = format!(
+                "AWS chooses among the new instance types of {}, and some pods select \
+     theirs.",
+                self.address
+            );
+            Unjudged::new(reason, Scope::ChoosingTypes(group.id()))
+        });
+        let own = self
+            .unjudged
+            .iter()
+            .map(|reason| Unjudged::new(reason.clone(), scope()));
+        own.chain(of_types).collect()
+    }
+
+    fn is_changed(&self) -> bool {
+        self.before != self.after || self.is_rolled
+    }
+
     fn any(&self) -> Option<&ScalingGroup> {
         Some(&self.before.as_ref().or(self.after.as_ref())?.group)
     }
@@ -52,57 +104,59 @@ impl GroupChange {
     }
 }
 
+/// Whatever does not say its region is taken to be in the cluster's.
+fn is_in_region(fleet: &Fleet, region: Option<&str>) -> bool {
+    let zones = fleet.groups.iter().flat_map(|group| &group.zones);
+    let mut known = zones.filter_map(region_of).peekable();
+    known.peek().is_none() || region.is_none_or(|region| known.any(|own| own == region))
+}
+
 impl CloudChanges {
     /// Keeps only this cluster's groups, and returns the fleet with what the plan's prior state
     /// adds to it, such as a group at size zero.
     pub(super) fn join(
         &mut self,
         fleet: Fleet,
-        unjudged: &mut Vec<String>,
+        unjudged: &mut Vec<Unjudged>,
         faults: &mut Vec<String>,
     ) -> Fleet {
+        let known = subnets::known(&fleet.snapshot).into_iter();
+        self.subnet_zones
+            .extend(known.map(|(id, subnet)| (id.into(), subnet.zone.clone())));
+        let named = fleet
+            .policy
+            .node_groups
+            .aws
+            .as_ref()
+            .map(|aws| aws.cluster_name.as_str());
+        self.removed_add_ons.retain(|own| {
+            is_in_region(&fleet, own.region.as_deref())
+                && named
+                    .zip(own.cluster.as_deref())
+                    .is_none_or(|(ours, its)| ours == its)
+        });
         if self.groups.is_empty() {
             return fleet;
         }
-        let cluster = self.cluster_name(&fleet).unwrap_or_else(|fault| {
-            faults.push(fault);
-            self.groups.clear();
-            Str::default()
-        });
-        self.groups.retain(|change| {
-            let owners = change.any().map(ScalingGroup::clusters).unwrap_or_default();
-            let is_ours = owners.contains(cluster.as_str())
-                || (owners.is_empty() && change.find(&fleet).is_some());
-            if !is_ours && !owners.is_empty() && change.before != change.after {
-                unjudged.push(format!(
-                    "{} is not judged, since it is for cluster {} and not for {cluster}.",
-                    change.address,
-                    text::list(owners)
-                ));
-            }
-            is_ours
-        });
-        let known = subnets::known(&fleet.snapshot);
-        self.subnet_zones.extend(
-            known
-                .into_iter()
-                .map(|(id, subnet)| (id.into(), subnet.zone.clone())),
-        );
+        let cluster = self.keep_own_groups(&fleet, unjudged, faults);
         let mut snapshot = fleet.snapshot.clone();
         snapshot.planned.cluster_name = cluster;
         for change in &self.groups {
             let found = change.find(&fleet);
-            let is_listed = |group: &NodeGroup| {
-                let mut groups = fleet.aws.groups.iter();
-                groups.any(|listed| listed.name == group.name)
-            };
-            let Some(before) = change
-                .before
-                .as_ref()
-                .filter(|_| !found.is_some_and(is_listed))
-            else {
+            unjudged.extend(change.doubts(found));
+            let Some(before) = &change.before else {
                 continue;
             };
+            if let Some(listed) = found.and_then(|found| {
+                snapshot
+                    .aws
+                    .groups
+                    .iter_mut()
+                    .find(|own| own.name == found.name)
+            }) {
+                listed.stamp.clone_from(&before.group.stamp);
+                continue;
+            }
             let mut group = before.group.clone();
             match self.zones_of(before) {
                 Some(zones) => group.zones = zones,
@@ -117,6 +171,47 @@ impl CloudChanges {
             snapshot.planned.scaling_groups.push(group);
         }
         Fleet::new(snapshot)
+    }
+
+    /// Returns the cluster's name.
+    fn keep_own_groups(
+        &mut self,
+        fleet: &Fleet,
+        unjudged: &mut Vec<Unjudged>,
+        faults: &mut Vec<String>,
+    ) -> Str {
+        let mut groups = std::mem::take(&mut self.groups);
+        groups.retain(|change| {
+            let mut zones = change
+                .before
+                .iter()
+                .chain(&change.after)
+                .filter_map(|own| self.zones_of(own))
+                .flatten();
+            let of_zones = zones.find_map(|zone| region_of(&zone).map(Str::from));
+            is_in_region(fleet, change.region.as_deref().or(of_zones.as_deref()))
+        });
+        self.groups = groups;
+        let cluster = self.cluster_name(fleet).unwrap_or_else(|fault| {
+            faults.push(fault);
+            self.groups.clear();
+            Str::default()
+        });
+        self.groups.retain(|change| {
+            let owners = change.any().map(ScalingGroup::clusters).unwrap_or_default();
+            let is_found = change.find(fleet).is_some();
+            let is_ours = owners.contains(cluster.as_str()) || (owners.is_empty() && is_found);
+            if !is_ours && is_found && change.is_changed() {
+                let (address, owners) = (&change.address, text::list(owners));
+                let reason = format!(
+                    "{address} has the name of one of this cluster's groups, and is not judged, \
+                     since it is for cluster {owners} and not for {cluster}."
+                );
+                unjudged.push(Unjudged::of_all(reason));
+            }
+            is_ours
+        });
+        cluster
     }
 
     /// The policy's, or that of the groups which the cluster shows, or the plan's only one.
@@ -161,7 +256,7 @@ impl CloudChanges {
     /// `before` is the fleet that [`Self::join`] gave.
     pub(super) fn apply(&self, before: &Fleet, snapshot: &mut Infrastructure) {
         let groups = self.groups.iter();
-        for change in groups.filter(|change| change.before != change.after) {
+        for change in groups.filter(|change| change.is_changed()) {
             match (change.find(before), &change.before, &change.after) {
                 (Some(found), _, None) => {
                     _ = snapshot
@@ -180,6 +275,20 @@ impl CloudChanges {
                             .planned
                             .unsure_zones
                             .insert(id.clone(), unseen_subnets(change, true));
+                    } else if let Some(may_lose_any) = change.unseen_labels {
+                        let reason = format!(
+                            "The plan does not show all labels and taints of the nodes of {}, \
+                             which its user data may set.",
+                            change.address
+                        );
+                        snapshot.planned.unsure_zones.insert(
+                            id.clone(),
+                            UnsureZones {
+                                reason,
+                                may_lose_any,
+                                what: Unsure::Labels,
+                            },
+                        );
                     }
                     snapshot.planned.scaling_groups.push(ScalingGroup {
                         zones: zones.unwrap_or_default(),
@@ -205,12 +314,22 @@ impl CloudChanges {
             || (new.subnets.is_empty() && new.group.zones != old.group.zones);
         let zones = is_moved.then(|| self.zones_of(new)).flatten();
         if is_moved && zones.is_none() {
-            let may_lose_any = old.subnets.is_empty() || !old.subnets.is_subset(&new.subnets);
+            let may_lose_any = old.subnets.is_empty()
+                || !old.subnets.is_subset(&new.subnets)
+                || (change.is_rolled && new.group.desired < new.subnets.len());
             snapshot
                 .planned
                 .unsure_zones
                 .insert(found.id(), unseen_subnets(change, may_lose_any));
         }
+        snapshot
+            .planned
+            .rolled_groups
+            .extend(change.is_rolled.then(|| found.id()));
+        snapshot
+            .planned
+            .recreated_groups
+            .extend(change.is_recreated.then(|| found.id()));
         let (old, new) = (&old.group, &new.group);
         if old.max_size != new.max_size {
             snapshot.planned.newer_than_status.insert(found.id());
@@ -223,9 +342,16 @@ impl CloudChanges {
                 group.zones.clone_from(zones);
             }
             (group.min_size, group.max_size) = (new.min_size, new.max_size);
-            if old.desired != new.desired {
+            if old.desired != new.desired || change.is_recreated {
                 group.desired = new.desired;
             }
+            if old.is_launch_suspended != new.is_launch_suspended {
+                group.is_launch_suspended = new.is_launch_suspended;
+            }
+            if old.instance_type != new.instance_type {
+                group.instance_type.clone_from(&new.instance_type);
+            }
+            group.stamp.clone_from(&new.stamp);
             if new.managed.is_some() {
                 group.managed.clone_from(&new.managed);
             }
@@ -247,10 +373,7 @@ fn unseen_subnets(change: &GroupChange, may_lose_any: bool) -> UnsureZones {
         "The zones behind the subnets of {} cannot be known from the plan.",
         change.address
     );
-    UnsureZones {
-        reason,
-        may_lose_any,
-    }
+    UnsureZones::new(reason, may_lose_any)
 }
 
 /// An entry of the policy describes a group. The plan changes the group whatever the entry says.

@@ -1,28 +1,34 @@
 //! The volumes that are worse off after a change than before it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet, HashSetExt};
 use indexmap::IndexMap;
 
-use super::settle::Cluster;
-use super::verdicts::{Judge, Trouble, Troubled};
-use super::wording::{self, Words};
-use crate::api::{ObjectRef, Severity};
+use super::displaced::Moves;
+use super::idle;
+use super::verdicts::{Judge, Survey, Trouble, Troubled};
+use super::wording::{self, Wording, Words};
+use crate::api::{ObjectRef, PolicySpec, Severity};
 use crate::aws::Zones;
-use crate::consumers::{ConsumerIndex, IndexedConsumer};
-use crate::rules::VOLUME_STRANDED;
+use crate::consumers::{BoundVolume, ConsumerIndex, IndexedConsumer};
+use crate::groups::Fleet;
+use crate::rules::{VOLUME_AT_RISK, VOLUME_STRANDED};
 use crate::scheduling::Model;
-use crate::snapshot::{Key, Shared};
+use crate::snapshot::{GroupId, Shared};
 use crate::text::{self, Str};
-use crate::verdict::Doubt;
+use crate::verdict::{Doubt, Lack, shortfalls};
 
 #[derive(Default)]
 pub struct Forecast<'t> {
     /// The surest first.
     pub strandings: Vec<Stranding<'t>>,
+    /// The workloads whose new replicas may find no node.
+    pub unplaced: Vec<Unplaced<'t>>,
     /// Every volume that is not surely served afterwards, whatever it was before.
     pub(super) unserved: Vec<&'t Shared<Str>>,
 }
@@ -30,16 +36,45 @@ pub struct Forecast<'t> {
 impl Forecast<'_> {
     /// What cannot be known, each with the claims and the zones that depend on it.
     pub fn unknowns(&self) -> impl Iterator<Item = String> {
-        let strandings = self.strandings.iter();
-        let unknown = strandings.filter(|stranding| stranding.severity.is_none());
-        unknown.map(|stranding| {
-            let claims = text::list(stranding.volumes.iter().map(|stranded| stranded.claim));
+        let unknown = self
+            .strandings
+            .iter()
+            .filter(|stranding| !stranding.is_unsafe());
+        let of_volumes = unknown.map(|stranding| {
+            let claims = text::list(
+                stranding
+                    .volumes
+                    .iter()
+                    .map(|stranded| &stranded.disk.claim),
+            );
             let (cause, place) = (&stranding.words.cause, stranding.place());
             format!(
                 "{cause} A fitting node group must remain in {place}, for {claims}. {}",
                 stranding.words.remedy
             )
-        })
+        });
+        of_volumes.chain(
+            self.unplaced
+                .iter()
+                .filter(|own| !own.is_sure)
+                .map(Unplaced::describe),
+        )
+    }
+}
+
+pub struct Unplaced<'t> {
+    pub workload: &'t ObjectRef,
+    pub is_sure: bool,
+    pub words: Words,
+}
+
+impl Unplaced<'_> {
+    pub fn describe(&self) -> String {
+        let verb = if self.is_sure { "will" } else { "may" };
+        format!(
+            "A new replica of {} {verb} stay Pending. {}",
+            self.workload, self.words.cause
+        )
     }
 }
 
@@ -48,6 +83,8 @@ pub struct Stranding<'t> {
     pub certainty: Certainty,
     /// The cause does not pass by itself.
     pub lasts: bool,
+    /// It lasts, or holds up a pod that exists.
+    is_urgent: bool,
     /// `None` where nothing is reported but that it cannot be known.
     pub severity: Option<Severity>,
     pub zones: Zones,
@@ -59,153 +96,344 @@ impl Stranding<'_> {
     pub fn place(&self) -> String {
         wording::place(&self.zones)
     }
+
+    pub fn rule(&self) -> &'static str {
+        self.certainty.rule()
+    }
+
+    /// Whether it is shown that a volume is stranded or at risk, whatever severity the policy gives
+    /// that.
+    pub fn is_unsafe(&self) -> bool {
+        self.severity.is_some()
+            && (self.certainty == Certainty::AtRisk
+                || self.certainty.severity(self.is_urgent) == Some(Severity::Error))
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Stranded<'t> {
-    pub volume: &'t Shared<Str>,
-    pub claim: &'t Key,
+    pub disk: &'t BoundVolume,
     pub workload: Option<&'t ObjectRef>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Certainty {
     Sure,
+    /// Their pods do not all fit, and which are left over cannot be known.
+    SomeOfThem,
     /// They are stranded afterwards, and whether they were before is not known.
     PerhapsAlready,
+    /// Chance decides, or the loss of a node.
+    AtRisk,
     /// No known group serves their pods afterwards, and not every group is known.
     Likely,
-    /// The same for volumes that no pod uses now.
-    Possible,
-    /// It depends on the zones that a group turns out to have, or on other pods.
+    /// It depends on something that is not known, such as the zones that a group turns out to have.
     Unknown,
-    /// It depends on other pods, and its pod exists, so `plan` has the verdict of `PodStuck`.
-    LeftToPod,
 }
 
-/// For each volume that is in trouble before the change: how, and whether that is in doubt.
-type Past<'a> = HashMap<&'a Shared<Str>, (Trouble, bool)>;
+impl Certainty {
+    fn rule(self) -> &'static str {
+        if self == Self::AtRisk {
+            VOLUME_AT_RISK
+        } else {
+            VOLUME_STRANDED
+        }
+    }
+
+    /// As the rules have it. A cause that passes is urgent only for a pod that exists.
+    fn severity(self, is_urgent: bool) -> Option<Severity> {
+        match self {
+            Self::Sure | Self::SomeOfThem | Self::PerhapsAlready if is_urgent => {
+                Some(Severity::Error)
+            }
+            Self::Unknown => None,
+            _ => Some(Severity::Warning),
+        }
+    }
+
+    /// What the change does to the volumes.
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Sure | Self::PerhapsAlready => "strands",
+            Self::SomeOfThem => "strands some of",
+            Self::AtRisk => "puts at risk",
+            Self::Likely | Self::Unknown => "may strand",
+        }
+    }
+}
+
+/// How a volume was in trouble before the change.
+#[derive(Clone, Copy, Default)]
+struct Earlier {
+    trouble: Trouble,
+    is_in_doubt: bool,
+    has_pod: bool,
+}
 
 fn past<'a>(
     mut judge: Judge<'a, '_>,
     had: &'a ConsumerIndex,
     troubled: &[Troubled<'a>],
-) -> Past<'a> {
+) -> HashMap<&'a Shared<Str>, Earlier> {
     let volumes: HashSet<_> = troubled.iter().map(|own| &own.disk.volume).collect();
     let has_one =
         |own: &&IndexedConsumer| own.disks.iter().any(|disk| volumes.contains(&disk.volume));
-    let mut past = Past::default();
-    for own in judge.troubled(had.all.iter().filter(has_one)) {
-        let (worst, is_in_doubt) = past.entry(&own.disk.volume).or_insert((own.trouble, true));
-        (*worst, *is_in_doubt) = (
-            worst.or(own.trouble),
-            *is_in_doubt && own.shared.doubt.is_some(),
-        );
+    let mut past = HashMap::default();
+    for own in judge.survey(had.all.iter().filter(has_one)).troubled {
+        let first = Earlier {
+            is_in_doubt: true,
+            ..Earlier::default()
+        };
+        let earlier = past.entry(&own.disk.volume).or_insert(first);
+        earlier.trouble = earlier.trouble.or(own.trouble);
+        earlier.is_in_doubt &= own.shared.doubt.is_some();
+        earlier.has_pod |= own.consumer.has_pod;
     }
     past
 }
 
 /// `None` if the change makes it no worse.
-fn certainty(past: &Past<'_>, own: &Troubled<'_>) -> Option<Certainty> {
-    let (earlier, was_in_doubt) = past.get(&own.disk.volume).copied().unwrap_or_default();
-    let is_worse = earlier.or(own.trouble) != earlier;
-    match own.shared.doubt {
+fn certainty(earlier: Earlier, own: &Troubled<'_>) -> Option<Certainty> {
+    let is_started_in_vain =
+        own.consumer.has_pod && !earlier.has_pod && own.trouble.blocked.is_some();
+    let is_worse = earlier.trouble.or(own.trouble) != earlier.trouble || is_started_in_vain;
+    match &own.shared.doubt {
+        _ if !own.trouble.strands() => {
+            (is_worse && !earlier.trouble.strands()).then_some(Certainty::AtRisk)
+        }
         None if is_worse => Some(Certainty::Sure),
-        None => was_in_doubt.then_some(Certainty::PerhapsAlready),
+        None => earlier.is_in_doubt.then_some(Certainty::PerhapsAlready),
         Some(_) if !is_worse => None,
+        Some(doubt) if doubt.is_of_chance() => Some(Certainty::AtRisk),
         Some(Doubt::UnknownGroup) if own.consumer.has_pod => Some(Certainty::Likely),
-        Some(Doubt::UnknownGroup) => Some(Certainty::Possible),
-        Some(Doubt::Unjudged(_)) if own.consumer.has_pod => Some(Certainty::LeftToPod),
         Some(_) => Some(Certainty::Unknown),
     }
 }
 
 /// `had` are the consumers before the change, and `will_have` those after it.
 pub fn foretell<'t>(
-    before: Cluster<'t>,
+    before: &'t Fleet,
     had: &'t ConsumerIndex,
-    after: Cluster<'t>,
+    after: &'t Fleet,
     will_have: &'t ConsumerIndex,
 ) -> Forecast<'t> {
-    let settings = after.fleet.policy.rules.get(VOLUME_STRANDED);
-    let settings = settings.cloned().unwrap_or_default();
-    let earlier = Model::with_loads(before.fleet, &had.loads);
-    let later = Model::with_loads(after.fleet, &will_have.loads);
-    let mut judge = Judge::new(after, &later);
-    let troubled = judge.troubled(will_have.all.iter());
-    let past = past(Judge::new(before, &earlier), had, &troubled);
-    let mut unserved = Vec::new();
-    let mut alike: IndexMap<_, Stranding<'t>, RandomState> = IndexMap::default();
-    for own in &troubled {
-        let (consumer, disk) = (own.consumer, own.disk);
-        unserved.extend(own.trouble.lasts(false).then_some(&disk.volume));
-        let is_excluded = !settings.exclude.is_empty()
-            && (settings.excludes("", &disk.volume)
-                || settings.excludes(&disk.claim.namespace, &disk.claim.name));
-        let is_wanted = settings.enabled && !disk.is_ignored && !is_excluded;
-        let Some(certainty) = certainty(&past, own).filter(|_| is_wanted) else {
-            continue;
-        };
-        // Consumers that are alike afterwards may have been served by different groups.
-        let placement = earlier.filter.classes.of_placement(&consumer.placement);
-        let lasts = own.trouble.lasts(consumer.has_pod);
-        let severity = certainty.severity(lasts || consumer.has_pod);
-        let key = (
-            certainty,
-            lasts,
-            severity,
-            Rc::as_ptr(&own.shared),
-            placement,
+    let earlier = Model::with_loads(before, &had.loads);
+    let later = Model::with_loads(after, &will_have.loads);
+    let mut judge = Judge::new(&later);
+    let Survey {
+        troubled,
+        moving,
+        may_compete,
+    } = judge.survey(will_have.all.iter());
+    let wording = Wording {
+        earlier: &earlier,
+        had,
+        after,
+    };
+    let mut forecast = Forecast::default();
+    forecast.add_troubled(&wording, &judge, &troubled);
+    if may_compete || !will_have.new_pods.is_empty() {
+        forecast.add_shortfalls(
+            &wording,
+            will_have,
+            &Moves::new(after, had, will_have, moving),
         );
-        let stranding = alike.entry(key).or_insert_with(|| {
-            let fit = judge.fit(consumer, own.shared.disks);
-            let words = wording::of(&earlier, had, own, &fit);
-            let severity = severity.filter(|_| !text::has_variable(&words.cause));
-            Stranding {
+    }
+    forecast.add_idle(&wording, will_have);
+    forecast.strandings = merged(after, forecast.strandings);
+    forecast
+}
+
+impl<'t> Forecast<'t> {
+    fn add_troubled(
+        &mut self,
+        wording: &Wording<'t, '_>,
+        judge: &Judge<'t, '_>,
+        troubled: &[Troubled<'t>],
+    ) {
+        let past = past(Judge::new(wording.earlier), wording.had, troubled);
+        let mut alike: IndexMap<_, Stranding<'t>, RandomState> = IndexMap::default();
+        for own in troubled {
+            let (consumer, disk) = (own.consumer, own.disk);
+            self.unserved
+                .extend(own.trouble.lasts(false).then_some(&disk.volume));
+            let Some(certainty) =
+                certainty(past.get(&disk.volume).copied().unwrap_or_default(), own)
+            else {
+                continue;
+            };
+            let (lasts, rolled) = (
+                own.trouble.lasts(consumer.has_pod),
+                consumer.workload.as_ref().filter(|_| consumer.is_renewed),
+            );
+            // Consumers that are alike afterwards may have been served by different groups.
+            let placement = wording
+                .earlier
+                .filter
+                .classes
+                .of_placement(&consumer.placement);
+            let key = (
                 certainty,
                 lasts,
-                severity: severity.map(|own| settings.severity.unwrap_or(own)),
-                words,
-                zones: disk.sample.zones.clone(),
-                volumes: Vec::new(),
-            }
-        });
-        stranding.volumes.push(Stranded {
-            volume: &disk.volume,
-            claim: &disk.claim,
-            workload: consumer.workload.as_deref(),
-        });
+                lasts || consumer.has_pod,
+                Rc::as_ptr(&own.shared),
+                placement,
+                rolled,
+            );
+            let stranding = alike.entry(key).or_insert_with(|| {
+                let words = wording.of_trouble(own, &judge.fit(consumer, own.shared.disks));
+                Stranding {
+                    lasts,
+                    is_urgent: lasts || consumer.has_pod,
+                    ..Stranding::new(certainty, words)
+                }
+            });
+            stranding.volumes.push(Stranded {
+                disk,
+                workload: consumer.workload.as_deref(),
+            });
+        }
+        self.strandings.extend(alike.into_values());
     }
-    Forecast {
-        strandings: merged(alike.into_values()),
-        unserved,
+
+    fn add_shortfalls(
+        &mut self,
+        wording: &Wording<'t, '_>,
+        will_have: &'t ConsumerIndex,
+        moves: &Moves<'t>,
+    ) {
+        for shortfall in shortfalls(wording.after, will_have, &moves.pods) {
+            let consumers: Vec<&IndexedConsumer> = moves.consumers(&shortfall).collect();
+            let words = || wording.of_shortfall(&shortfall, &consumers);
+            let is_sure = shortfall.lack == Lack::Proven;
+            let unplaced = |workload| Unplaced {
+                workload,
+                is_sure,
+                words: words(),
+            };
+            self.unplaced
+                .extend(moves.workloads(&shortfall).into_iter().map(unplaced));
+            // The change is not to blame for a pod that has no node now.
+            let was_waiting = |own: &&IndexedConsumer| {
+                wording
+                    .had
+                    .holder_of(&own.disks[0])
+                    .is_some_and(|(old, _)| old.has_pod && old.node.is_none())
+            };
+            let certainty = match shortfall.lack {
+                _ if consumers.iter().all(was_waiting) => continue,
+                Lack::Proven if consumers.len() == 1 => Certainty::Sure,
+                Lack::Proven => Certainty::SomeOfThem,
+                Lack::ByChance => Certainty::AtRisk,
+                Lack::Unknown => Certainty::Unknown,
+            };
+            let volumes = consumers
+                .iter()
+                .flat_map(|own| Stranded::all_of(own))
+                .collect();
+            self.strandings.push(Stranding {
+                volumes,
+                ..Stranding::new(certainty, words())
+            });
+        }
+        self.unplaced
+            .sort_by_key(|own| (own.workload, !own.is_sure));
+        self.unplaced.dedup_by_key(|own| own.workload);
+    }
+
+    fn add_idle(&mut self, wording: &Wording<'t, '_>, will_have: &'t ConsumerIndex) {
+        // One whose workload the change deletes is no longer wanted.
+        let was_idle = |own: &&IndexedConsumer| {
+            own.is_unknown
+                && wording
+                    .had
+                    .holder_of(&own.disks[0])
+                    .is_some_and(|(old, _)| old.is_unknown)
+        };
+        let lost = LazyCell::new(|| idle::lost_groups(wording.earlier.fleet, wording.after));
+        let unserved: LazyCell<HashSet<_>, _> =
+            LazyCell::new(|| self.unserved.iter().copied().collect());
+        let mut by_group: BTreeMap<GroupId, Vec<Stranded<'t>>> = BTreeMap::new();
+        for stranded in will_have
+            .all
+            .iter()
+            .filter(was_idle)
+            .flat_map(Stranded::all_of)
+        {
+            let group = stranded
+                .disk
+                .sample
+                .zones
+                .iter()
+                .find_map(|zone| lost.get(zone));
+            if let Some(group) = group.filter(|_| !unserved.contains(&stranded.disk.volume)) {
+                by_group.entry(group.id()).or_default().push(stranded);
+            }
+        }
+        let of_group = |(group, volumes)| Stranding {
+            volumes,
+            ..Stranding::new(Certainty::Unknown, wording::of_idle(&group))
+        };
+        self.strandings.extend(by_group.into_iter().map(of_group));
     }
 }
 
-impl Certainty {
-    /// As `VolumeStranded` has it. A cause that passes is urgent only for a pod that exists.
-    fn severity(self, is_urgent: bool) -> Option<Severity> {
-        match self {
-            Self::Sure | Self::PerhapsAlready if is_urgent => Some(Severity::Error),
-            Self::Sure | Self::PerhapsAlready | Self::Likely => Some(Severity::Warning),
-            Self::Possible | Self::Unknown | Self::LeftToPod => None,
+impl<'t> Stranded<'t> {
+    fn all_of(consumer: &'t IndexedConsumer) -> impl Iterator<Item = Self> {
+        let workload = consumer.workload.as_deref();
+        consumer
+            .disks
+            .iter()
+            .map(move |disk| Self { disk, workload })
+    }
+}
+
+impl Stranding<'_> {
+    fn new(certainty: Certainty, words: Words) -> Self {
+        Self {
+            certainty,
+            lasts: true,
+            is_urgent: true,
+            severity: None,
+            zones: Zones::new(),
+            words,
+            volumes: Vec::new(),
         }
+    }
+
+    /// Applies the settings of its rule, and the opt-outs.
+    fn follow(&mut self, policy: &PolicySpec) {
+        let settings = policy.rules.get(self.rule()).cloned().unwrap_or_default();
+        let is_excluded = |BoundVolume { volume, claim, .. }: &BoundVolume| {
+            !settings.exclude.is_empty()
+                && (settings.excludes("", volume)
+                    || settings.excludes(&claim.namespace, &claim.name))
+        };
+        self.volumes
+            .retain(|own| settings.enabled && !own.disk.is_ignored && !is_excluded(own.disk));
+        if text::has_variable(&self.words.cause) {
+            self.certainty = Certainty::Unknown;
+        }
+        self.severity = self
+            .certainty
+            .severity(self.is_urgent)
+            .map(|own| settings.severity.unwrap_or(own));
     }
 }
 
 /// Joins those with the same words, and leaves each volume only in the surest that has it.
-fn merged<'t>(strandings: impl Iterator<Item = Stranding<'t>>) -> Vec<Stranding<'t>> {
+fn merged<'t>(fleet: &Fleet, strandings: Vec<Stranding<'t>>) -> Vec<Stranding<'t>> {
     let mut by_words: BTreeMap<_, Stranding<'t>> = BTreeMap::new();
     for mut stranding in strandings {
+        stranding.follow(&fleet.policy);
         let volumes = std::mem::take(&mut stranding.volumes);
-        let words = (
-            (stranding.certainty, !stranding.lasts, stranding.severity),
-            stranding.zones.clone(),
-            stranding.words.cause.clone(),
-            stranding.words.remedy.clone(),
-        );
-        let joined = by_words.entry(words).or_insert(stranding);
-        joined.volumes.extend(volumes);
+        let Words { cause, remedy, .. } = &stranding.words;
+        let order = (stranding.certainty, !stranding.lasts, stranding.severity);
+        by_words
+            .entry((order, cause.clone(), remedy.clone()))
+            .or_insert(stranding)
+            .volumes
+            .extend(volumes);
     }
     let mut all: Vec<Stranding<'t>> = by_words.into_values().collect();
     let mut seen =
@@ -213,9 +441,25 @@ fn merged<'t>(strandings: impl Iterator<Item = Stranding<'t>>) -> Vec<Stranding<
     all.retain_mut(|stranding| {
         stranding
             .volumes
-            .retain(|stranded| seen.insert(stranded.volume));
-        stranding.volumes.sort_by_key(|stranded| stranded.claim);
+            .retain(|stranded| seen.insert(&stranded.disk.volume));
+        stranding
+            .volumes
+            .sort_by_key(|stranded| &stranded.disk.claim);
+        let samples: HashMap<_, _> = stranding
+            .volumes
+            .iter()
+            .map(|own| (Arc::as_ptr(&own.disk.sample), &own.disk.sample.zones))
+            .collect();
+        stranding.zones = samples.into_values().flatten().cloned().collect();
         !stranding.volumes.is_empty()
+    });
+    all.sort_by(|a, b| {
+        (a.certainty, !a.lasts, a.severity, &a.zones).cmp(&(
+            b.certainty,
+            !b.lasts,
+            b.severity,
+            &b.zones,
+        ))
     });
     all
 }

@@ -3,11 +3,18 @@
 //! [`foretell`] says which volumes it strands, for `plan` and the webhook alike. [`plan`]
 //! adds what the other rules find.
 
+mod classes;
 mod cloud_groups;
 mod compare;
+mod controllers;
+mod daemon_sets;
+mod displaced;
 mod evacuation;
 mod forecast;
+mod idle;
 mod lost_zones;
+mod manifests;
+mod other_rules;
 mod overlay;
 mod rollout;
 mod scenario;
@@ -15,17 +22,19 @@ mod settle;
 mod sizes;
 mod stranded;
 mod subnets;
-mod verdicts;
-
 pub mod terraform;
 #[cfg(test)]
 mod tests;
+mod unjudged;
+mod verdicts;
 mod wording;
 mod workloads;
 
-pub use compare::{Plan, plan};
-pub use forecast::{Certainty, Forecast, Stranding, foretell};
+pub use compare::{Plan, Safety, plan};
+pub use evacuation::{Loss, ZoneLoss};
+pub use forecast::{Certainty, Forecast, Stranding, Unplaced, foretell};
+pub use manifests::{Document, is_harmless};
 pub use rollout::Rollout;
 pub use scenario::{Applied, Deleted, Deletion, Scenario};
-pub use settle::Cluster;
 pub use stranded::StrandedAlike;
+pub use unjudged::Unjudged;

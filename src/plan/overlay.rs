@@ -2,7 +2,6 @@
 
 use super::{Applied, Deleted, Scenario, subnets};
 use crate::api::names;
-use crate::aws::Driver;
 use crate::groups::{Fleet, NodeGroup, Scaler, Source};
 use crate::snapshot::{
     GroupId, Infrastructure, Key, Kind, MachineGroup, Object, PoolKind, TableSet, UnsureZones,
@@ -48,11 +47,15 @@ impl Scenario {
             }
         }
         snapshot.planned.lost_zones.clone_from(&self.without_zones);
-        let is_removed =
-            |driver: &&'static Driver| before.has_plugin(driver) && !snapshot.has_plugin(driver);
-        snapshot.planned.removed_drivers = Driver::all().filter(is_removed).collect();
+        for driver in self.cloud.removed_add_ons.iter().map(|own| own.driver) {
+            snapshot.daemon_sets.retain_mut(|own| {
+                own.plugin
+                    .as_ref()
+                    .is_none_or(|plugin| plugin.driver != driver)
+            });
+        }
         subnets::resolve(&before.snapshot, &mut snapshot);
-        subnets::take_away(&self.cloud.changed_subnets, &mut snapshot);
+        subnets::take_away(&self.cloud, &mut snapshot);
         note_declared_groups(before, &mut snapshot);
         snapshot
     }
@@ -85,10 +88,19 @@ fn delete(deleted: &Deleted, before: &Fleet, snapshot: &mut Infrastructure) -> O
         let node = snapshot.nodes.named(&key.name).cloned();
         snapshot.planned.departed_nodes.extend(node);
     }
+    if *kind == Kind::Controller {
+        // It stays on the list, so that its absence is not taken for one that was never seen.
+        snapshot.controllers.retain_mut(|own| {
+            if own.meta.key == *key {
+                (own.facts.is_stopped, own.facts.is_down) = (true, true);
+            }
+            true
+        });
+        return None;
+    }
     let table = snapshot.table_mut(*kind)?;
     if !GROUP_KINDS.contains(kind) {
-        // A Deployment is more often among the workloads.
-        return if table.remove(key) || *kind == Kind::Autoscaler {
+        return if table.remove(key) {
             None
         } else {
             deleted.fault()
@@ -185,10 +197,7 @@ fn note_declared_groups(before: &Fleet, snapshot: &mut Infrastructure) {
                 "Group {} will have no failure domain, so its machines may be in any zone.",
                 group.name()
             );
-            let unsure = UnsureZones {
-                reason,
-                may_lose_any: true,
-            };
+            let unsure = UnsureZones::new(reason, true);
             snapshot
                 .planned
                 .unsure_zones

@@ -1,12 +1,16 @@
 //! A change, as the flags and the files give it.
 
-use std::collections::BTreeSet;
-
+use foldhash::{HashMap, HashSet};
 use serde_json::json;
 
 use super::cloud_groups::CloudChanges;
+use super::unjudged::{Scope, Unjudged};
 use crate::api::{Aws, ObjectRef};
 use crate::aws::Zones;
+use crate::groups::Fleet;
+use crate::mutate;
+use crate::plan::manifests::Foreign;
+use crate::rules::{RULES, Subject};
 use crate::snapshot::{Key, Kind, Origin, Snapshot};
 use crate::text::Str;
 
@@ -18,10 +22,12 @@ pub struct Scenario {
     pub without_groups: Vec<Str>,
     pub without_zones: Zones,
     pub cloud: CloudChanges,
-    /// The manifests of kinds that are not read.
-    pub foreign: BTreeSet<ObjectRef>,
-    /// The parts of the change that are not judged, one sentence each.
-    pub unjudged: Vec<String>,
+    pub foreign: Vec<Foreign>,
+    /// One of those gives an operator's pods another template.
+    pub has_rollouts: bool,
+    pub unjudged: Vec<Unjudged>,
+    /// Where each object is changed.
+    pub origins: HashMap<ObjectRef, Origin>,
 }
 
 /// A manifest, for one of the tables that keep facts of its kind.
@@ -84,6 +90,59 @@ impl Scenario {
                 must_exist: true,
             }));
         }
+    }
+
+    /// Leaves the last definition of each object, as the webhook would store it. Without that, a
+    /// manifest that relies on the webhook would seem to undo the webhook's work.
+    pub(super) fn prepare(&mut self, fleet: &Fleet) {
+        let mut seen = HashSet::default();
+        self.applied.reverse();
+        self.applied
+            .retain(|applied| seen.insert((applied.kind, applied.key.clone())));
+        self.applied.reverse();
+        for applied in &mut self.applied {
+            self.origins.extend(
+                applied
+                    .origin
+                    .map(|origin| (applied.key.reference(applied.kind.name()), origin)),
+            );
+            // One that cannot be read is named when it is stored.
+            if [Kind::Class, Kind::NodePool, Kind::Provisioner].contains(&applied.kind)
+                && let Ok(json) = mutate::as_admitted(applied.kind, &applied.json, fleet)
+            {
+                applied.json = json;
+            }
+        }
+        for Deleted { kind, key, .. } in self
+            .deleted
+            .iter()
+            .filter(|own| [Kind::Claim, Kind::Volume, Kind::Namespace].contains(&own.kind))
+        {
+            let object = key.reference(kind.name());
+            let reason = format!("{object} is deleted, and data may go with it.");
+            self.unjudged
+                .push(Unjudged::new(reason, Scope::Object(object)));
+        }
+    }
+
+    pub(super) fn origin_of(&self, object: &ObjectRef) -> Option<Origin> {
+        self.origins.get(object).copied()
+    }
+
+    /// Whether it has a manifest of the kind that a rule about classes or pools judges.
+    pub(super) fn changes_subject_of(&self, rule: &str) -> bool {
+        let kinds: &[Kind] = match RULES
+            .iter()
+            .find(|own| own.name == rule)
+            .map(|own| own.subject)
+        {
+            Some(Subject::Object(Kind::Class)) => &[Kind::Class],
+            Some(Subject::Pool) => &[Kind::NodePool, Kind::Provisioner],
+            _ => &[],
+        };
+        self.applied
+            .iter()
+            .any(|applied| kinds.contains(&applied.kind))
     }
 
     /// `--aws-cluster` overrides a policy among the manifests as it does the stored one.

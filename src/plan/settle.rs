@@ -1,56 +1,23 @@
 //! The cluster once its nodes have followed a change to their groups.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Scenario, sizes};
+use super::unjudged::{self, Unjudged};
+use super::{Scenario, controllers, sizes};
 use crate::api::names;
-use crate::aws::Zone;
+use crate::aws::{InstanceType, Zone};
 use crate::groups::{Fleet, NodeGroup, Scaler};
 use crate::k8s::{Labels, Taint};
-use crate::snapshot::{Infrastructure, Node, Object, Resources};
+use crate::snapshot::{GroupId, Infrastructure, Limit, Node, Object, Planned, PoolKind, Resources};
 use crate::text::Str;
 
 pub struct Settled {
     pub fleet: Fleet,
-    /// The nodes that give way to others. Each successor stands in the fleet under the old name.
-    replaced: HashSet<Str>,
     /// What could not be applied, and each name that matches nothing.
     pub faults: Vec<String>,
-}
-
-/// A fleet as it is, or as it will settle.
-#[derive(Clone, Copy)]
-pub struct Cluster<'a> {
-    pub(super) fleet: &'a Fleet,
-    replaced: Option<&'a HashSet<Str>>,
-}
-
-impl<'a> Cluster<'a> {
-    pub fn as_it_is(fleet: &'a Fleet) -> Self {
-        Self {
-            fleet,
-            replaced: None,
-        }
-    }
-
-    /// Whether a pod on this node goes on running there.
-    pub(super) fn keeps(self, node: &Str) -> bool {
-        self.fleet.nodes.named(node).is_some()
-            && !self
-                .replaced
-                .is_some_and(|replaced| replaced.contains(node))
-    }
-}
-
-impl Settled {
-    pub fn cluster(&self) -> Cluster<'_> {
-        Cluster {
-            fleet: &self.fleet,
-            replaced: Some(&self.replaced),
-        }
-    }
+    pub unjudged: Vec<Unjudged>,
 }
 
 enum Fate {
@@ -62,17 +29,35 @@ impl Scenario {
     pub fn settle(&self, before: &Fleet) -> Settled {
         let mut faults = Vec::new();
         let mut fleet = Fleet::new(self.lay_over(before, &mut faults));
-        let is_corrected = sizes::note(before, &mut fleet);
-        let fates = fates(before, &fleet);
-        let is_replaced =
-            |(name, fate): (&Str, &Fate)| matches!(fate, Fate::Becomes(_)).then(|| name.clone());
-        let replaced = fates.iter().filter_map(is_replaced).collect();
-        if is_corrected || !fates.is_empty() {
-            fleet = Fleet::new(carry_out(fates, fleet.snapshot));
+        let notes = |planned: &Planned| {
+            planned.removed_groups.len() + planned.added_nodes.len() + planned.unsure_zones.len()
+        };
+        let noted = notes(&fleet.planned);
+        let sizes = sizes::note(before, &mut fleet);
+        let mut planned = fleet.planned.clone();
+        let fates = fates(
+            before,
+            &fleet,
+            &sizes,
+            self.touches_workloads(),
+            &mut planned,
+        );
+        if notes(&planned) > noted || !fates.is_empty() {
+            fleet = Fleet::new(carry_out(
+                fates,
+                Infrastructure {
+                    planned,
+                    ..fleet.snapshot
+                },
+            ));
+        }
+        let is_stopped = controllers::stop_homeless(before, &mut fleet);
+        if controllers::note_drivers(before, &mut fleet) || is_stopped {
+            fleet = Fleet::new(fleet.snapshot);
         }
         Settled {
+            unjudged: unjudged::of_pools(before, &fleet),
             fleet,
-            replaced,
             faults,
         }
     }
@@ -80,16 +65,14 @@ impl Scenario {
 
 /// What becomes of the nodes that do not stay as they are. A node that had drifted from its group
 /// before is not this change's doing, and stays.
-fn fates(before: &Fleet, after: &Fleet) -> HashMap<Str, Fate> {
-    let (nodes, planned) = (&before.nodes, &after.planned);
+fn fates(
+    before: &Fleet,
+    after: &Fleet,
+    sizes: &BTreeMap<GroupId, usize>,
+    changes_pods: bool,
+    planned: &mut Planned,
+) -> HashMap<Str, Fate> {
     let mut fates = HashMap::default();
-    let is_lost = |node: &&Object<Node>| {
-        node.zone
-            .as_ref()
-            .is_some_and(|zone| planned.lost_zones.contains(zone))
-    };
-    let lost = nodes.iter().filter(is_lost);
-    fates.extend(lost.map(|node| (node.name().clone(), Fate::Goes)));
     for (old, new) in sizes::pairs(before, &after.groups) {
         let Some(old) = old else { continue };
         let is_removed = planned.removed_groups.contains_key(&new.id())
@@ -97,18 +80,51 @@ fn fates(before: &Fleet, after: &Fleet) -> HashMap<Str, Fate> {
         let is_alike = (&old.zones, &old.labels, &old.stamp, old.halted)
             == (&new.zones, &new.labels, &new.stamp, new.halted)
             && (old.built_in_driver, old.is_foreign) == (new.built_in_driver, new.is_foreign);
-        if !is_removed && (is_alike || old.halted.is_some()) {
-            continue;
-        }
-        for node in old.nodes.iter().map(|&index| &nodes[index]) {
-            let fate = if is_removed {
-                Some(Fate::Goes)
-            } else {
-                fate(node, old, new)
+        let nodes = || old.nodes.iter().map(|&index| &before.nodes[index]);
+        if is_removed {
+            fates.extend(nodes().map(|node| (node.name().clone(), Fate::Goes)));
+        } else if let Some(&size) = sizes.get(&new.id()) {
+            let successor = |node: &Object<Node>| match fate(node, old, new) {
+                Some(Fate::Goes) => None,
+                Some(Fate::Becomes(facts)) => Some(Object {
+                    meta: node.meta.clone(),
+                    facts,
+                }),
+                None => Some(node.clone()),
             };
-            fates.extend(fate.map(|fate| (node.name().clone(), fate)));
+            let kept = sizes::spread(nodes().filter_map(successor).collect(), new, size, planned);
+            fates.extend(nodes().map(|node| (node.name().clone(), Fate::Goes)));
+            fates.extend(
+                kept.into_iter()
+                    .map(|node| (node.name().clone(), Fate::Becomes(node.facts))),
+            );
+            planned.reduced_nodes.extend(
+                nodes()
+                    .filter(|_| size < old.nodes.len())
+                    .map(|node| node.name().clone()),
+            );
+        } else if !is_alike && old.halted.is_none() {
+            // Karpenter sizes a successor for its pods. It is like the old node only while they and
+            // the limits allow that.
+            let is_tight = |limit: &Limit| changes_pods || limit.used > limit.amount;
+            let is_resized = new.scaler == Scaler::Karpenter && new.limits.iter().any(is_tight);
+            let fate =
+                |node| fate(node, old, new).map(|own| if is_resized { Fate::Goes } else { own });
+            fates.extend(nodes().filter_map(|node| Some((node.name().clone(), fate(node)?))));
         }
     }
+    let is_lost = |node: &&Object<Node>| {
+        node.zone
+            .as_ref()
+            .is_some_and(|zone| planned.lost_zones.contains(zone))
+    };
+    fates.extend(
+        before
+            .nodes
+            .iter()
+            .filter(is_lost)
+            .map(|node| (node.name().clone(), Fate::Goes)),
+    );
     fates
 }
 
@@ -135,12 +151,22 @@ fn fate(node: &Node, old: &NodeGroup, new: &NodeGroup) -> Option<Fate> {
         let Some(zone) = new.zones.first().filter(|_| !new.is_pool()) else {
             return Some(Fate::Goes);
         };
-        next = moved(next, zone);
+        next = sizes::moved(next, zone);
     }
     let is_ruled_out = |(key, value): &(Str, Str)| {
         let key = names::canonical_label(key);
         new.is_pool() && old.labels.allows(key, value) && !new.labels.allows(key, value)
     };
+    // Files may leave out a label of the instance type, which every real node has.
+    let is_unseen = |key: &Str| {
+        let is_of_type = key.starts_with(names::INSTANCE_PREFIX) || key == names::INSTANCE_TYPE;
+        is_of_type
+            && node.labels.get(key).is_none()
+            && old.labels.requirements(key) != new.labels.requirements(key)
+    };
+    if new.scaler == Scaler::Karpenter && new.labels.keys().any(is_unseen) {
+        return Some(Fate::Goes);
+    }
     if next.labels.iter().any(is_ruled_out) {
         if new.scaler == Scaler::Karpenter {
             return Some(Fate::Goes);
@@ -168,7 +194,11 @@ fn restamped(
 ) -> Node {
     let mut next = node.clone();
     next.labels = node.labels.patched(old_labels, labels);
-    if next.labels.get(names::INSTANCE_TYPE) != node.labels.get(names::INSTANCE_TYPE) {
+    let [old_type, new_type] =
+        [node, &next].map(|own| own.labels.get(names::INSTANCE_TYPE).map_or("", Str::as_str));
+    if old_type != new_type
+        && !InstanceType::named(old_type).has_size_of(&InstanceType::named(new_type))
+    {
         next.allocatable = None;
     }
     if old_taints != taints {
@@ -182,20 +212,6 @@ fn restamped(
     next
 }
 
-fn moved(mut node: Node, zone: &Zone) -> Node {
-    let relabel = |(key, value): &(Str, Str)| {
-        let value = if names::is_zone_key(key) {
-            &zone.0
-        } else {
-            value
-        };
-        (key != names::ZONE_ID).then(|| (key.clone(), value.clone()))
-    };
-    node.labels = node.labels.iter().filter_map(relabel).collect();
-    node.zone = Some(zone.clone());
-    node
-}
-
 fn carry_out(mut fates: HashMap<Str, Fate>, mut snapshot: Infrastructure) -> Infrastructure {
     let mut departed = Vec::new();
     snapshot
@@ -207,6 +223,7 @@ fn carry_out(mut fates: HashMap<Str, Fate>, mut snapshot: Infrastructure) -> Inf
                 false
             }
             Some(Fate::Becomes(next)) => {
+                snapshot.planned.replaced_nodes.insert(node.name().clone());
                 node.facts = next;
                 true
             }
@@ -219,23 +236,24 @@ fn carry_out(mut fates: HashMap<Str, Fate>, mut snapshot: Infrastructure) -> Inf
     snapshot
 }
 
-/// A pool that has lost nodes has used only what the others have. That is no less than what they
-/// offer to pods, which is all that we know of them.
+/// A pool that has lost nodes has used only what the others have.
 fn free_limits(snapshot: &mut Infrastructure, departed: &[Object<Node>]) {
-    let one_node = Resources::from_iter([(names::NODES.into(), 1)]);
-    for pools in [&mut snapshot.node_pools, &mut snapshot.provisioners] {
+    for kind in [PoolKind::NodePool, PoolKind::Provisioner] {
+        let names: HashSet<&Str> = departed
+            .iter()
+            .filter_map(|node| node.labels.get(kind.label()))
+            .collect();
+        let pools = snapshot.pools_of(kind).iter();
+        let limited = pools.filter(|pool| !pool.limits.is_empty() && names.contains(pool.name()));
+        let mut used: HashMap<Str, Resources> = limited
+            .map(|pool| (pool.name().clone(), snapshot.capacity_of(pool)))
+            .collect();
+        let pools = match kind {
+            PoolKind::NodePool => &mut snapshot.node_pools,
+            PoolKind::Provisioner => &mut snapshot.provisioners,
+        };
         pools.retain_mut(|pool| {
-            let is_its_own =
-                |node: &&Object<Node>| node.labels.get(pool.kind.label()) == Some(pool.name());
-            if !pool.limits.is_empty() && departed.iter().any(|node| is_its_own(&node)) {
-                let offers = snapshot
-                    .nodes
-                    .iter()
-                    .filter(is_its_own)
-                    .filter_map(|node| node.allocatable.as_ref());
-                let used = offers.fold(Resources::default(), |sum, offer| {
-                    sum.plus(offer).plus(&one_node)
-                });
+            if let Some(used) = used.remove(pool.name()) {
                 pool.facts.set_used(used);
             }
             true

@@ -1,24 +1,29 @@
 //! A forecast's volumes as violations.
 
 use super::evacuation::Evacuation;
-use super::forecast::{Certainty, Stranded, Stranding};
-use super::{Applied, Scenario, wording};
+use super::forecast::{Certainty, Stranded, Stranding, Unplaced};
+use super::scenario::Scenario;
+use super::wording::{self, Words};
 use crate::api::{ClaimRef, Severity};
 use crate::aws::Zones;
-use crate::groups::Fleet;
+use crate::consumers::BoundVolume;
 use crate::remedy::Remedy;
-use crate::rules::{Finding, Subject, VOLUME_STRANDED};
-use crate::snapshot::{GroupId, Kind, Origin};
-use crate::text::{self, Str};
+use crate::rules::{Finding, POD_STUCK};
+use crate::snapshot::Kind;
+use crate::text;
 
-/// The volumes that a change strands for one cause.
+/// The volumes that a change strands, or puts at risk, for one cause.
 pub struct StrandedAlike {
+    pub rule: &'static str,
     pub severity: Severity,
+    pub certainty: Certainty,
     pub zones: Zones,
     pub cause: String,
     pub remedy: Remedy,
     /// One for each volume.
     pub findings: Vec<Finding>,
+    /// The size of each, in GiB.
+    pub sizes: Vec<u32>,
 }
 
 impl StrandedAlike {
@@ -26,75 +31,102 @@ impl StrandedAlike {
     pub(super) fn of(
         stranding: &Stranding<'_>,
         scenario: &Scenario,
-        after: &Fleet,
         evacuation: &Evacuation,
     ) -> Option<Self> {
-        let (zones, severity) = (&stranding.zones, stranding.severity?);
-        let (cause, remedy) = (&stranding.words.cause, &stranding.words.remedy);
-        let place = Some(zones).filter(|zones| !zones.is_empty());
-        let place = place
-            .map(|zones| format!(" in {}", text::list(zones)))
-            .unwrap_or_default();
-        let verb = if stranding.certainty == Certainty::Likely {
-            "may strand"
-        } else {
-            "strands"
-        };
-        let mut groups = stranding.words.groups.iter();
-        let of_groups = groups.find_map(|group| origin_of(group, scenario, after));
+        let (certainty, severity) = (stranding.certainty, stranding.severity?);
+        let Words {
+            cause,
+            remedy,
+            changed,
+        } = &stranding.words;
+        let of_change = changed
+            .as_ref()
+            .and_then(|changed| scenario.origin_of(changed));
         let finding = |stranded: &Stranded<'_>| {
-            let (volume, claim, workload) = (stranded.volume, stranded.claim, stranded.workload);
-            let user = workload.map_or("No workload uses it now.".to_owned(), |workload| {
-                format!("{workload} uses it.")
-            });
-            let is_its_workload =
-                |applied: &&Applied| workload == Some(&applied.key.reference(applied.kind.name()));
+            let (disk, workload) = (stranded.disk, stranded.workload);
+            let remedy =
+                evacuation.remedy(remedy, &disk.sample.zones, std::slice::from_ref(stranded));
+            let object = Kind::Volume
+                .key("", &disk.volume)
+                .reference(Kind::Volume.name());
+            let (rule, message) = (stranding.rule(), message(stranded, certainty, cause));
             Finding {
-                rule: VOLUME_STRANDED,
-                severity,
-                subject: Subject::Object(Kind::Volume),
-                object: Kind::Volume.key("", volume).reference(Kind::Volume.name()),
-                message: text::shrunk(text::printable(format!(
-                    "This change {verb} volume {volume} of claim {claim}{place}. {user} {cause}"
-                ))),
-                remedy: evacuation
-                    .remedy(remedy, zones, std::slice::from_ref(stranded))
-                    .shrunk(),
                 claim: Some(ClaimRef {
-                    namespace: claim.namespace.clone(),
-                    name: claim.name.clone(),
+                    namespace: disk.claim.namespace.clone(),
+                    name: disk.claim.name.clone(),
                 }),
                 workload: workload.cloned(),
-                is_in_doubt: stranding.certainty == Certainty::Likely,
-                uid: uuid::Uuid::nil(),
-                claim_uid: uuid::Uuid::nil(),
-                origin: of_groups.or_else(|| scenario.applied.iter().find(is_its_workload)?.origin),
+                is_in_doubt: certainty == Certainty::Likely,
+                origin: of_change
+                    .or_else(|| scenario.origin_of(workload?))
+                    .or(scenario.cloud.origin),
+                ..Finding::new(rule, severity, Kind::Volume, object, message, remedy)
             }
         };
         Some(Self {
+            rule: stranding.rule(),
             severity,
-            zones: zones.clone(),
+            certainty,
+            zones: stranding.zones.clone(),
             cause: cause.clone(),
-            remedy: evacuation.remedy(remedy, zones, &stranding.volumes),
+            remedy: evacuation.remedy(remedy, &stranding.zones, &stranding.volumes),
             findings: stranding.volumes.iter().map(finding).collect(),
+            sizes: stranding
+                .volumes
+                .iter()
+                .map(|own| own.disk.gibibytes)
+                .collect(),
         })
     }
 
     pub fn title(&self) -> String {
+        let some = if self.certainty == Certainty::SomeOfThem {
+            "some of "
+        } else {
+            ""
+        };
         let volumes = text::count(self.findings.len(), "volume");
-        text::printable(format!("{volumes} in {}", wording::place(&self.zones)))
+        text::printable(format!(
+            "{some}{volumes} in {}",
+            wording::place(&self.zones)
+        ))
     }
 }
 
-/// Where the change touches a group or its node class.
-fn origin_of(group: &GroupId, scenario: &Scenario, after: &Fleet) -> Option<Origin> {
-    let pool = after
-        .pools()
-        .find(|pool| group.pool == Some(pool.kind) && *pool.name() == group.name);
-    let named = |name: &Str| {
-        let mut all = scenario.applied.iter();
-        all.find(|applied| Scenario::shapes_groups(applied.kind) && applied.key.name == *name)
+fn message(
+    Stranded { disk, workload }: &Stranded<'_>,
+    certainty: Certainty,
+    cause: &str,
+) -> String {
+    // Of one among several, it is not known whether it is the one that is left over.
+    let verb = match certainty {
+        Certainty::SomeOfThem => Certainty::Likely.verb(),
+        _ => certainty.verb(),
     };
-    let applied = named(&group.name).or_else(|| named(&pool?.template.node_class));
-    applied.map_or(scenario.cloud.origin, |applied| applied.origin)
+    let place = Some(&disk.sample.zones).filter(|zones| !zones.is_empty());
+    let place = place
+        .map(|zones| format!(" in {}", text::list(zones)))
+        .unwrap_or_default();
+    let user = workload.map_or("No workload uses it now.".to_owned(), |workload| {
+        format!("{workload} uses it.")
+    });
+    let BoundVolume { volume, claim, .. } = disk;
+    format!("This change {verb} volume {volume} of claim {claim}{place}. {user} {cause}")
+}
+
+/// `None` unless it is sure.
+pub(super) fn of_new_replicas(unplaced: &Unplaced<'_>, scenario: &Scenario) -> Option<Finding> {
+    let (workload, remedy) = (unplaced.workload.clone(), unplaced.words.remedy.clone());
+    unplaced.is_sure.then(|| Finding {
+        workload: Some(workload.clone()),
+        origin: scenario.origin_of(&workload),
+        ..Finding::new(
+            POD_STUCK,
+            Severity::Error,
+            Kind::Pod,
+            workload,
+            unplaced.describe(),
+            remedy,
+        )
+    })
 }

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
+use super::cloud_groups::CloudChanges;
 use crate::snapshot::{
     GroupId, Infrastructure, NodeClass, Object, Pool, Subnet, Table, UnsureZones,
 };
 use crate::text::Str;
 
-fn node_classes(snapshot: &Infrastructure) -> impl Iterator<Item = &Object<NodeClass>> {
+pub(super) fn node_classes(snapshot: &Infrastructure) -> impl Iterator<Item = &Object<NodeClass>> {
     [
         &snapshot.node_classes,
         &snapshot.node_templates,
@@ -82,12 +85,7 @@ fn doubt(
     let old_pool = before.pools_of(pool.kind).named(pool_name);
     let old = before.node_class_of(pool.kind, &pool.template);
     let new = after.node_class_of(pool.kind, &pool.template);
-    let unsure = |reason: String, may_lose_any: bool| {
-        Some(UnsureZones {
-            reason,
-            may_lose_any,
-        })
-    };
+    let unsure = |reason: String, may_lose_any: bool| Some(UnsureZones::new(reason, may_lose_any));
     let has_same_class = old_pool.is_some_and(|old| {
         old.template.node_class == *name && old.template.driver == pool.template.driver
     });
@@ -132,11 +130,20 @@ pub struct SubnetChange {
     pub is_destroyed: bool,
     /// The keys of the tags that it loses, or that get another value.
     pub lost_tags: Vec<String>,
-    /// The plan makes a subnet in its zone, which the same selector may find.
-    pub has_successor: bool,
+    /// No tag that it loses gets another value, which a selector might take too.
+    pub is_sure: bool,
 }
 
 impl SubnetChange {
+    fn surely_leaves(&self, class: &NodeClass) -> bool {
+        let needs_one = |term: &Value| {
+            self.lost_tags
+                .iter()
+                .any(|key| term.get("tags").unwrap_or(term).get(key).is_some())
+        };
+        self.is_destroyed || (self.is_sure && class.subnet_terms.iter().all(needs_one))
+    }
+
     fn leaves(&self, class: &NodeClass) -> bool {
         let is_selected_by = |key: &String| {
             let mut subnet_terms = class.subnet_terms.iter();
@@ -148,8 +155,15 @@ impl SubnetChange {
 }
 
 /// Takes subnets out of the node classes that will no longer find them, or may not.
-pub(super) fn take_away(changes: &[SubnetChange], snapshot: &mut Infrastructure) {
-    let mut unsure = Vec::new();
+pub(super) fn take_away(cloud: &CloudChanges, snapshot: &mut Infrastructure) {
+    let (changes, mut unsure) = (&cloud.changed_subnets, Vec::new());
+    let has_successor = |change: &SubnetChange| {
+        let zone = cloud.subnet_zones.get(&change.id).map(|zone| &zone.0);
+        cloud.subnet_gains.iter().any(|place| {
+            let own = cloud.subnet_zones.get(place).map_or(place, |zone| &zone.0);
+            own.is_empty() || own.starts_with("subnet-") || Some(own) == zone
+        })
+    };
     for pool in snapshot.pools() {
         let Some(class) = snapshot.node_class_of(pool.kind, &pool.template) else {
             continue;
@@ -162,7 +176,7 @@ pub(super) fn take_away(changes: &[SubnetChange], snapshot: &mut Infrastructure)
         let may_lose_any = leaving.len() >= class.subnets.len();
         let open = leaving
             .iter()
-            .find(|change| may_lose_any || change.has_successor || !change.is_destroyed);
+            .find(|change| may_lose_any || has_successor(change) || !change.surely_leaves(class));
         unsure.extend(open.map(|change| {
             let reason = format!(
                 "Which subnets node class {} finds once {} has changed cannot be known.",
@@ -171,10 +185,7 @@ pub(super) fn take_away(changes: &[SubnetChange], snapshot: &mut Infrastructure)
             );
             (
                 GroupId::of_pool(pool.kind, pool.name()),
-                UnsureZones {
-                    reason,
-                    may_lose_any,
-                },
+                UnsureZones::new(reason, may_lose_any),
             )
         }));
     }

@@ -32,6 +32,31 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// One that concerns no claim, of an object that is not stored.
+    pub fn new(
+        rule: &'static str,
+        severity: Severity,
+        kind: Kind,
+        object: ObjectRef,
+        message: String,
+        remedy: Remedy,
+    ) -> Self {
+        Self {
+            rule,
+            severity,
+            subject: Subject::Object(kind),
+            object,
+            message: text::shrunk(text::printable(message)),
+            remedy: remedy.shrunk(),
+            claim: None,
+            workload: None,
+            is_in_doubt: false,
+            uid: uuid::Uuid::nil(),
+            claim_uid: uuid::Uuid::nil(),
+            origin: None,
+        }
+    }
+
     /// A volume or an attachment is named by a machine, and belongs to whoever has its claim.
     pub fn owning_claim(&self) -> Option<&ClaimRef> {
         let is_of_volume = matches!(

@@ -86,7 +86,7 @@ use crate::snapshot::{Class, Kind, Object, Pool};
 use crate::text;
 use affected::{Affected, Users};
 use finding::Findings;
-pub use refusals::remedy_for_pod;
+pub use refusals::{lift as lift_refusal, remedy_for_pod};
 
 /// In the order in which they run.
 pub const RULES: &[Rule] = &[
@@ -128,6 +128,7 @@ pub const RULES: &[Rule] = &[
 
 pub const VOLUME_STRANDED: &str = volume::volume_stranded::RULE.name;
 pub const VOLUME_AT_RISK: &str = volume::volume_at_risk::RULE.name;
+pub const CLAIM_CANNOT_PROVISION: &str = claim::claim_cannot_provision::RULE.name;
 pub const POD_STUCK: &str = pod::pod_stuck::RULE.name;
 
 pub struct Rule {

@@ -53,7 +53,7 @@ pub fn declare_startup_taints<'a>(taints: impl IntoIterator<Item = &'a Taint>) -
 }
 
 #[expect(clippy::too_many_lines, reason = "one arm for each refusal")]
-fn lift(group: &NodeGroup, refusal: &NoScaleUp) -> Remedy {
+pub fn lift(group: &NodeGroup, refusal: &NoScaleUp) -> Remedy {
     let name = &group.name;
     let on_aws = |words: String, command: &'static str| match group.source {
         Source::Aws => Remedy::new(words).run(

@@ -176,7 +176,7 @@ fn clashes<'a>(
 }
 
 /// The values that a candidate has or may have for a topology key. `None` if they are not known.
-fn topology_values<'a>(candidate: Candidate<'a>, key: &'a Str) -> Option<Vec<&'a str>> {
+pub fn topology_values<'a>(candidate: Candidate<'a>, key: &'a str) -> Option<Vec<&'a str>> {
     let (group, zone) = match candidate {
         Candidate::Node { node, .. } => {
             return Some(node.labels.get(key).map(Str::as_str).into_iter().collect());
@@ -189,7 +189,7 @@ fn topology_values<'a>(candidate: Candidate<'a>, key: &'a Str) -> Option<Vec<&'a
         names::ZONE_ID => group.zone_ids.get(zone).map(|id| vec![id.as_str()]),
         // No pod is on a node that does not exist yet.
         names::HOSTNAME => Some(vec![""]),
-        _ if !candidate.may_have_label(key) => Some(Vec::new()),
+        _ if !candidate.may_have_label(&key.into()) => Some(Vec::new()),
         key => Some(group.labels.values(key)?.map(Str::as_str).collect()),
     }
 }

@@ -15,15 +15,19 @@ use crate::text::Str;
 pub(super) struct NodeResources<'a> {
     loads: OnceCell<ByNode<Load<'a>>>,
     holders: OnceCell<HashMap<Exclusive<'a>, Vec<&'a Object<Pod>>>>,
+    /// The most that the DaemonSets' pods requested on a node that a change takes away.
+    departed_load: OnceCell<Resources>,
     roomy: Memo<&'a Resources, NodeSet>,
 }
 
 /// What the pods on a node take, without the pods.
 #[derive(Clone, Default)]
 pub struct NodeLoad {
-    pods: u64,
-    requests: Resources,
-    per_node: Resources,
+    pub pods: u64,
+    pub requests: Resources,
+    /// The part of those two that is DaemonSets'.
+    pub per_node_pods: u64,
+    pub per_node: Resources,
     pub slots: Vec<(&'static Driver, usize)>,
 }
 
@@ -86,6 +90,7 @@ impl<'a> Model<'a> {
                 load.pods += 1;
                 load.requests = load.requests.plus(&pod.requests);
                 if pod.is_per_node {
+                    load.per_node_pods += 1;
                     load.per_node = load.per_node.plus(&pod.requests);
                 }
             }
@@ -125,8 +130,23 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// The most that the DaemonSets' pods request on any node of the group.
+    /// The most that the DaemonSets' pods request on any node of the group. One without nodes is
+    /// taken to get those of the nodes that a change takes away.
     pub fn heaviest_per_node_load(&self, group: &NodeGroup) -> Resources {
+        if group.nodes.is_empty() {
+            let of_departed = || {
+                let nodes = self.fleet.planned.departed_nodes.iter();
+                let loads = nodes.filter_map(|node| self.loads?.get(node.name()));
+                loads.fold(Resources::default(), |most, load| {
+                    most.combine(&load.per_node, u64::max)
+                })
+            };
+            return self
+                .resources
+                .departed_load
+                .get_or_init(of_departed)
+                .clone();
+        }
         let loads = group.nodes.iter().map(|&index| &self.load(index).per_node);
         loads.fold(Resources::default(), |most, load| {
             most.combine(load, u64::max)

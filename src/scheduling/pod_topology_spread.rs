@@ -89,11 +89,11 @@ impl<'a> TopologySpread<'a> {
     }
 }
 
-/// The nodes whose pods a constraint counts.
-fn counted_nodes(fit: &PodFit<'_, '_>, constraint: &Spread) -> NodeSet {
+/// The nodes whose pods one of the pod's constraints counts.
+pub fn counted_nodes(fit: &PodFit<'_, '_>, constraint: &Spread) -> NodeSet {
     let (filter, placement) = (&fit.model.filter, fit.required.placement);
     let mut nodes = filter.fleet.nodes.all();
-    for each in fit.spread() {
+    for each in fit.pod.spread() {
         nodes = nodes.and(&filter.with_label(&each.topology_key, Horizon::Now));
     }
     if constraint.honours_affinity() {

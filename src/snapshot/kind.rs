@@ -18,8 +18,8 @@ pub enum Kind {
     Node,
     CsiNode,
     DaemonSet,
-    /// The Deployments that run cluster-autoscaler or Karpenter.
-    Autoscaler,
+    /// The Deployments that run cluster-autoscaler, Karpenter or a driver's controller.
+    Controller,
     AutoscalerStatus,
     MachineDeployment,
     MachinePool,
@@ -98,7 +98,7 @@ impl Kind {
             Self::Attachment => (STORAGE, V1, "VolumeAttachment", "volumeattachments"),
             Self::Pod => ("", V1, "Pod", "pods"),
             Self::StatefulSet => ("apps", V1, "StatefulSet", "statefulsets"),
-            Self::Deployment | Self::Autoscaler => ("apps", V1, "Deployment", "deployments"),
+            Self::Deployment | Self::Controller => ("apps", V1, "Deployment", "deployments"),
             Self::CronJob => (BATCH, V1, "CronJob", "cronjobs"),
             Self::Job => (BATCH, V1, "Job", "jobs"),
             Self::VolumeSnapshot => (SNAPSHOTS, V1, "VolumeSnapshot", "volumesnapshots"),
@@ -157,7 +157,7 @@ impl Kind {
             Self::Claim => "pvc",
             Self::Pod => "po",
             Self::StatefulSet => "sts",
-            Self::Deployment | Self::Autoscaler => "deploy",
+            Self::Deployment | Self::Controller => "deploy",
             Self::CronJob => "cj",
             _ => served.name,
         };

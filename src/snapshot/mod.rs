@@ -9,6 +9,7 @@ mod manifests;
 mod neighbours;
 mod node_index;
 mod object;
+mod owners;
 mod placement;
 mod planned;
 mod pod_spec;
@@ -22,32 +23,37 @@ mod trust;
 
 pub use kind::Kind;
 pub use kinds::attachment::Attachment;
-pub use kinds::autoscaler::{Autoscaler, Flags};
 pub use kinds::autoscaler_status::{AutoscalerStatus, StatusGroup};
 pub use kinds::claim::{AccessModes, Claim, ClaimRequest, DataSource};
 pub use kinds::claim_event::ClaimEvent;
 pub use kinds::class::{BindingMode, Class, ManagedTopology, Topology};
 pub use kinds::cluster_api::MachineGroup;
+pub use kinds::controller::{Controller, Flags};
 pub use kinds::daemon_set::{DaemonSet, Plugin};
 pub use kinds::karpenter::{
     LaunchSpec, Limit, NewNodeClaim, NodeClaim, NodeClass, Pool, PoolKind, Subnet,
 };
 pub use kinds::namespace::IgnoredNamespace;
 pub use kinds::node::{CsiNode, Node};
-pub use kinds::pod::{Mount, Pod, Unscheduled};
+pub use kinds::pod::{LabelsAndTerms, Mount, Pod, Unscheduled};
 pub use kinds::policy::Policy;
 pub use kinds::volume::{Disk, Volume, VolumeTopology};
 pub use kinds::volume_snapshot::VolumeSnapshot;
 pub use kinds::workload::{ClaimTemplate, CronJob, Deployment, Job, PodTemplate, StatefulSet};
-pub use neighbours::{HostPort, PodQuery, PodTerm};
+pub use neighbours::{HostPort, Neighbours, PodQuery, PodTerm};
 pub use node_index::{ByNode, NodeIndex, NodeSet};
-pub use object::{Facts, Key, Meta, Object, Origin, ReadError, Shared, drop_nulls, read};
+pub use object::{
+    Facts, Key, Meta, Object, Origin, OwnerReference, ReadError, Shared, drop_nulls, read,
+};
+pub use owners::Owners;
 pub use placement::{NodeSelectorTerm, Placement, Spread};
-pub use planned::{GroupId, Planned, UnsureZones};
+pub use planned::{DriverChange, GroupId, Planned, Unsure, UnsureZones};
 pub use resources::Resources;
 pub use scaling_group::{ManagedGroup, ScalingGroup};
 pub use table::{AnyTable, State, Table};
 pub use trust::{Doubts, Inputs, Trust};
+
+use std::collections::BTreeMap;
 
 use crate::aws::Driver;
 use crate::text::Str;
@@ -67,7 +73,7 @@ pub struct Infrastructure {
     pub nodes: Table<Node>,
     pub csi_nodes: Table<CsiNode>,
     pub daemon_sets: Table<DaemonSet>,
-    pub autoscalers: Table<Autoscaler>,
+    pub controllers: Table<Controller>,
     pub autoscaler_status: Table<AutoscalerStatus>,
     pub machine_deployments: Table<MachineGroup>,
     pub machine_pools: Table<MachineGroup>,
@@ -159,7 +165,7 @@ tables!(Infrastructure {
     Node => nodes,
     CsiNode => csi_nodes,
     DaemonSet => daemon_sets,
-    Autoscaler => autoscalers,
+    Controller => controllers,
     AutoscalerStatus => autoscaler_status,
     MachineDeployment => machine_deployments,
     MachinePool => machine_pools,
@@ -230,14 +236,36 @@ impl Infrastructure {
                 .is_some_and(is_lacking)
     }
 
+    /// What the nodes of a pool take of its limits.
+    pub fn capacity_of(&self, pool: &Object<Pool>) -> Resources {
+        let is_its_own =
+            |node: &&Object<Node>| node.labels.get(pool.kind.label()) == Some(pool.name());
+        let mut used: BTreeMap<&str, u64> = BTreeMap::new();
+        for node in self.nodes.iter().filter(is_its_own) {
+            let others = node.allocatable.iter().flat_map(Resources::others);
+            for (resource, amount) in node
+                .capacity
+                .iter()
+                .chain(others)
+                .chain([(crate::api::names::NODES, 1)])
+            {
+                let sum = used.entry(resource).or_default();
+                *sum = sum.saturating_add(amount);
+            }
+        }
+        used.into_iter()
+            .map(|(resource, sum)| (resource.into(), sum))
+            .collect()
+    }
+
     /// The nodes, and those that a scenario has taken away. What they show of the cluster holds.
     pub fn nodes_ever_seen(&self) -> impl Iterator<Item = &Object<Node>> {
         self.nodes.iter().chain(&self.planned.departed_nodes)
     }
 
     /// The flags of each cluster-autoscaler that runs.
-    pub fn cluster_autoscalers(&self) -> impl Iterator<Item = (&Object<Autoscaler>, &Flags)> {
-        self.autoscalers
+    pub fn cluster_autoscalers(&self) -> impl Iterator<Item = (&Object<Controller>, &Flags)> {
+        self.controllers
             .iter()
             .filter(|program| !program.is_stopped)
             .filter_map(|program| Some((program, program.flags.as_ref()?)))
@@ -256,9 +284,18 @@ impl Infrastructure {
         autoscaler_status.filter(move |status| !can_tell || is_written(status))
     }
 
-    pub fn karpenters(&self) -> impl Iterator<Item = &Object<Autoscaler>> {
-        let autoscalers = self.autoscalers.iter();
-        autoscalers.filter(|program| program.flags.is_none())
+    pub fn karpenters(&self) -> impl Iterator<Item = &Object<Controller>> {
+        let controllers = self.controllers.iter();
+        controllers.filter(|program| program.flags.is_none() && program.driver.is_none())
+    }
+
+    /// The Deployments that run a driver's controller, which makes and attaches its volumes.
+    pub fn driver_controllers(
+        &self,
+        driver: &'static Driver,
+    ) -> impl Iterator<Item = &Object<Controller>> {
+        let controllers = self.controllers.iter();
+        controllers.filter(move |program| program.driver == Some(driver))
     }
 
     /// The DaemonSets that run a driver's node plugin.

@@ -10,7 +10,7 @@ use crate::api::names;
 use crate::k8s::Selector;
 use crate::text::Str;
 
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Neighbours {
     pub wanted: Vec<PodTerm>,
     pub avoided: Vec<PodTerm>,
@@ -62,6 +62,14 @@ impl PodTerm {
                 .collect(),
             excluded: own_labels(owner, &self.mismatch_label_keys).collect(),
         }
+    }
+
+    /// The keys of the labels that it reads of pods.
+    pub fn keys(&self) -> impl Iterator<Item = &Str> {
+        let of_selector = self.label_selector.iter().flat_map(Selector::keys);
+        of_selector
+            .chain(&self.match_label_keys)
+            .chain(&self.mismatch_label_keys)
     }
 
     /// Whether it selects namespaces by more than their names, which is all that we know of them.

@@ -49,6 +49,7 @@ impl Index<NodeIndex> for Table<Node> {
     }
 }
 
+#[derive(Clone)]
 pub struct ByNode<T>(Vec<T>);
 
 impl<T> Index<NodeIndex> for ByNode<T> {

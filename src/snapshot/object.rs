@@ -63,6 +63,22 @@ fn seconds_of(time: Timestamp) -> u32 {
     u32::try_from(time.as_second().max(0)).unwrap_or(u32::MAX)
 }
 
+/// A time in a quarter of a timestamp's bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Second(NonZeroU32);
+
+impl From<Timestamp> for Second {
+    fn from(time: Timestamp) -> Self {
+        Self(NonZeroU32::new(seconds_of(time)).unwrap_or(NonZeroU32::MIN))
+    }
+}
+
+impl Second {
+    pub fn time(self) -> Timestamp {
+        Timestamp::from_second(self.0.get().into()).unwrap_or_default()
+    }
+}
+
 impl Meta {
     pub fn named(name: Str) -> Self {
         Self {
@@ -257,6 +273,16 @@ pub struct OwnerReference {
     pub kind: Str,
     pub name: Str,
     controller: bool,
+}
+
+impl OwnerReference {
+    pub fn to(controller: &ObjectRef) -> Self {
+        Self {
+            kind: controller.kind.clone(),
+            name: controller.name.clone(),
+            controller: true,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]

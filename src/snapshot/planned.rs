@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
+
 use super::{Node, Object, PoolKind, ScalingGroup};
+use crate::api::ObjectRef;
 use crate::aws::{Driver, Zones};
 use crate::snapshot::Volume;
 use crate::text::Str;
@@ -14,17 +17,38 @@ pub struct Planned {
     /// its absence is not taken for a gap.
     pub removed_groups: BTreeMap<GroupId, &'static str>,
     pub lost_zones: Zones,
-    /// Those whose last DaemonSet is deleted.
+    /// Those whose last DaemonSet is deleted, or whose controller no longer runs.
     pub removed_drivers: BTreeSet<&'static Driver>,
+    pub driver_change: Option<DriverChange>,
     pub unsure_zones: BTreeMap<GroupId, UnsureZones>,
     /// Those that are new or resized, which cluster-autoscaler's status cannot show yet.
     pub newer_than_status: BTreeSet<GroupId>,
-    /// Those of a fixed size that get more nodes.
-    pub growing_groups: BTreeSet<GroupId>,
+    /// How many nodes each group gets without an autoscaler's asking.
+    pub added_nodes: BTreeMap<GroupId, usize>,
+    /// Those whose nodes AWS replaces, as it does for a new image.
+    pub rolled_groups: BTreeSet<GroupId>,
+    /// Those that are made anew, and so start at the size that they are given.
+    pub recreated_groups: BTreeSet<GroupId>,
     /// Those that only a Terraform plan tells of, with the name of their cluster.
     pub scaling_groups: Vec<ScalingGroup>,
     pub cluster_name: Str,
     pub departed_nodes: Vec<Object<Node>>,
+    /// The nodes that give way to others. Each successor stands in the fleet under the old name.
+    pub replaced_nodes: HashSet<Str>,
+    /// The successors that AWS may put in any zone of their group.
+    pub unzoned_nodes: HashSet<Str>,
+    /// The nodes of the groups that get fewer. Which of them go is not known.
+    pub reduced_nodes: HashSet<Str>,
+    /// Those that have registered a driver which will no longer run on them.
+    pub driverless_nodes: HashSet<Str>,
+}
+
+/// A change to a driver's DaemonSet or controller.
+#[derive(Clone)]
+pub struct DriverChange {
+    pub object: ObjectRef,
+    /// Why it runs nowhere, if so, in words that follow its name.
+    pub end: Option<&'static str>,
 }
 
 /// Groups of different kinds often share a name while one replaces the other.
@@ -53,13 +77,33 @@ impl GroupId {
     }
 }
 
-/// A group may get zones that are not known.
+/// It is not known where a group will have a fitting node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnsureZones {
     /// A sentence.
     pub reason: String,
     /// It may also lack the zones that it is taken to have.
     pub may_lose_any: bool,
+    pub what: Unsure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unsure {
+    Zones,
+    /// Its zones are known, and AWS chooses in which of them it has nodes.
+    Chance,
+    /// Its zones are known, and its labels and taints are not.
+    Labels,
+}
+
+impl UnsureZones {
+    pub fn new(reason: String, may_lose_any: bool) -> Self {
+        Self {
+            reason,
+            may_lose_any,
+            what: Unsure::Zones,
+        }
+    }
 }
 
 impl Planned {

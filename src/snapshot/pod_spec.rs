@@ -30,6 +30,7 @@ pub struct PodSpec<C: Default> {
     init_containers: Vec<Container>,
     pub(super) priority: i64,
     pub(super) scheduler_name: Str,
+    pub(super) runtime_class_name: Str,
     pub(super) resource_claims: Vec<IgnoredAny>,
     overhead: Resources,
     resources: Requests,

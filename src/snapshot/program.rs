@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::pod_spec::Template;
+use crate::aws::Driver;
 use crate::k8s::{Selector, Version};
 use crate::text::{self, Str};
 
@@ -37,6 +38,16 @@ impl Program {
         let reference = self.image.split('@').next().unwrap_or_default();
         let last = reference.rsplit('/').next().unwrap_or_default();
         last.split_once(':').unwrap_or((last, ""))
+    }
+
+    /// The driver whose plugin it is, on a node or in the controller.
+    pub fn driver(&self) -> Option<&'static Driver> {
+        Driver::all().find(|driver| {
+            driver
+                .daemon_set
+                .as_ref()
+                .is_some_and(|known| known.container == self.name || known.image == self.image().0)
+        })
     }
 
     /// Reads a tag such as `v1.45.0-eksbuild.2`.

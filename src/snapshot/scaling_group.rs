@@ -21,6 +21,8 @@ pub struct ScalingGroup {
     /// The first of a mixed instances policy. A launch template's own type is not read.
     pub instance_type: Option<Str>,
     pub is_launch_suspended: bool,
+    /// The labels and taints that its launch template gives, which only a Terraform plan shows.
+    pub stamp: (Labels, Vec<Taint>),
     /// What EKS says of the managed node group that owns it.
     pub managed: Option<ManagedGroup>,
 }
@@ -93,6 +95,16 @@ impl ScalingGroup {
             .iter()
             .flat_map(|managed| managed.taints.iter().cloned());
         tagged.chain(managed).collect()
+    }
+
+    /// The labels and taints that the group itself puts on its nodes.
+    pub fn whole_stamp(&self) -> (Labels, Vec<Taint>) {
+        let (managed, (labels, taints)) = (self.managed.iter(), &self.stamp);
+        let all_labels = labels
+            .iter()
+            .chain(managed.clone().flat_map(|own| own.labels.iter()));
+        let all_taints = taints.iter().chain(managed.flat_map(|own| &own.taints));
+        (all_labels.cloned().collect(), all_taints.cloned().collect())
     }
 
     /// The amounts that override those of the instance type.

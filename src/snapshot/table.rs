@@ -59,8 +59,9 @@ pub struct Table<T> {
     listed: Vec<bool>,
     /// With the cause, and whether the current list has shown it.
     unreadable: BTreeMap<Key, (String, bool)>,
-    /// Where files define an object more than once: the definitions that are not in its row.
-    shadowed: BTreeMap<Key, Vec<Object<T>>>,
+    /// Where files define an object more than once: the definitions that are not in its row. While
+    /// one environment is judged, the objects of the others are here too.
+    shadowed: BTreeMap<(Origin, Key), Object<T>>,
     state: State,
 }
 
@@ -146,6 +147,15 @@ impl<T> Table<T> {
         self.listed.fill(true);
     }
 
+    fn shadow(&mut self, object: Object<T>) {
+        self.shadowed.extend(
+            object
+                .meta
+                .origin
+                .map(|origin| ((origin, object.meta.key.clone()), object)),
+        );
+    }
+
     fn take(&mut self, key: &Key) -> Option<Object<T>> {
         let (row, taken) = self
             .rows
@@ -177,10 +187,14 @@ pub trait AnyTable {
     fn has(&self, key: &Key, json: &[u8]) -> bool;
     /// Stores an object from the API server. One that does not parse is remembered as unreadable.
     fn apply(&mut self, key: &Key, json: &[u8]) -> bool;
-    /// The objects that files define more than once, each with all its places in order.
-    fn definitions(&self) -> Vec<(Key, Vec<Origin>)>;
-    /// Makes one of those definitions count.
+    /// The name and the place of each object from a file, also of those that a later one replaces.
+    fn definitions(&self) -> Vec<(Key, Origin)>;
+    /// Makes that definition count, in place of any other of its name.
     fn prefer(&mut self, key: &Key, origin: Origin);
+    /// Whether files define any of its objects more than once.
+    fn is_contested(&self) -> bool;
+    /// Puts the object out of sight, until it is preferred again.
+    fn hide(&mut self, key: &Key);
     /// Stores an object from a file, if it is of interest. Returns its metadata, and the origin of
     /// a differing object that it replaces.
     fn add(
@@ -280,27 +294,32 @@ impl<T: Facts> AnyTable for Table<T> {
             .and_then(|old| old.meta.origin);
         // Two dumps of one stored object are not two definitions.
         if let Some(old) = old.filter(|old| old.meta.uid.is_nil() || old.meta.uid != meta.uid) {
-            self.shadowed.entry(meta.key.clone()).or_default().push(old);
+            self.shadow(old);
         }
         Ok(Some((meta, differing)))
     }
 
-    fn definitions(&self) -> Vec<(Key, Vec<Origin>)> {
-        let places = |(key, shadowed): (&Key, &Vec<Object<T>>)| {
-            let all = shadowed.iter().chain(self.at(key));
-            let mut origins: Vec<Origin> = all.filter_map(|object| object.meta.origin).collect();
-            origins.sort();
-            (key.clone(), origins)
-        };
-        self.shadowed.iter().map(places).collect()
+    fn definitions(&self) -> Vec<(Key, Origin)> {
+        let all = self.iter().chain(self.shadowed.values());
+        all.filter_map(|own| Some((own.meta.key.clone(), own.meta.origin?)))
+            .collect()
+    }
+
+    fn is_contested(&self) -> bool {
+        !self.shadowed.is_empty()
     }
 
     fn prefer(&mut self, key: &Key, origin: Origin) {
-        let mut shadowed = self.shadowed.get_mut(key).into_iter().flatten();
-        if let Some(wanted) = shadowed.find(|object| object.meta.origin == Some(origin))
-            && let Some((_, row)) = self.rows.get_full_mut2(&Lookup(&key.namespace, &key.name))
+        if let Some(wanted) = self.shadowed.remove(&(origin, key.clone()))
+            && let (_, Some(other)) = self.insert(wanted)
         {
-            std::mem::swap(wanted, &mut row.0);
+            self.shadow(other);
+        }
+    }
+
+    fn hide(&mut self, key: &Key) {
+        if let Some(object) = self.take(key) {
+            self.shadow(object);
         }
     }
 

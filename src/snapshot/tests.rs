@@ -155,7 +155,7 @@ fn every_field_of_a_wire_struct_is_one_that_kubernetes_has() {
     feed::<WireOf<CronJob>, batch::CronJob>(&unfed);
     feed::<WireOf<Job>, batch::Job>(&unfed);
     feed::<WireOf<ClaimEvent>, core::Event>(&unfed);
-    feed::<WireOf<Autoscaler>, apps::Deployment>(&unfed);
+    feed::<WireOf<Controller>, apps::Deployment>(&unfed);
     assert_eq!(names(unfed), [""; 0]);
 }
 

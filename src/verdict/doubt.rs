@@ -7,7 +7,9 @@ use crate::groups::{Fleet, Gap, NodeGroup, Source};
 use crate::scheduling::{
     Candidate, FilterFailure, Horizon, PodFit, PodRequirements, PodVolume, When,
 };
-use crate::snapshot::{BindingMode, Doubts, Inputs, NodeIndex, NodeSet, Trust, Unscheduled};
+use crate::snapshot::{
+    BindingMode, Doubts, Inputs, NodeIndex, NodeSet, Trust, Unscheduled, Unsure,
+};
 use crate::text;
 
 #[derive(Clone)]
@@ -30,6 +32,11 @@ pub enum Doubt<'a> {
 }
 
 impl Doubt<'_> {
+    /// Whether all is known but where AWS will put a group's nodes.
+    pub fn is_of_chance(&self) -> bool {
+        matches!(self, Self::UnknownZones(group) if group.is_left_to_chance())
+    }
+
     /// What keeps the groups from being known, if that is the doubt.
     pub fn of_groups(&self, fleet: &Fleet) -> Option<String> {
         let is_of_groups = matches!(self, Self::UnknownZones(_) | Self::UnknownGroup);
@@ -122,18 +129,25 @@ fn of_no<'a>(fit: &PodFit<'a, '_>, unscheduled: Option<&Unscheduled>) -> Option<
     .map(Doubt::MayPass)
 }
 
-fn of_groups<'a>(fit: &PodFit<'a, '_>) -> Option<Doubt<'a>> {
+pub(super) fn of_groups<'a>(fit: &PodFit<'a, '_>) -> Option<Doubt<'a>> {
     let fleet = fit.fleet;
     if fit.required.is_in_lost_zone(fleet) {
         return None;
     }
-    let mut groups = fleet.groups.iter();
     let is_hidden = fleet.gaps.iter().any(Gap::hides_groups)
         || (fleet.groups.is_empty() && fleet.unknown_groups([]).is_some());
-    let of_zones = groups.find(|group| may_get_its_zone(fleet, &fit.required, group));
-    of_zones
-        .map(Doubt::UnknownZones)
+    let of_zones = |by_chance: bool| {
+        let mut groups = fleet
+            .groups
+            .iter()
+            .filter(|group| group.is_left_to_chance() == by_chance);
+        groups
+            .find(|group| may_get_its_zone(fleet, &fit.required, group))
+            .map(Doubt::UnknownZones)
+    };
+    of_zones(false)
         .or(is_hidden.then_some(Doubt::UnknownGroup))
+        .or_else(|| of_zones(true))
 }
 
 fn may_get_its_zone(fleet: &Fleet, required: &PodRequirements<'_>, group: &NodeGroup) -> bool {
@@ -145,10 +159,15 @@ fn may_get_its_zone(fleet: &Fleet, required: &PodRequirements<'_>, group: &NodeG
         zones.cloned().chain([Zone::default()]).collect()
     };
     let zones = required.zones().unwrap_or_else(anywhere);
-    zones.iter().any(|zone| {
-        (!group.is_pool() || group.labels.allows(names::ZONE, &zone.0))
-            && required.fits(fleet, Candidate::Group { group, zone }, Horizon::Lasting)
-    })
+    let fits =
+        |zone: &Zone| required.fits(fleet, Candidate::Group { group, zone }, Horizon::Lasting);
+    zones.iter().any(
+        |zone| match group.unsure_zones.as_ref().map(|unsure| unsure.what) {
+            Some(Unsure::Labels) => group.zones.contains(zone),
+            Some(Unsure::Chance) => group.zones.contains(zone) && fits(zone),
+            _ => (!group.is_pool() || group.labels.allows(names::ZONE, &zone.0)) && fits(zone),
+        },
+    )
 }
 
 /// Why no node fits now, if that may pass by itself.

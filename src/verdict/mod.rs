@@ -3,10 +3,12 @@
 
 mod doubt;
 mod pinned;
+mod together;
 mod zone;
 
 pub use doubt::Doubt;
 pub use pinned::Conflict;
+pub use together::{Displaced, Lack, Rank, Shortfall, shortfalls};
 pub use zone::{ChosenZones, Copies, Destination, ZoneChoice, choose_zones};
 
 use crate::answer::Answer;

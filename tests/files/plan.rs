@@ -83,6 +83,80 @@ fn the_exit_code_follows_what_is_introduced() {
 }
 
 #[test]
+fn unknown_fails_only_where_that_is_asked_for() {
+    for (manifest, verdict, codes) in [
+        (namespaced("v1", "ConfigMap", "settings"), "Safe", [0, 0]),
+        (
+            namespaced("helm.toolkit.fluxcd.io/v2", "HelmRelease", "db"),
+            "Unknown",
+            [0, 1],
+        ),
+        (dedicated_pool("db", &[B]), "Unsafe", [1, 1]),
+    ] {
+        let folder = checkout(&[manifest]);
+        let ran =
+            ["", "--fail-on-unknown"].map(|flag| plan(&folder, &format!("-f change.yaml {flag}")));
+        assert_eq!(ran.each_ref().map(|own| own.code), codes, "{verdict}");
+        assert!(ran[0].out.starts_with(verdict));
+        assert_eq!(ran[0].out.contains("strands no volume"), verdict == "Safe");
+    }
+}
+
+#[test]
+fn every_sarif_result_has_a_file() {
+    let folder = checkout(&[]);
+    for flags in [
+        "--delete nodepool/db",
+        "--without-zone us-east-1a",
+        "--without-group kafka",
+    ] {
+        let sarif = plan(&folder, &format!("{flags} -o sarif")).json();
+        let results = items(&sarif["runs"][0]["results"]);
+        let has_file = |own: &Value| {
+            own["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].is_string()
+        };
+        assert!(
+            !results.is_empty() && results.iter().all(has_file),
+            "{sarif}"
+        );
+    }
+}
+
+/// `tests/changes/cases.yaml` has the arguments and the right answers.
+#[test]
+fn each_change_from_a_public_report_gets_its_verdict() {
+    let folder = root().join("tests/changes");
+    let cases: Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(folder.join("cases.yaml")).unwrap())
+            .unwrap();
+    assert!(items(&cases).len() >= 20);
+    for case in items(&cases) {
+        let mut command = tool(BINARY);
+        command.current_dir(&folder).args(["plan", "-o", "json"]);
+        let ours = run(command.args(text(&case["plan"]).split_whitespace()), "").json();
+        let is_right = match text(&case["verdict"]).strip_prefix("not ") {
+            Some(wrong) => ours["verdict"] != wrong && ours["verdict"].is_string(),
+            None => ours["verdict"] == case["verdict"],
+        };
+        let said = items(&ours["introduced"])
+            .iter()
+            .chain(items(&ours["skipped"]));
+        let said: Vec<String> = said.map(|own| own.to_string().to_lowercase()).collect();
+        let is_named = |words: &Value| {
+            said.iter()
+                .any(|own| text(words).split(' ').all(|word| own.contains(word)))
+        };
+        let is_said = |phrase: &Value| said.iter().any(|own| own.contains(text(phrase)));
+        assert!(
+            is_right
+                && items(&case["names"]).iter().all(is_named)
+                && !items(&case["never"]).iter().any(is_said),
+            "{case}: {ours:#}"
+        );
+    }
+}
+
+#[test]
 fn bad_input_is_named_and_never_called_harmless() {
     let folder = checkout(&[]);
     std::fs::write(folder.path().join("plan.out"), b"PK\x03\x04\x14\x00").unwrap();

@@ -218,6 +218,15 @@ pub fn driver() -> Value {
     })))
 }
 
+pub fn driver_controller() -> Value {
+    workload("Deployment", "ebs-csi-controller", plugin("v1.64.0"))
+}
+
+/// Part of the spec of a pod with these requests.
+pub fn needing(requests: Value) -> Value {
+    json!({"containers": [{"name": "app", "image": "app", "resources": {"requests": requests}}]})
+}
+
 /// It tolerates no taint.
 pub fn daemon_set(name: &str) -> Value {
     workload(

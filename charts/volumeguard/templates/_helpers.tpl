@@ -84,6 +84,29 @@ matchConditions:
     expression: "!has(object.provisioner) || object.provisioner in ['ebs.csi.aws.com', 'kubernetes.io/aws-ebs']"
 {{- end }}
 
+{{/* CEL for the nodes that a workload's pods may use. It takes the name of the workload's variable. */}}
+{{- define "volumeguard.placement" -}}
+[{{ . }}.spec.template.spec].map(pod, [
+  pod.?nodeSelector, pod.?tolerations, pod.?nodeName,
+  pod.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution
+])
+{{- end }}
+
+{{/* The same, with all else that decides whether they get a node. */}}
+{{- define "volumeguard.needsOfPods" -}}
+[dyn({{ include "volumeguard.placement" . }}), dyn([{{ . }}.spec.template.spec].map(pod, [
+  dyn([
+    pod.?schedulerName, pod.?runtimeClassName, pod.?resources,
+    pod.?affinity.?podAffinity.?requiredDuringSchedulingIgnoredDuringExecution,
+    pod.?affinity.?podAntiAffinity.?requiredDuringSchedulingIgnoredDuringExecution
+  ]),
+  dyn(pod.?topologySpreadConstraints.orValue([]).filter(spread, spread.whenUnsatisfiable == 'DoNotSchedule')),
+  dyn(pod.?volumes.orValue([]).map(volume, has(volume.persistentVolumeClaim), volume.persistentVolumeClaim.claimName)),
+  dyn((pod.containers + pod.?initContainers.orValue([])).map(container,
+    size(container.?resources.orValue({})) > 0, container.resources))
+]))]
+{{- end }}
+
 {{- define "volumeguard.injectCA" -}}
 {{- if eq .Values.certificates.mode "cert-manager" }}
 annotations:

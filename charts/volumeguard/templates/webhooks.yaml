@@ -60,19 +60,37 @@ webhooks:
       - apiGroups: [apps]
         apiVersions: [v1]
         resources: [statefulsets, deployments]
-        operations: [UPDATE]
+        operations: [CREATE, UPDATE]
     matchConditions:
       - name: has-claims
         expression: >-
           size(object.spec.?volumeClaimTemplates.orValue([])) > 0 ||
           object.spec.template.spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim))
-      - name: changes-placement
+      - name: changes-what-its-pods-need
         expression: >-
-          object.spec.template.spec.?nodeSelector != oldObject.spec.template.spec.?nodeSelector ||
-          object.spec.template.spec.?tolerations != oldObject.spec.template.spec.?tolerations ||
-          object.spec.template.spec.?nodeName != oldObject.spec.template.spec.?nodeName ||
-          object.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution !=
-          oldObject.spec.template.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution
+          request.operation == 'CREATE' ||
+          {{- include "volumeguard.needsOfPods" "object" | nindent 10 }} !=
+          {{- include "volumeguard.needsOfPods" "oldObject" | nindent 10 }}
+  - name: driver.volumeguard.dev
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "volumeguard.webhookClient" (dict "root" . "route" "validate") | nindent 4 }}
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [daemonsets, deployments]
+        operations: [UPDATE, DELETE]
+    matchConditions:
+      - name: runs-the-driver
+        expression: >-
+          !has(oldObject.metadata.deletionTimestamp) &&
+          oldObject.spec.template.spec.containers.exists(container,
+            container.name == 'ebs-plugin' || container.?image.orValue('').contains('aws-ebs-csi-driver'))
+      - name: changes-where-it-runs
+        expression: >-
+          request.operation == 'DELETE' ||
+          (object.spec.?replicas.orValue(1) == 0 && oldObject.spec.?replicas.orValue(1) > 0) ||
+          {{- include "volumeguard.placement" "object" | nindent 10 }} !=
+          {{- include "volumeguard.placement" "oldObject" | nindent 10 }}
 {{- else if (.Values.policy.spec).denyErrors }}
 {{- fail "policy.spec.denyErrors needs webhook.validate" }}
 {{- else if eq (toString (.Values.policy.spec).strandingChanges) "Deny" }}

@@ -6,7 +6,7 @@ use crate::autoscaler::{Check, NoScaleUp, all, doubt, refuse};
 use crate::groups::Fleet;
 use crate::k8s::Taint;
 use crate::scheduling::PodFit;
-use crate::snapshot::{Flags, ScalingGroup};
+use crate::snapshot::{Flags, Limit, Node, Object, Resources, ScalingGroup};
 
 /// The taints that it takes off every template.
 const OF_NODE_CONDITIONS: [&str; 13] = [
@@ -94,37 +94,54 @@ pub(super) fn overlooks(fleet: &Fleet, taint: &Taint) -> Answer {
     is_startup_taint(fleet, key).max(is_of_status)
 }
 
+/// The limits that its flags set for the whole cluster, each with its flag.
+pub fn cluster_limits(fleet: &Fleet, flags: &Flags) -> Vec<(&'static str, Limit)> {
+    let limit = |(flag, resource, unit): (&'static str, &str, u64)| {
+        // The limits on resources are given as `least:most`.
+        let most: u64 = flags
+            .last(flag)?
+            .rsplit(':')
+            .next()?
+            .parse()
+            .ok()
+            .filter(|&most| most > 0)?;
+        let of_node = |node: &Object<Node>| match &node.allocatable {
+            _ if resource == names::NODES => 1,
+            offer => offer
+                .as_ref()
+                .map_or(0, |own| own.get(resource).div_ceil(unit)),
+        };
+        let used = fleet.nodes.iter().map(of_node).fold(0, u64::saturating_add);
+        let [amount, used] = [most, used].map(|own| own.saturating_mul(unit));
+        Some((
+            flag,
+            Limit {
+                resource: resource.into(),
+                amount,
+                used,
+            },
+        ))
+    };
+    let all = [
+        ("max-nodes-total", names::NODES, 1),
+        ("cores-total", names::CPU, 1000),
+        ("memory-total", names::MEMORY, 1 << 30),
+    ];
+    all.into_iter().filter_map(limit).collect()
+}
+
 /// The flags that hold for the whole cluster.
 pub(super) fn allows(fit: &PodFit<'_, '_>, flags: &Flags) -> Check {
-    const ROOMY_NODE_CPUS: u64 = 64;
-    let nodes = &fit.fleet.nodes;
-    // The limits on resources are given as `least:most`.
-    let most = |flag: &str| {
-        let most: u64 = flags.last(flag)?.rsplit(':').next()?.parse().ok()?;
-        (most > 0).then_some(most)
-    };
-    let within = |flag: &'static str, resource: &str, unit: u64, roomy_node: u64| {
-        let Some(most) = most(flag) else {
-            return Ok(());
-        };
-        let amounts = nodes
-            .iter()
-            .filter_map(|node| node.allocatable.as_ref())
-            .map(|offer| offer.get(resource).div_ceil(unit));
-        let left = most.saturating_sub(amounts.fold(0, u64::saturating_add));
-        if left == 0 || left < fit.pod.requests.get(resource).div_ceil(unit) {
+    let roomy_node = Resources::new(64_000, 512 << 30);
+    let within = |(flag, limit): (&'static str, Limit)| {
+        let left = limit.left();
+        if left == 0 || left < fit.pod.requests.get(&limit.resource) {
             refuse(NoScaleUp::ClusterLimit(flag))
-        } else if left < roomy_node {
+        } else if left < roomy_node.get(&limit.resource) {
             doubt(format!("--{flag} may leave too little for another node"))
         } else {
             Ok(())
         }
-    };
-    let count = match most("max-nodes-total") {
-        Some(most) if nodes.len() as u64 >= most => {
-            refuse(NoScaleUp::ClusterLimit("max-nodes-total"))
-        }
-        _ => Ok(()),
     };
     let cutoff = flags
         .last("expendable-pods-priority-cutoff")
@@ -134,10 +151,6 @@ pub(super) fn allows(fit: &PodFit<'_, '_>, flags: &Flags) -> Check {
         Some(priority) if priority < cutoff => refuse(NoScaleUp::Expendable { priority, cutoff }),
         _ => Ok(()),
     };
-    all([
-        priority,
-        count,
-        within("cores-total", names::CPU, 1000, ROOMY_NODE_CPUS),
-        within("memory-total", names::MEMORY, 1 << 30, 8 * ROOMY_NODE_CPUS),
-    ])
+    let limits = cluster_limits(fit.fleet, flags).into_iter();
+    all([priority].into_iter().chain(limits.map(within)))
 }

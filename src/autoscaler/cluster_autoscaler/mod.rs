@@ -5,7 +5,7 @@ mod flags;
 mod model_nodes;
 mod template;
 
-pub use flags::discovers;
+pub use flags::{cluster_limits, discovers};
 pub(super) use model_nodes::ModelNodes;
 pub use template::{ZeroGap, gap_at_zero};
 
@@ -100,7 +100,7 @@ pub(super) fn despite_failures<'a>(
 /// Whether it would scale the group for any pod of this priority.
 fn is_able(fit: &PodFit<'_, '_>, group: &NodeGroup) -> Check {
     let fleet = fit.fleet;
-    let programs = || fleet.autoscalers.iter().filter(|own| own.flags.is_some());
+    let programs = || fleet.controllers.iter().filter(|own| own.flags.is_some());
     let running = match programs().map(|program| &program.meta.key).min() {
         Some(key) if programs().all(|program| program.is_down) => {
             refuse(NoScaleUp::Down(key.clone()))

@@ -4,6 +4,7 @@
 mod requirements;
 mod volumes;
 
+pub(super) use requirements::instance_types_for;
 pub use requirements::objection;
 pub(super) use volumes::may_name_a_volume;
 

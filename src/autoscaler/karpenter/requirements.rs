@@ -179,6 +179,36 @@ fn instance_types(fit: &PodFit<'_, '_>, labels: &Requirements) -> Rc<[(InstanceT
     )
 }
 
+pub(in crate::autoscaler) fn instance_types_for(
+    fit: &PodFit<'_, '_>,
+    pool: &NodeGroup,
+) -> Vec<(InstanceType, bool)> {
+    let placement = fit.required.placement;
+    let narrowed = |term: &[Requirement]| {
+        let mut labels = pool.labels.clone();
+        placement
+            .selector
+            .iter()
+            .chain(term)
+            .for_each(|wanted| labels.narrow(wanted));
+        instance_types(fit, &labels)
+    };
+    let terms = placement
+        .affinity
+        .iter()
+        .flatten()
+        .map(|term| &term.labels[..]);
+    let mut met = terms.filter(|term| pool.candidates().any(|own| own.may_meet_all(term)));
+    // Karpenter takes the first term that it can meet.
+    let first = narrowed(met.next().unwrap_or_default());
+    let sure = first
+        .iter()
+        .map(|(instance, sureness)| (instance.clone(), *sureness == Answer::Yes));
+    let later = met.flat_map(|term| narrowed(term).to_vec());
+    sure.chain(later.map(|(instance, _)| (instance, false)))
+        .collect()
+}
+
 fn is_within_limits(instance: &InstanceType, group: &NodeGroup, requests: &Resources) -> Check {
     all(group
         .limits

@@ -4,15 +4,6 @@
 mod cluster_autoscaler;
 mod karpenter;
 mod replay;
-#[path = "../../../tests/cluster/autoscalers/trials/mod.rs"]
-#[allow(
-    dead_code,
-    unused_imports,
-    clippy::unwrap_used,
-    clippy::panic,
-    reason = "the comparison and its replay each use a part"
-)]
-mod trials;
 
 use super::ScaleUp;
 use crate::api::Aws;

@@ -1,11 +1,11 @@
 //! Every verdict that the real programs gave, held against the core.
 
-use super::trials::cluster_autoscaler::{batch, batch_seeds};
-use super::trials::{self, Tally, Trial, read_record};
 use super::*;
 use crate::answer::Answer;
 use crate::aws::Zone;
 use crate::explain::{Subject, explain};
+use crate::fixtures::trials::cluster_autoscaler::{batch, batch_seeds};
+use crate::fixtures::trials::{self, Tally, Trial, read_record};
 use crate::k8s::Labels;
 use crate::rules::{Context, evaluate};
 use crate::snapshot::ManagedGroup;

@@ -15,7 +15,7 @@ use crate::sources::operator_state;
 
 mod table;
 
-pub use table::{show_finding, show_findings, skipped_by_reason, style_of, table};
+pub use table::{place, show_finding, skipped_by_reason, style_of, table};
 
 pub async fn run(args: &AuditArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let mut input = Input::load_all_definitions(&args.input, cluster).await?;
@@ -31,9 +31,11 @@ pub async fn run(args: &AuditArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> 
             ..Context::new(fleet, workloads, now)
         })
     };
-    let mut report = input
-        .files
-        .judge_every_definition(&input.fleet, &mut input.workloads, judge);
+    let mut report;
+    (report, input.fleet, input.workloads) =
+        input
+            .files
+            .judge_every_definition(input.fleet, input.workloads, judge);
     if let Some(namespace) = cluster
         .namespace
         .as_deref()

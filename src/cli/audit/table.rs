@@ -41,16 +41,9 @@ pub fn show_finding(page: &mut Page, finding: &Finding, place: Option<String>) {
     page.remedy(2, &Remedy::new("Remedy:").then(finding.remedy.clone()));
 }
 
-fn place(finding: &Finding, files: &Loaded) -> Option<String> {
+pub fn place(finding: &Finding, files: &Loaded) -> Option<String> {
     let (file, line) = files.place(finding.origin?);
     Some(format!("{file}:{line}"))
-}
-
-pub fn show_findings(page: &mut Page, findings: &[Finding], files: &Loaded) {
-    for finding in findings {
-        show_finding(page, finding, place(finding, files));
-        page.line("");
-    }
 }
 
 /// Each reason once, after the rules that were skipped for it.

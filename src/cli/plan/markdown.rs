@@ -1,6 +1,6 @@
 //! A plan as a comment on a pull request.
 
-use super::{Outcome, columns};
+use super::{CLAIM_COLUMNS, LOSS_COLUMNS, Outcome, cannot_fit, claim_rows, loss_row};
 use crate::cli::audit::skipped_by_reason;
 use crate::plan::StrandedAlike;
 use crate::remedy::Remedy;
@@ -14,18 +14,26 @@ const MOST_ROWS: usize = 50;
 pub fn text(outcome: Outcome<'_>) -> String {
     let plan = outcome.plan;
     let mut blocks = vec![
-        format!("## volumeguard: {}", outcome.verdict()),
+        format!("## volumeguard: {}", outcome.headline()),
         outcome.totals(),
     ];
     blocks.extend(list("Could not be read", outcome.unread.iter().cloned()));
+    if !plan.losses.is_empty() {
+        blocks.push(format!(
+            "### By workload\n\n{}",
+            table(LOSS_COLUMNS, plan.losses.iter().map(loss_row))
+        ));
+        blocks.extend(cannot_fit(&plan.losses).map(|reason| escaped(&reason)));
+    }
     blocks.extend(plan.stranded.iter().map(stranded));
-    blocks.extend(list(
-        "Not known",
-        skipped_by_reason(&plan.skipped).into_iter(),
-    ));
+    blocks.extend(list("Not known", outcome.unjudged()));
     blocks.extend(plan.introduced.iter().map(introduced));
     let title = |finding: &Finding| format!("{} on {}", finding.rule, finding.object);
     blocks.extend(list("Resolved", plan.resolved.iter().map(title)));
+    blocks.extend(list(
+        "Skipped",
+        skipped_by_reason(&plan.skipped).into_iter(),
+    ));
     let mut page = String::new();
     for block in blocks {
         if page.len() + block.len() > MOST_BYTES {
@@ -80,18 +88,27 @@ fn remedy(remedy: &Remedy) -> String {
     format!("**Remedy:** {}", passages.join("\n\n"))
 }
 
-fn stranded(alike: &StrandedAlike) -> String {
-    let row = |finding: &Finding| {
-        let cells = columns(finding).map(|cell| escaped(&cell));
-        format!("| {} |", cells.join(" | "))
-    };
+fn table<const N: usize>(
+    columns: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> String {
+    let row = |cells: [String; N]| format!("| {} |", cells.map(|cell| escaped(&cell)).join(" | "));
     format!(
-        "### VolumeStranded ({}): {}\n\n{}\n\n| Claim | Workload | Volume \
-         |\n|---|---|---|\n{}\n\n{}",
+        "| {} |\n{}|\n{}",
+        columns.join(" | "),
+        "|---".repeat(N),
+        with_rest(rows.map(row))
+    )
+}
+
+fn stranded(alike: &StrandedAlike) -> String {
+    format!(
+        "### {} ({}): {}\n\n{}\n\n{}\n\n{}",
+        alike.rule,
         alike.severity.word(),
         escaped(&alike.title()),
         escaped(&alike.cause),
-        with_rest(alike.findings.iter().map(row)),
+        table(CLAIM_COLUMNS, claim_rows(alike)),
         remedy(&alike.remedy)
     )
 }

@@ -3,6 +3,9 @@
 mod markdown;
 mod table;
 
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::args::{ClusterArgs, PlanArgs, PlanFormat};
@@ -10,10 +13,10 @@ use super::audit::{Located, webhook_state};
 use super::input::Input;
 use super::terminal::{self, complain};
 use super::{FAILED, FOUND, sarif};
-use crate::api::{Severity, Skipped, WebhookState};
+use crate::api::{ObjectRef, Severity, Skipped, WebhookState};
 use crate::aws::Zone;
 use crate::k8s::Timestamp;
-use crate::plan::{self, Deletion, Plan, Scenario};
+use crate::plan::{self, Deletion, Loss, Plan, Safety, Scenario, StrandedAlike, ZoneLoss};
 use crate::rules::{self, Report};
 use crate::scheduling::Model;
 use crate::snapshot::Doubts;
@@ -25,13 +28,14 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     let deletions: Vec<Deletion<'_>> = words
         .map(|word| Deletion::parse(word))
         .collect::<Result<_, _>>()?;
-    if let Some(flag) = cluster.choosing_flag().filter(|_| !args.state.is_empty()) {
-        complain(
-            "warning",
-            &format!("the cluster is read from --state, so {flag} is ignored"),
-        );
-    }
-    let mut input = Input::read(&args.state, &args.except.exclude, &args.aws, cluster).await?;
+    check_sources(args, cluster)?;
+    let mut input = Input::read(
+        &args.state,
+        Loaded::excluding(&args.except.exclude).for_state(),
+        &args.aws,
+        cluster,
+    )
+    .await?;
     let now = Timestamp::now();
     let webhook = if args.state.is_empty() {
         webhook_state(&input, cluster, now).await?
@@ -54,6 +58,7 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     unread.extend(files.errors.iter().chain(&plan.faults).cloned());
     let outcome = Outcome {
         plan: &plan,
+        safety: plan.safety(is_read && unread.is_empty()),
         unread: &unread,
         files: &files,
     };
@@ -65,7 +70,8 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     }
     let fails = plan
         .all_introduced()
-        .any(|finding| args.fail_on.is_met_by(finding.severity));
+        .any(|finding| args.fail_on.is_met_by(finding.severity))
+        || (args.fail_on_unknown && outcome.safety != Safety::Safe);
     Ok(match (is_read && plan.faults.is_empty(), fails) {
         (false, _) => FAILED,
         (true, true) => FOUND,
@@ -73,15 +79,38 @@ pub async fn run(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<u8> {
     })
 }
 
+fn check_sources(args: &PlanArgs, cluster: &ClusterArgs) -> anyhow::Result<()> {
+    let piped = [&args.state, &args.base, &args.change.files]
+        .into_iter()
+        .filter(|paths| paths.iter().any(|path| path == "-"));
+    anyhow::ensure!(
+        piped.count() < 2,
+        "only one of -f, --base and --state can be -"
+    );
+    if let Some(flag) = cluster.choosing_flag().filter(|_| !args.state.is_empty()) {
+        complain(
+            "warning",
+            &format!("the cluster is read from --state, so {flag} is ignored"),
+        );
+    }
+    Ok(())
+}
+
 fn scenario(args: &PlanArgs, deletions: &[Deletion<'_>], input: &mut Input) -> Scenario {
     let mut scenario = input
         .files
-        .read_change(&args.change.files, &input.namespace);
-    for note in input.files.notes.iter().chain(&input.files.replacements) {
+        .read_change(&args.change.files, &args.base, &input.namespace);
+    for note in input.files.notes.iter().chain(
+        input
+            .files
+            .replacements
+            .iter()
+            .filter(|_| args.base.is_empty()),
+    ) {
         complain("warning", note);
     }
     scenario.delete(deletions, &input.namespace);
-    scenario.unjudged.append(&mut input.files.unjudged);
+
     scenario.without_groups = args.change.without_group.iter().map(Into::into).collect();
     let zones = args.change.without_zone.iter();
     scenario.without_zones = zones.map(|zone| Zone::new(zone)).collect();
@@ -95,15 +124,19 @@ fn scenario(args: &PlanArgs, deletions: &[Deletion<'_>], input: &mut Input) -> S
 #[derive(Clone, Copy)]
 pub(super) struct Outcome<'a> {
     plan: &'a Plan,
+    safety: Safety,
     unread: &'a [String],
     files: &'a Loaded,
 }
 
 #[derive(Serialize)]
 struct Json<'a> {
+    verdict: Safety,
     introduced: Vec<Located<'a>>,
     resolved: Vec<Located<'a>>,
-    skipped: &'a [Skipped],
+    skipped: Vec<&'a Skipped>,
+    #[serde(skip_serializing_if = "<[ZoneLoss]>::is_empty")]
+    workloads: &'a [ZoneLoss],
     #[serde(skip_serializing_if = "<[String]>::is_empty")]
     unread: &'a [String],
 }
@@ -112,9 +145,16 @@ impl<'a> Outcome<'a> {
     fn json(self) -> Json<'a> {
         let locate = |finding| Located::new(finding, self.files);
         Json {
+            verdict: self.safety,
+            workloads: &self.plan.losses,
             introduced: self.plan.all_introduced().map(locate).collect(),
             resolved: self.plan.resolved.iter().map(locate).collect(),
-            skipped: &self.plan.skipped,
+            skipped: self
+                .plan
+                .unjudged
+                .iter()
+                .chain(&self.plan.skipped)
+                .collect(),
             unread: self.unread,
         }
     }
@@ -122,42 +162,47 @@ impl<'a> Outcome<'a> {
     fn report(self) -> Report {
         Report {
             findings: self.plan.all_introduced().cloned().collect(),
-            skipped: self.plan.skipped.clone(),
+            skipped: [&self.plan.unjudged[..], &self.plan.skipped].concat(),
             problems: self.unread.to_vec(),
         }
     }
 
-    /// It says that no volume is stranded only if that is known.
-    fn verdict(self) -> String {
-        let count = |is_in_doubt: bool| {
-            let findings = self.plan.stranded.iter().flat_map(|alike| &alike.findings);
-            findings
-                .filter(|finding| finding.is_in_doubt == is_in_doubt)
-                .count()
-        };
-        let is_skipped = self
-            .plan
-            .skipped
-            .iter()
-            .any(|skipped| skipped.rule == rules::VOLUME_STRANDED);
-        match (count(false), count(true)) {
-            (0, 0) if is_skipped || !self.unread.is_empty() => {
-                "Whether this change strands a volume is not known.".to_owned()
-            }
-            (0, 0) => "This change strands no volume.".to_owned(),
-            (0, likely) => format!("This change may strand {}.", text::count(likely, "volume")),
-            (sure, 0) => format!("This change strands {}.", text::count(sure, "volume")),
-            (sure, likely) => format!(
-                "This change strands {}, and may strand {likely} more.",
-                text::count(sure, "volume")
-            ),
+    /// Only a Safe one says that no volume is stranded.
+    fn headline(self) -> String {
+        let mut counts: IndexMap<&str, usize> = IndexMap::new();
+        for alike in &self.plan.stranded {
+            *counts.entry(alike.certainty.verb()).or_default() += alike.findings.len();
         }
+        let harms = counts
+            .iter()
+            .map(|(verb, &count)| format!("{verb} {}", text::count(count, "volume")));
+        let words = match self.safety {
+            Safety::Safe => "This change strands no volume.".to_owned(),
+            _ if !counts.is_empty() => format!("This change {}.", text::join(harms, ", and ")),
+            Safety::Unsafe => "This change brings in an error.".to_owned(),
+            Safety::Unknown => "Whether this change strands a volume is not known.".to_owned(),
+        };
+        format!("{:?}. {words}", self.safety)
+    }
+
+    /// What was not judged, one paragraph each.
+    fn unjudged(self) -> impl ExactSizeIterator<Item = String> {
+        self.plan
+            .unjudged
+            .iter()
+            .map(|own| match own.rule.as_str() {
+                rules::VOLUME_STRANDED => own.reason.clone(),
+                rule => format!("{rule}: {}", own.reason),
+            })
     }
 
     fn totals(self) -> String {
         let count = |severity: Severity| {
-            let all = self.plan.all_introduced();
-            all.filter(|finding| finding.severity == severity).count()
+            let stranded = self.plan.stranded.iter().flat_map(|alike| &alike.findings);
+            stranded
+                .chain(&self.plan.introduced)
+                .filter(|finding| finding.severity == severity)
+                .count()
         };
         let already = match self.plan.stranded_already {
             0 => String::new(),
@@ -170,8 +215,13 @@ impl<'a> Outcome<'a> {
         } else {
             " Some input could not be read."
         };
+        let lead = if self.plan.unjudged.is_empty() {
+            "It"
+        } else {
+            "What was judged of it"
+        };
         format!(
-            "It brings in {}, {} and {} info, and resolves {}.{already}{unread}",
+            "{lead} brings in {}, {} and {} info, and resolves {}.{already}{unread}",
             text::count(count(Severity::Error), "error"),
             text::count(count(Severity::Warning), "warning"),
             count(Severity::Info),
@@ -180,16 +230,59 @@ impl<'a> Outcome<'a> {
     }
 }
 
-/// A stranded volume's claim, workload and own name.
-fn columns(finding: &rules::Finding) -> [String; 3] {
-    let claim = finding
-        .claim
-        .as_ref()
-        .map(|claim| format!("{}/{}", claim.namespace, claim.name));
-    let workload = finding
-        .workload
-        .as_ref()
-        .map(|workload| format!("{}/{}", workload.kind, workload.name));
-    let (claim, volume) = (claim.unwrap_or_default(), finding.object.name.to_string());
-    [claim, workload.unwrap_or("-".to_owned()), volume].map(text::printable)
+const CLAIM_COLUMNS: [&str; 3] = ["Claim", "Workload", "Size"];
+const LOSS_COLUMNS: [&str; 4] = ["Workload", "Loses", "Size", "Other zones"];
+
+fn claim_rows(alike: &StrandedAlike) -> impl ExactSizeIterator<Item = [String; 3]> {
+    alike
+        .findings
+        .iter()
+        .zip(&alike.sizes)
+        .map(|(finding, size)| {
+            let claim = finding
+                .claim
+                .as_ref()
+                .map(|claim| format!("{}/{}", claim.namespace, claim.name));
+            let workload = finding
+                .workload
+                .as_ref()
+                .map(|workload| format!("{}/{}", workload.kind, workload.name));
+            [
+                claim.unwrap_or_default(),
+                workload.unwrap_or("-".to_owned()),
+                format!("{size}Gi"),
+            ]
+            .map(text::printable)
+        })
+}
+
+fn loss_row(loss: &ZoneLoss) -> [String; 4] {
+    let share = format!("{} of {}", loss.lost_replicas, loss.replicas);
+    let loses = match loss.loses {
+        Loss::All => format!("all replicas, {share}"),
+        Loss::Majority => format!("its majority, {share}"),
+        Loss::Minority => share,
+        Loss::None => "none that runs".to_owned(),
+    };
+    let fits = loss.cannot_fit.map_or("fits", |_| "cannot fit");
+    [
+        loss.workload.to_string(),
+        loses,
+        format!("{}Gi", loss.gibibytes),
+        fits.to_owned(),
+    ]
+    .map(text::printable)
+}
+
+/// Each reason why workloads cannot fit the remaining zones, after their names.
+fn cannot_fit(losses: &[ZoneLoss]) -> impl Iterator<Item = String> {
+    let mut by_reason: BTreeMap<&str, Vec<&ObjectRef>> = BTreeMap::new();
+    for loss in losses {
+        if let Some(reason) = loss.cannot_fit {
+            by_reason.entry(reason).or_default().push(&loss.workload);
+        }
+    }
+    by_reason
+        .into_iter()
+        .map(|(reason, workloads)| text::printable(format!("{}: {reason}", text::list(workloads))))
 }

@@ -2,34 +2,63 @@
 
 use comfy_table::{Table, presets};
 
-use super::{Outcome, columns};
-use crate::cli::audit::{show_findings, skipped_by_reason, style_of};
+use super::{CLAIM_COLUMNS, LOSS_COLUMNS, Outcome, cannot_fit, claim_rows, loss_row};
+use crate::cli::audit::{place, show_finding, skipped_by_reason, style_of};
 use crate::cli::terminal::{BOLD, CYAN, GREEN, Page};
 use crate::plan::StrandedAlike;
 use crate::remedy::Remedy;
-use crate::rules::VOLUME_STRANDED;
 
 pub fn page(outcome: Outcome<'_>) -> Page {
     let (plan, mut page) = (outcome.plan, Page::new());
+    page.line(&page.paint(BOLD, &outcome.headline()));
+    page.paragraph(0, &outcome.totals());
+    if !plan.losses.is_empty() {
+        heading(&mut page, BOLD, "BY WORKLOAD");
+        show_table(&mut page, LOSS_COLUMNS, plan.losses.iter().map(loss_row));
+        cannot_fit(&plan.losses).for_each(|reason| page.paragraph(2, &reason));
+    }
     for alike in &plan.stranded {
         show_stranded(&mut page, alike);
     }
-    show_findings(&mut page, &plan.introduced, outcome.files);
+    for finding in &plan.introduced {
+        page.line("");
+        show_finding(&mut page, finding, place(finding, outcome.files));
+    }
+    for reason in outcome.unjudged() {
+        heading(&mut page, CYAN, "NOT KNOWN");
+        page.paragraph(2, &reason);
+    }
     if !plan.resolved.is_empty() {
-        page.line(&page.paint(GREEN, "RESOLVED"));
+        heading(&mut page, GREEN, "RESOLVED");
         for finding in &plan.resolved {
             page.paragraph(2, &format!("{} on {}", finding.rule, finding.object));
         }
-        page.line("");
     }
     for skipped in skipped_by_reason(&plan.skipped) {
-        page.line(&page.paint(CYAN, "NOT KNOWN"));
+        heading(&mut page, CYAN, "SKIPPED");
         page.paragraph(2, &skipped);
-        page.line("");
     }
-    page.line(&page.paint(BOLD, &outcome.verdict()));
-    page.paragraph(0, &outcome.totals());
     page
+}
+
+fn heading(page: &mut Page, style: anstyle::Style, words: &str) {
+    page.line("");
+    page.line(&page.paint(style, words));
+}
+
+fn show_table<const N: usize>(
+    page: &mut Page,
+    columns: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .add_row(columns.map(str::to_uppercase));
+    table.add_rows(rows);
+    for line in table.lines() {
+        page.line(&format!("   {}", line.trim_end()));
+    }
 }
 
 fn show_stranded(page: &mut Page, alike: &StrandedAlike) {
@@ -37,20 +66,13 @@ fn show_stranded(page: &mut Page, alike: &StrandedAlike) {
         style_of(alike.severity),
         &alike.severity.word().to_uppercase(),
     );
+    page.line("");
     page.line(&format!(
         "{severity}  {}  {}",
-        page.paint(BOLD, VOLUME_STRANDED),
+        page.paint(BOLD, alike.rule),
         alike.title()
     ));
     page.paragraph(2, &alike.cause);
-    let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .add_row(["CLAIM", "WORKLOAD", "VOLUME"]);
-    table.add_rows(alike.findings.iter().map(columns));
-    for line in table.lines() {
-        page.line(&format!("   {}", line.trim_end()));
-    }
+    show_table(page, CLAIM_COLUMNS, claim_rows(alike));
     page.remedy(2, &Remedy::new("Remedy:").then(alike.remedy.clone()));
-    page.line("");
 }

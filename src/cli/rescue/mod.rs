@@ -12,6 +12,7 @@ use crate::ops::rescue::{Action, Journal, Proposal, Rescue, Target, Unclaimed, U
 use crate::remedy::ShellCommand;
 use crate::scheduling::Model;
 use crate::snapshot::Doubts;
+use crate::sources::files::Loaded;
 
 mod closing;
 mod pages;
@@ -90,7 +91,7 @@ impl Run<'_> {
     async fn start(&self) -> anyhow::Result<u8> {
         let Input {
             fleet, workloads, ..
-        } = Input::read(&[], &[], &self.args.aws, self.cluster).await?;
+        } = Input::read(&[], Loaded::default(), &self.args.aws, self.cluster).await?;
         for problem in Model::new(&fleet, &workloads).problems() {
             complain("warning", &problem);
         }

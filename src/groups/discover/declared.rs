@@ -33,6 +33,9 @@ pub fn from_aws(listed: &ScalingGroup, snapshot: &Infrastructure, cluster: &str)
         is_complete: managed.is_some() || listed.managed_name().is_none(),
     };
     let mut labels = Requirements::of(&declared.labels);
+    for (key, value) in listed.stamp.0.iter() {
+        labels.set(key, [value.clone()]);
+    }
     let is_windows = managed.is_some_and(|managed| managed.is_windows);
     let architecture = declared.instance_type.as_deref().and_then(architecture_of);
     let implied = [
@@ -47,7 +50,7 @@ pub fn from_aws(listed: &ScalingGroup, snapshot: &Infrastructure, cluster: &str)
     NodeGroup {
         zones: listed.zones.iter().cloned().collect(),
         labels,
-        taints: declared.taints.clone(),
+        taints: [&declared.taints[..], &listed.stamp.1].concat(),
         declared: Some(declared),
         min_size: listed.min_size,
         max_size: Some(listed.max_size),
@@ -56,9 +59,7 @@ pub fn from_aws(listed: &ScalingGroup, snapshot: &Infrastructure, cluster: &str)
             .is_launch_suspended
             .then_some(NoScaleUp::LaunchSuspended),
         alias: listed.managed_name().cloned(),
-        stamp: managed
-            .map(|managed| (managed.labels.clone(), managed.taints.clone()))
-            .unwrap_or_default(),
+        stamp: listed.whole_stamp(),
         ..NodeGroup::new(listed.name.clone(), Source::Aws, scaler)
     }
 }

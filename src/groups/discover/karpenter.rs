@@ -9,7 +9,7 @@ use crate::autoscaler::NoScaleUp;
 use crate::aws::Zone;
 use crate::groups::{NodeGroup, Scaler, Source};
 use crate::k8s::Requirement;
-use crate::snapshot::{Infrastructure, LaunchSpec, Limit, Object, Pool, PoolKind};
+use crate::snapshot::{Infrastructure, LaunchSpec, Limit, Object, Pool, PoolKind, Resources};
 use crate::text::Str;
 
 pub type ZoneIds = BTreeMap<Zone, Str>;
@@ -25,13 +25,25 @@ pub fn group(
         group.scaler = Scaler::None;
     }
     group.limits.clone_from(&pool.limits);
+    // Files may leave a pool's status out.
+    if !pool.limits.is_empty() && pool.used == Resources::default() {
+        let used = snapshot.capacity_of(pool);
+        group
+            .limits
+            .iter_mut()
+            .for_each(|limit| limit.used = used.get(&limit.resource));
+    }
     group.stamp = (pool.template.labels.clone(), pool.template.taints.clone());
-    let used_up = pool.limits.iter().find(|limit| limit.is_used_up());
+    let used_up = group
+        .limits
+        .iter()
+        .find(|limit| limit.is_used_up())
+        .cloned();
     let node_class = snapshot.node_class_of(pool.kind, &pool.template);
     group.stalled = if snapshot.lacks_node_class(pool) {
         Some(NoScaleUp::NoNodeClass(pool.template.node_class.clone()))
     } else if pool.is_ready {
-        used_up.cloned().map(NoScaleUp::Limit)
+        used_up.map(NoScaleUp::Limit)
     } else {
         Some(NoScaleUp::NotReady)
     };

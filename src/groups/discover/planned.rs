@@ -2,6 +2,7 @@
 
 use super::{Gap, declared};
 use crate::groups::NodeGroup;
+use crate::groups::group::Scaler;
 use crate::snapshot::{GroupId, Infrastructure, Planned};
 
 pub fn groups(snapshot: &Infrastructure) -> impl Iterator<Item = NodeGroup> {
@@ -20,10 +21,9 @@ pub fn apply(groups: &mut [NodeGroup], planned: &Planned) -> Vec<Gap> {
     for group in groups {
         let (id, had_zones) = (group.id(), !group.zones.is_empty());
         group.unsure_zones = planned.unsure_zones.get(&id).cloned();
-        if planned.growing_groups.contains(&id) {
-            group.is_growing = true;
-            group.scaling_doubt =
-                Some("its size is fixed, and whether its new nodes have room is not judged");
+        group.added_nodes = planned.added_nodes.get(&id).copied().unwrap_or_default();
+        if group.added_nodes > 0 && group.scaler == Scaler::None {
+            group.scaling_doubt = Some("its size is fixed");
         }
         group
             .zones

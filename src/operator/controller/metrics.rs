@@ -178,7 +178,7 @@ fn by_namespace(report: &Report) -> BTreeMap<(&str, Severity), i64> {
 }
 
 fn source(kind: Kind) -> &'static str {
-    if kind == Kind::Autoscaler {
+    if kind == Kind::Controller {
         "cluster-autoscaler"
     } else {
         kind.api_names().plural

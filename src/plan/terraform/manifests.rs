@@ -4,19 +4,21 @@ use serde_json::{Value, json};
 
 use super::{Resource, has_unknown};
 use crate::manifest::yaml;
+use crate::plan::is_harmless;
+use crate::plan::unjudged::Unjudged;
 use crate::snapshot::{Kind, Snapshot, drop_nulls};
 
+/// An object before and after, with null for none.
 pub struct ManifestChange {
     pub address: String,
-    pub is_deleted: bool,
-    pub object: Value,
+    pub old: Value,
+    pub new: Value,
 }
 
-/// A replacement under the same name counts as an update.
 pub(super) fn read(
     resource: &Resource,
-    unjudged: &mut Vec<String>,
-) -> Result<Vec<ManifestChange>, String> {
+    unjudged: &mut Vec<Unjudged>,
+) -> Result<Option<ManifestChange>, String> {
     let change = &resource.change;
     let (before, after) = (object(&change.before)?, object(&change.after)?);
     let marks = &change.after_unknown;
@@ -26,33 +28,31 @@ pub(super) fn read(
                 && (has_unknown(&marks["manifest"]["spec"])
                     || marks["manifest"]["metadata"]["name"] == true)
         }
-        None => !change.after.is_null(),
+        None => !change.after.is_null() && !before.as_ref().is_some_and(is_harmless),
     };
     if is_partly_known {
-        unjudged.push(format!(
+        unjudged.push(Unjudged::of_all(format!(
             "The manifest of {} is known only after the apply, and is not judged.",
             resource.address
-        ));
-        return Ok(Vec::new());
+        )));
+        return Ok(None);
     }
     let identity = |object: &Value| {
         let metadata = &object["metadata"];
         [&object["kind"], &metadata["namespace"], &metadata["name"]].map(Value::clone)
     };
-    let deleted = before.filter(|before| {
-        after
-            .as_ref()
-            .is_none_or(|after| identity(after) != identity(before))
-    });
-    let changes = [(true, deleted), (false, after)].into_iter();
-    let change = |(is_deleted, object): (bool, Option<Value>)| {
-        Some(ManifestChange {
-            address: resource.address.clone(),
-            is_deleted,
-            object: object?,
-        })
+    let is_left = |before: &Value| {
+        change.before["apply_only"] == true
+            && after
+                .as_ref()
+                .is_none_or(|after| identity(after) != identity(before))
     };
-    Ok(changes.filter_map(change).collect())
+    let old = before.filter(|before| !is_left(before)).unwrap_or_default();
+    Ok(Some(ManifestChange {
+        address: resource.address.clone(),
+        old,
+        new: after.unwrap_or_default(),
+    }))
 }
 
 /// Whether an unknown value in it could hide where a pod fits. In a node class it can only make the
@@ -61,7 +61,9 @@ fn matters(object: &Value) -> bool {
     let text = |name: &str| object[name].as_str().unwrap_or_default();
     let mut kinds = Snapshot::kinds()
         .filter(|kind| ![Kind::NodeClass, Kind::NodeTemplate, Kind::AutoNodeClass].contains(kind));
-    kinds.any(|kind| kind.is(text("apiVersion"), text("kind")))
+    let is_read = Snapshot::kinds().any(|kind| kind.is(text("apiVersion"), text("kind")));
+    !is_harmless(object)
+        && (!is_read || kinds.any(|kind| kind.is(text("apiVersion"), text("kind"))))
 }
 
 fn object(values: &Value) -> Result<Option<Value>, String> {

@@ -1,79 +1,92 @@
 //! Reads the JSON of a Terraform or OpenTofu plan, as `show -json PLAN_FILE` prints it.
 
+mod families;
 mod groups;
+mod launch;
+mod launch_templates;
 mod manifests;
+mod subnets;
 
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Read};
+
+use foldhash::HashSet;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::scenario::Scenario;
+use super::unjudged::Unjudged;
+use crate::snapshot::{Origin, ReadError};
+use crate::text::Str;
+use launch_templates::Templates;
+
 pub use manifests::ManifestChange;
 
-use super::Scenario;
-use super::subnets::SubnetChange;
-use crate::aws::{Zone, drivers};
-use crate::manifest::field;
-use crate::snapshot::{Origin, ReadError};
-
-/// Resources that can change where a pod fits and that are not judged, each with the attributes
-/// that matter. With none, all do.
-const UNJUDGED: [(&str, &[&str]); 12] = [
-    ("aws_eks_cluster", &["compute_config", "storage_config"]),
-    (
-        "aws_launch_template",
-        &["user_data", "instance_type", "placement"],
-    ),
-    ("aws_eks_node_group", &["launch_template.0.id"]),
-    (
-        "aws_autoscaling_group",
-        &["launch_template.0.id", "launch_configuration"],
-    ),
-    ("aws_autoscaling_group_tag", &[]),
-    ("helm_release", &[]),
-    ("kubernetes_stateful_set", &[]),
-    ("kubernetes_deployment", &[]),
-    ("kubernetes_daemon_set", &[]),
-    ("kubernetes_daemonset", &[]),
-    ("kubernetes_storage_class", &[]),
-    ("kubernetes_node_taint", &[]),
+/// The fields of a plan, a state or a log that no Kubernetes object has.
+const OWN_FIELDS: [&str; 16] = [
+    "@level",
+    "applyable",
+    "checks",
+    "complete",
+    "configuration",
+    "deferred_changes",
+    "errored",
+    "format_version",
+    "output_changes",
+    "planned_values",
+    "prior_state",
+    "relevant_attributes",
+    "resource_changes",
+    "resource_drift",
+    "terraform_version",
+    "variables",
 ];
 
 #[derive(Deserialize)]
-struct Document {
+struct Output {
+    #[serde(rename = "@level")]
+    log_level: Option<IgnoredAny>,
+    #[serde(default)]
     format_version: String,
     #[serde(default)]
     errored: bool,
     planned_values: Option<IgnoredAny>,
-    resource_changes: Option<Vec<Resource>>,
+    resource_changes: Option<Vec<Kept>>,
+    deferred_changes: Option<Vec<Deferred>>,
     #[serde(default)]
-    prior_state: State,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct State {
-    values: Values,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Values {
-    root_module: Module,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Module {
-    resources: Vec<Stored>,
-    child_modules: Vec<Module>,
+    prior_state: subnets::State,
 }
 
 #[derive(Deserialize)]
-struct Stored {
-    #[serde(rename = "type")]
-    kind: String,
-    #[serde(default)]
-    values: Value,
+struct Deferred {
+    resource_change: Kept,
+}
+
+/// Most resources are dropped as they are read, so that a plan of any size fits in memory.
+#[derive(Deserialize)]
+#[serde(from = "Resource")]
+struct Kept(Option<Box<Resource>>);
+
+impl From<Resource> for Kept {
+    fn from(mut resource: Resource) -> Self {
+        // What is only taken out of the state stays as it is.
+        if resource.change.does("forget") && resource.change.does("create") {
+            resource.change.before = Value::Null;
+        }
+        let is_read = [
+            "aws_autoscaling_group",
+            "aws_eks_node_group",
+            "aws_launch_template",
+            "aws_subnet",
+        ]
+        .contains(&&*resource.kind);
+        let is_kept = resource.mode != "data"
+            && resource.deposed.is_none()
+            && (is_read || !resource.change.is_idle())
+            && families::may_bear(&resource.kind);
+        Self(is_kept.then(|| resource.into()))
+    }
 }
 
 #[derive(Deserialize)]
@@ -111,164 +124,200 @@ impl Change {
     fn does(&self, action: &str) -> bool {
         self.actions.iter().any(|own| own == action)
     }
-}
 
-/// Whether a document without a `kind` is some output of Terraform's.
-pub fn is_its_output(json: &[u8]) -> bool {
-    let has = |name: &str| field::<IgnoredAny>(json, name).is_some();
-    has("@level")
-        || (has("format_version") && (has("terraform_version") || has("resource_changes")))
-}
+    fn region(&self) -> Option<Str> {
+        let of_arn = || self.before["arn"].as_str()?.split(':').nth(3);
+        let named = self.after["region"]
+            .as_str()
+            .or(self.before["region"].as_str());
+        named.or_else(of_arn).map(Str::from)
+    }
 
-/// Adds the plan's groups to the scenario, and returns the manifests that it applies or deletes.
-pub fn read(
-    json: &[u8],
-    origin: Option<Origin>,
-    scenario: &mut Scenario,
-) -> Result<Vec<ManifestChange>, ReadError> {
-    const ADVICE: &str =
-        "save a plan with `plan -out FILE`, and pass the output of `show -json FILE`";
-    if field::<IgnoredAny>(json, "@level").is_some() {
-        return Err(ReadError::new(format!("this is Terraform's log; {ADVICE}")));
-    }
-    let document: Document =
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
-            .map_err(|error| ReadError::new(format!("Terraform plan: {error}")))?;
-    if document.planned_values.is_none() && document.resource_changes.is_none() {
-        return Err(ReadError::new(format!(
-            "this is a Terraform state and not a plan; {ADVICE}"
-        )));
-    }
-    if !["0", "1"].contains(
-        &document
-            .format_version
-            .split('.')
-            .next()
-            .unwrap_or_default(),
-    ) {
-        return Err(ReadError::new(format!(
-            "Terraform plan: format_version {} is not known",
-            document.format_version
-        )));
-    }
-    if document.errored {
-        return Err(ReadError::new(
-            "the Terraform plan ended in an error, so it is not whole",
-        ));
-    }
-    scenario.cloud.origin = origin;
-    note_subnets(&document.prior_state.values.root_module, scenario);
-    let mut manifests = Vec::new();
-    let resources = document.resource_changes.unwrap_or_default();
-    for resource in resources
-        .iter()
-        .filter(|resource| resource.mode != "data" && resource.deposed.is_none())
-    {
-        let in_context = |error: String| ReadError::new(format!("{}: {error}", resource.address));
-        scenario.unjudged.extend(unjudged(resource));
-        match resource.kind.as_str() {
-            "aws_eks_node_group" | "aws_autoscaling_group" => {
-                groups::read(resource, scenario).map_err(in_context)?
-            }
-            "aws_subnet" => {
-                note_subnet(&resource.change.before, scenario);
-                scenario
-                    .cloud
-                    .changed_subnets
-                    .extend(subnet_change(resource, &resources));
-            }
-            _ if resource.change.is_idle() => {}
-            "kubernetes_manifest" | "kubectl_manifest" => manifests
-                .extend(manifests::read(resource, &mut scenario.unjudged).map_err(in_context)?),
-            _ => {}
+    fn verb(&self) -> &'static str {
+        match () {
+            () if self.after.is_null() => "is destroyed",
+            () if self.before.is_null() => "is made",
+            () => "changes",
         }
     }
+
+    /// Those that get another value. What a replacement computes anew is taken to come out as it
+    /// was.
+    fn attributes(&self) -> impl Iterator<Item = &str> {
+        let (old, new) = (self.before.as_object(), self.after.as_object());
+        let all = old
+            .zip(new)
+            .into_iter()
+            .flat_map(|(old, new)| old.keys().chain(new.keys()));
+        let names: BTreeSet<&String> = all.collect();
+        names
+            .into_iter()
+            .map(String::as_str)
+            .filter(|&name| match &self.after_unknown[name] {
+                Value::Bool(true) => !self.does("delete") || name == "user_data",
+                _ => {
+                    self.before[name] != self.after[name]
+                        && !(is_empty(&self.before[name]) && is_empty(&self.after[name]))
+                }
+            })
+    }
+}
+
+/// A provider stores an attribute that is not set in any of these ways.
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        other => other.is_null() || *other == "" || *other == false || *other == 0,
+    }
+}
+
+/// Whether a text that starts so is some output of Terraform's, in UTF-8 or UTF-16.
+pub fn is_its_output(head: &[u8]) -> bool {
+    let marks = head.iter().filter(|byte| byte.is_ascii_graphic()).take(40);
+    let start: String = marks.map(|&byte| char::from(byte)).collect();
+    let first = start
+        .strip_prefix("{\"")
+        .and_then(|rest| rest.split('"').next());
+    first.is_some_and(|name| OWN_FIELDS.contains(&name))
+}
+
+/// Adds each plan of a stream to the scenario, and returns the manifests that they change. Says
+/// `None` of a text that turns out to be no output of Terraform's.
+pub fn read(
+    reader: impl Read,
+    origin: Origin,
+    scenario: &mut Scenario,
+) -> Result<Option<Vec<ManifestChange>>, ReadError> {
+    const ADVICE: &str =
+        "save a plan with `plan -out FILE`, and pass the output of `show -json FILE`";
+    let (mut reader, mut manifests) = (BufReader::with_capacity(1 << 16, reader), Vec::new());
+    loop {
+        let output: Output = serde_path_to_error::deserialize(
+            &mut serde_json::Deserializer::from_reader(&mut reader),
+        )
+        .map_err(|error| ReadError::new(format!("Terraform plan: {error}")))?;
+        let fault = match output.format_version.split('.').next().unwrap_or_default() {
+            _ if output.log_level.is_some() => format!("this is Terraform's log; {ADVICE}"),
+            "" => return Ok(None),
+            _ if output.planned_values.is_none() && output.resource_changes.is_none() => {
+                format!("this is a Terraform state and not a plan; {ADVICE}")
+            }
+            _ if output.errored => {
+                "the Terraform plan ended in an error, so it is not whole".to_owned()
+            }
+            "0" | "1" => String::new(),
+            _ => format!(
+                "Terraform plan: format_version {} is not known",
+                output.format_version
+            ),
+        };
+        if !fault.is_empty() {
+            return Err(ReadError::new(fault));
+        }
+        scenario.cloud.origin = Some(origin);
+        manifests.extend(add(output, scenario)?);
+        if !has_more(&mut reader).map_err(ReadError::new)? {
+            return Ok(Some(manifests));
+        }
+    }
+}
+
+fn has_more(reader: &mut impl BufRead) -> std::io::Result<bool> {
+    while let Some(byte) = reader.fill_buf()?.first() {
+        if !byte.is_ascii_whitespace() {
+            return Ok(true);
+        }
+        reader.consume(1);
+    }
+    Ok(false)
+}
+
+fn add(output: Output, scenario: &mut Scenario) -> Result<Vec<ManifestChange>, ReadError> {
+    subnets::note_zones(&output.prior_state, scenario);
+    for deferred in output
+        .deferred_changes
+        .into_iter()
+        .flatten()
+        .filter_map(|own| own.resource_change.0)
+    {
+        let reason = format!(
+            "The change to {} is deferred, so the plan does not show it whole.",
+            deferred.address
+        );
+        scenario.unjudged.push(Unjudged::of_all(reason));
+    }
+    let resources: Vec<Resource> = output
+        .resource_changes
+        .into_iter()
+        .flatten()
+        .filter_map(|own| Some(*own.0?))
+        .collect();
+    let (templates, mut manifests, mut used) =
+        (Templates::new(&resources), Vec::new(), HashSet::default());
+    for resource in &resources {
+        let in_context = |error: String| ReadError::new(format!("{}: {error}", resource.address));
+        let Change { before, after, .. } = &resource.change;
+        match resource.kind.as_str() {
+            "aws_eks_node_group" | "aws_autoscaling_group" => {
+                used.extend(
+                    [before, after]
+                        .into_iter()
+                        .filter_map(|own| Some(&templates.of(resource, own)?.address)),
+                );
+                scenario
+                    .cloud
+                    .groups
+                    .push(groups::read(resource, &templates).map_err(in_context)?);
+            }
+            "aws_launch_template" => {}
+            "kubernetes_manifest" | "kubectl_manifest" => manifests
+                .extend(manifests::read(resource, &mut scenario.unjudged).map_err(in_context)?),
+            _ if subnets::read(resource, scenario) => {}
+            _ => families::account(resource, scenario),
+        }
+    }
+    // Its group may be in another configuration.
+    let unused = resources
+        .iter()
+        .filter(|own| own.kind == "aws_launch_template" && !used.contains(&own.address));
+    scenario
+        .unjudged
+        .extend(unused.filter_map(of_unused_template).map(Unjudged::of_all));
+    note_other_driver(&resources, scenario);
     Ok(manifests)
 }
 
-fn unjudged(
-    Resource {
-        address,
-        kind,
-        change,
-        ..
-    }: &Resource,
-) -> Option<String> {
-    if change.is_idle() {
-        return None;
-    }
-    if change.after.is_null() && change.before["addon_name"] == drivers::EBS.add_on {
-        return Some(format!(
-            "{address} is destroyed, and without the driver no EBS volume can be attached."
-        ));
-    }
-    let (_, attributes) = UNJUDGED
-        .iter()
-        .find(|(known, _)| *known == kind.trim_end_matches("_v1"))?;
-    if attributes.is_empty() {
-        return Some(format!(
-            "{address} changes, and resources of its type are not judged."
-        ));
-    }
-    let differs = |attribute: &&&str| {
-        let pointer = format!("/{}", attribute.replace('.', "/"));
-        change.before.pointer(&pointer) != change.after.pointer(&pointer)
-    };
-    let attribute = attributes
-        .iter()
-        .find(differs)
-        .filter(|_| !change.before.is_null() && !change.after.is_null())?;
-    Some(format!(
-        "The {attribute} of {address} changes, which is not judged."
-    ))
-}
-
-fn subnet_change(
-    Resource {
-        address, change, ..
-    }: &Resource,
-    all: &[Resource],
-) -> Option<SubnetChange> {
-    let id = change.before["id"].as_str().filter(|_| !change.is_idle())?;
-    let tags =
-        ["tags", "tags_all"].map(|name| (change.before[name].as_object(), &change.after[name]));
-    let lost = tags.into_iter().flat_map(|(old, new)| {
-        old.into_iter()
-            .flatten()
-            .filter(move |(key, value)| new[key] != **value)
-    });
-    let is_successor = |other: &Resource| {
-        let zone = &other.change.after["availability_zone"];
-        other.kind == "aws_subnet"
-            && other.change.does("create")
-            && (zone.is_null() || *zone == change.before["availability_zone"])
-    };
-    Some(SubnetChange {
-        address: address.clone(),
-        id: id.into(),
-        is_destroyed: change.does("delete"),
-        lost_tags: lost.map(|(key, _)| key.clone()).collect(),
-        has_successor: all.iter().any(is_successor),
+fn of_unused_template(template: &Resource) -> Option<String> {
+    launch_templates::unjudged(template).or_else(|| {
+        let (address, mut names) = (&template.address, template.change.attributes());
+        let name = names.find(|name| ["instance_type", "user_data"].contains(name))?;
+        Some(format!(
+            "The {name} of {address} changes, and the plan does not show its group."
+        ))
     })
 }
 
-/// The prior state has the data sources too.
-fn note_subnets(module: &Module, scenario: &mut Scenario) {
-    let resources = module.resources.iter();
-    for stored in resources.filter(|stored| stored.kind == "aws_subnet") {
-        note_subnet(&stored.values, scenario);
-    }
-    for child in &module.child_modules {
-        note_subnets(child, scenario);
-    }
-}
-
-fn note_subnet(subnet: &Value, scenario: &mut Scenario) {
-    if let (Some(id), Some(zone)) = (subnet["id"].as_str(), subnet["availability_zone"].as_str()) {
-        scenario
-            .cloud
-            .subnet_zones
-            .insert(id.into(), Zone::new(zone));
+/// A plan may destroy the driver's add-on and install the driver in another way.
+fn note_other_driver(resources: &[Resource], scenario: &mut Scenario) {
+    let installs_driver = |Resource {
+                               address,
+                               kind,
+                               change,
+                               ..
+                           }: &&Resource| {
+        change.before.is_null()
+            && !kind.starts_with("aws_iam_")
+            && format!("{address} {}", change.after).contains("ebs-csi")
+    };
+    if !scenario.cloud.removed_add_ons.is_empty()
+        && let Some(other) = resources.iter().find(installs_driver)
+    {
+        scenario.cloud.removed_add_ons.clear();
+        scenario.unjudged.push(Unjudged::of_all(format!(
+            "The driver's add-on is destroyed, and whether {} stands in for it is not judged.",
+            other.address
+        )));
     }
 }
 

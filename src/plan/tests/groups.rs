@@ -102,7 +102,7 @@ fn a_group_that_is_not_known_makes_an_error_a_warning() {
         (plan.claims(Severity::Error), plan.claims(Severity::Warning)),
         (vec![], vec![KAFKA_1])
     );
-    assert!(plan.doubts()[0].contains("data-kafka-2"));
+    assert!(plan.doubts().concat().contains("data-kafka-2"));
     let plan = Scenario::default()
         .without_group("kafka-b")
         .without_group("spare")

@@ -1,11 +1,18 @@
+mod driver;
 mod groups;
 mod lost_zone;
+mod manifests;
+mod operators;
 mod pools;
+mod replay;
 mod report;
 mod terraform;
+mod terraform_groups;
+mod terraform_resources;
+mod together;
 mod workloads;
 
-use super::{Deleted, Plan, Scenario, plan};
+use super::{Deleted, Plan, Safety, Scenario, StrandedAlike, plan};
 use crate::api::{Severity, WebhookState};
 use crate::aws::Zone;
 use crate::fixtures::*;
@@ -26,7 +33,32 @@ fn read(documents: &[Value]) -> (Scenario, Vec<String>) {
     let path = folder.path().join("change.json");
     std::fs::write(&path, crate::text::join(documents, "\n")).unwrap();
     let mut files = Loaded::default();
-    (files.read_change(&[path], "default"), files.errors)
+    (files.read_change(&[path], &[], "default"), files.errors)
+}
+
+/// The change from one tree of files to another, each as pairs of a path and its text.
+#[track_caller]
+fn between_trees(base: &[(&str, &str)], new: &[(&str, &str)]) -> Scenario {
+    let folder = tempfile::tempdir().unwrap();
+    let [base, new] = [("base", base), ("new", new)].map(|(side, files)| {
+        for (name, text) in files {
+            let path = folder.path().join(side).join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        [folder.path().join(side)]
+    });
+    let mut files = Loaded::default();
+    let scenario = files.read_change(&new, &base, "default");
+    assert_eq!(files.errors, [""; 0]);
+    scenario
+}
+
+#[track_caller]
+fn between(base: &[Value], new: &[Value]) -> Scenario {
+    let other = namespaced("v1", "ConfigMap", "other");
+    let [base, new] = [base, new].map(|all| crate::text::join(all.iter().chain([&other]), "\n"));
+    between_trees(&[("all.json", &base)], &[("all.json", &new)])
 }
 
 #[track_caller]
@@ -81,10 +113,7 @@ impl Plan {
     }
 
     fn doubts(&self) -> Vec<&str> {
-        let doubts = self
-            .skipped
-            .iter()
-            .filter(|skipped| skipped.rule == "VolumeStranded");
+        let doubts = self.unjudged.iter();
         doubts.map(|skipped| skipped.reason.as_str()).collect()
     }
 
@@ -105,6 +134,38 @@ impl Plan {
         self
     }
 
+    /// Whatever else it says, it surely strands some of these claims, for a cause with these words.
+    #[track_caller]
+    fn strands_some_of(&self, claims: &[&str], words: &str) {
+        assert_eq!(
+            (self.claims(Severity::Error), self.safety(true)),
+            (claims.to_vec(), Safety::Unsafe),
+            "{:?}",
+            self.doubts()
+        );
+        let cause = &self.stranded[0].cause;
+        assert!(cause.contains(words), "{cause}");
+    }
+
+    /// It strands nothing for sure, and leaves just these claims to chance.
+    #[track_caller]
+    fn puts_at_risk(&self, claims: &[&str], words: &str) {
+        assert_eq!(
+            (
+                self.claims(Severity::Warning),
+                self.claims(Severity::Error),
+                self.safety(true)
+            ),
+            (claims.to_vec(), vec![], Safety::Unsafe)
+        );
+        for StrandedAlike { rule, cause, .. } in &self.stranded {
+            assert!(
+                *rule == "VolumeAtRisk" && cause.contains(words),
+                "{rule}: {cause}"
+            );
+        }
+    }
+
     /// It brings in no error, no warning and no doubt.
     #[track_caller]
     fn is_harmless(&self) -> &Self {
@@ -116,6 +177,7 @@ impl Plan {
             (messages, self.doubts(), &self.faults),
             (vec![], vec![], &vec![])
         );
+        assert_eq!(self.safety(true), Safety::Safe);
         self
     }
 
@@ -124,6 +186,7 @@ impl Plan {
     fn cannot_know(&self, phrases: &[&str]) {
         let causes: Vec<&String> = self.stranded.iter().map(|alike| &alike.cause).collect();
         assert_eq!((causes, &self.faults), (vec![], &vec![]));
+        assert_eq!(self.safety(true), Safety::Unknown);
         let doubts = self.doubts();
         assert!(
             doubts

@@ -41,7 +41,7 @@ fn a_dropped_zone_strands_the_volume_of_a_running_pod() {
         finding.workload.unwrap().to_string(),
         "StatefulSet default/kafka"
     );
-    assert!(finding.remedy.starts_with("Keep pool kafka in us-east-1b"));
+    assert!(finding.remedy.starts_with("Keep pool kafka as before"));
     applying(&[kafka().with(in_zones(&[A, B]))])
         .on(&with(&[]))
         .is_harmless();

@@ -3,11 +3,11 @@
 use super::groups::{autoscaled, status};
 use super::*;
 
-fn subnet(zone: &str) -> String {
+pub(super) fn subnet(zone: &str) -> String {
     format!("subnet-{zone}")
 }
 
-fn managed(name: &str, zones: &[&str]) -> Value {
+pub(super) fn managed(name: &str, zones: &[&str]) -> Value {
     json!({
         "cluster_name": "prod",
         "node_group_name": name,
@@ -19,7 +19,7 @@ fn managed(name: &str, zones: &[&str]) -> Value {
     })
 }
 
-fn change(kind: &str, before: &Value, after: &Value) -> Value {
+pub(super) fn change(kind: &str, before: &Value, after: &Value) -> Value {
     let action = match (before.is_null(), after.is_null()) {
         _ if before == after => "no-op",
         (true, _) => "create",
@@ -34,11 +34,11 @@ fn change(kind: &str, before: &Value, after: &Value) -> Value {
     })
 }
 
-fn of_group(before: &Value, after: &Value) -> Value {
+pub(super) fn of_group(before: &Value, after: &Value) -> Value {
     change("aws_eks_node_group", before, after)
 }
 
-fn document(changes: &[Value]) -> Value {
+pub(super) fn document(changes: &[Value]) -> Value {
     let stored = |zone: &str| {
         json!({
             "type": "aws_subnet",
@@ -59,11 +59,11 @@ fn document(changes: &[Value]) -> Value {
     })
 }
 
-fn planned(changes: &[Value]) -> Plan {
+pub(super) fn planned(changes: &[Value]) -> Plan {
     applying(&[document(changes)]).on(&autoscaled(&[]))
 }
 
-fn kafka_b() -> Value {
+pub(super) fn kafka_b() -> Value {
     managed("kafka-b", &[B])
 }
 
@@ -204,7 +204,7 @@ fn a_kubectl_manifest_is_applied_or_deleted() {
 #[test]
 fn what_is_not_read_is_named() {
     planned(&[change("helm_release", &json!({"a": 1}), &json!({"a": 2}))])
-        .cannot_know(&["helm_release.it changes"]);
+        .cannot_know(&["helm_release.it may change", KAFKA_1]);
     planned(&[
         change("helm_release", &json!({}), &json!({})),
         change("aws_iam_role", &json!({}), &Value::Null),
@@ -257,7 +257,7 @@ fn a_group_with_fewer_nodes_than_zones_may_have_none_in_a_volumes_zone() {
         managed("kafka-b", &[A, B, C])
             .with(json!({"scaling_config": [{"max_size": most, "desired_size": 1}]}))
     };
-    planned(&[of_group(&wide(5), &wide(1))]).cannot_know(&["fewer nodes than zones", KAFKA_1]);
+    planned(&[of_group(&wide(5), &wide(1))]).puts_at_risk(&[KAFKA_1], "fewer nodes than zones");
     planned(&[of_group(&wide(5), &wide(3))]).is_harmless();
 }
 
@@ -284,11 +284,13 @@ fn another_instance_type_reaches_the_nodes() {
     let large = || json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": 6}}}]});
     changed(&["m6i.2xlarge"], selecting()).strands(&[KAFKA_1], "instance-type=m5.2xlarge");
     changed(&["m6i.2xlarge"], large()).is_harmless();
-    assert_eq!(
-        changed(&["m6i.large"], large()).introduced[0].rule,
-        "PodStuck"
-    );
-    changed(&["m6i.2xlarge", "m7i.2xlarge"], selecting()).cannot_know(&["loses an instance type"]);
+    changed(&["m6i.large"], large()).strands(&[KAFKA_1], "cpu");
+    let without_its_type = changed(&["m6i.2xlarge", "m7i.2xlarge"], selecting());
+    assert_eq!(without_its_type.claims(Severity::Error), [KAFKA_1]);
+    changed(&["m6i.2xlarge", "m5.2xlarge"], selecting())
+        .cannot_know(&["AWS chooses among", KAFKA_1]);
+    changed(&["m6i.2xlarge", "m5.2xlarge"], large()).is_harmless();
+    changed(&["m5.2xlarge", "m5.large"], large()).cannot_know(&["a smaller instance type"]);
 }
 
 #[test]
@@ -304,7 +306,8 @@ fn a_node_class_loses_a_subnet_that_is_destroyed_or_no_longer_has_its_tag() {
         change("aws_subnet", &Value::Null, &json!({"availability_zone": B})),
     ])
     .cannot_know(&[KAFKA_1]);
-    retagged(json!({"cluster": null})).cannot_know(&["once aws_subnet.it has changed", KAFKA_1]);
+    retagged(json!({"cluster": null})).strands(&[KAFKA_1], "has only us-east-1a, us-east-1c");
+    retagged(json!({"cluster": "other"})).cannot_know(&["once aws_subnet.it has changed", KAFKA_1]);
     retagged(json!({"cost": "b"})).is_harmless();
 }
 
@@ -327,5 +330,5 @@ fn of_some_resources_only_a_few_attributes_matter() {
         &json!({"addon_name": "aws-ebs-csi-driver"}),
         &Value::Null,
     )])
-    .cannot_know(&["without the driver"]);
+    .strands(&[KAFKA_0, KAFKA_1], "does not run the driver");
 }

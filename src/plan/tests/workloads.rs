@@ -151,17 +151,23 @@ fn a_cron_job_is_judged_while_one_of_its_jobs_runs() {
 }
 
 #[test]
-fn an_operators_manifest_is_named_as_not_read() {
+fn an_unknown_operators_manifest_is_named_as_not_read() {
     let state = with(&[
         volume("pg", A),
         claim("pg"),
         pod("pg-1", &["pg"]).with(made_by("Cluster", "pg")),
     ]);
-    let cluster = |name: &str| namespaced("postgresql.cnpg.io/v1", "Cluster", name);
+    let cluster = |name: &str| namespaced("example.com/v1", "Cluster", name);
     applying(&[cluster("pg")])
         .on(&state)
-        .cannot_know(&["the pods of Cluster default/pg are judged as they are now"]);
-    applying(&[cluster("other")]).on(&state).is_harmless();
+        .cannot_know(&["Cluster default/pg may change", "default/pg."]);
+    let other = || applying(&[cluster("other")]);
+    other()
+        .on(&state)
+        .cannot_know(&["may own StatefulSet default/db, StatefulSet default/kafka."]);
+    other()
+        .on(&base_with(&state[state.len() - 3..]))
+        .is_harmless();
     applying(&[object("eksctl.io/v1alpha5", "ClusterConfig", "prod")])
         .on(&state)
         .cannot_know(&["ClusterConfig prod"]);
@@ -181,7 +187,7 @@ fn a_claims_name_and_its_namespaces_label_opt_out_too() {
 }
 
 #[test]
-fn a_variable_in_a_templates_requests_or_labels_hides_nothing() {
+fn a_variable_in_a_templates_requests_is_a_doubt_and_hides_nothing_else() {
     let unfilled =
         json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": "${CPU}"}}}]});
     let set = dedicated_set("db").with(template(unfilled)).with(spec(
@@ -189,11 +195,12 @@ fn a_variable_in_a_templates_requests_or_labels_hides_nothing() {
     ));
     applying(std::slice::from_ref(&set))
         .on(&with(&[]))
-        .is_harmless();
+        .cannot_know(&["a variable", DB_0]);
     let moved = set.with(template(json!({"nodeSelector": {"team": "none"}})));
-    applying(&[moved])
-        .on(&with(&[]))
-        .strands(&[DB_0], "node selector");
+    assert_eq!(
+        applying(&[moved]).on(&with(&[])).claims(Severity::Error),
+        [DB_0]
+    );
 }
 
 #[test]
@@ -209,4 +216,24 @@ fn a_workload_at_zero_that_is_left_to_fixed_nodes_with_its_anti_affinity_is_in_d
     deleting(Kind::NodePool, "general")
         .on(&state)
         .cannot_know(&["may keep it off the nodes that exist"]);
+}
+
+#[test]
+fn a_claim_that_is_missing_or_that_replicas_share_is_named() {
+    let state = with(&[
+        volume("wiki", A),
+        claim("wiki"),
+        deployment("wiki", &["wiki"]),
+    ]);
+    let changed = |new: Value| applying(&[new]).on(&state);
+    changed(deployment("wiki", &["wikki"])).cannot_know(&["mounts claim wikki"]);
+    changed(deployment("wiki", &["wiki"]).with(spec(json!({"replicas": 2}))))
+        .cannot_know(&["share a volume", "default/wiki."]);
+    let job = |selector: Value| {
+        namespaced("batch/v1", "Job", "backup").with(template(
+            mounts(&["wiki"]).with(json!({"nodeSelector": selector})),
+        ))
+    };
+    changed(job(json!({"team": "none"}))).strands_some_of(&["wiki"], "node");
+    changed(job(json!({}))).is_harmless();
 }

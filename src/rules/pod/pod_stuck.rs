@@ -91,8 +91,8 @@ fn pending_pod<'a>(cx: &Context<'a>, consumer: &Consumer<'a>) -> Option<(&'a Obj
     let pod = consumer
         .pod
         .filter(|pod| pod.is_pending && !pod.meta.deleting && !pod.meta.ignored)?;
-    let is_overdue = match pod.mounting_since.as_deref() {
-        Some(since) => cx.has_outlasted_grace(*since),
+    let is_overdue = match pod.mounting_since {
+        Some(since) => cx.has_outlasted_grace(since.time()),
         None => pod.awaiting_node().map(|_| cx.is_old(&pod.meta))?,
     };
     let is_ours = !cx.slots_of(&consumer.required).is_empty();

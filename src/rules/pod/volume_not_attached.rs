@@ -49,10 +49,10 @@ fn check(cx: &Context<'_>, findings: &mut Findings) {
             check_terminating(cx, consumer, pod, index, findings);
             continue;
         }
-        let Some(since) = pod.mounting_since.as_deref() else {
+        let Some(since) = pod.mounting_since else {
             continue;
         };
-        let is_overdue = cx.has_outlasted_grace(*since);
+        let is_overdue = cx.has_outlasted_grace(since.time());
         if !is_overdue && !cx.asked_about.contains(&pod.meta.key) {
             continue;
         }
@@ -91,8 +91,8 @@ fn check_terminating<'a>(
     findings: &mut Findings,
 ) {
     let node = &cx.fleet.nodes[index];
-    let since = pod.overdue_since.as_deref();
-    let is_due = since.is_some_and(|since| cx.has_outlasted_grace(*since))
+    let since = pod.overdue_since;
+    let is_due = since.is_some_and(|since| cx.has_outlasted_grace(since.time()))
         || cx.asked_about.contains(&pod.meta.key);
     if node.is_ready || !is_due || !pod.is_replaced_by_name() {
         return;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::api::names;
-use crate::k8s::{Quantity, Selector};
+use crate::k8s::{Labels, Quantity, Selector};
 use crate::snapshot::object::{OwnerReference, Wire};
 use crate::snapshot::{Facts, Kind, Meta, Object, Shared};
 use crate::text::Str;
@@ -59,6 +59,8 @@ pub struct Claim {
     pub unbound: Option<Box<UnboundClaim>>,
     /// Such as the database cluster that it was made for.
     pub owner: Option<Shared<OwnerReference>>,
+    /// Those of its labels that are among [`names::COMPONENT_LABELS`], if any are.
+    pub component: Option<Shared<Labels>>,
 }
 
 impl Object<Claim> {
@@ -175,7 +177,16 @@ impl Facts for Claim {
             is_pending: status.phase == "Pending",
             request,
         };
+        let is_of_component =
+            |(key, _): &&(Str, Str)| names::COMPONENT_LABELS.contains(&key.as_str());
+        let component: Labels = metadata
+            .labels
+            .iter()
+            .filter(is_of_component)
+            .cloned()
+            .collect();
         let claim = Self {
+            component: (component != Labels::default()).then(|| component.into()),
             class: annotated_class
                 .or(spec.storage_class_name.as_ref())
                 .cloned()

@@ -5,6 +5,7 @@ use crate::api::names;
 use crate::aws::Driver;
 use crate::k8s::{Labels, Requirement, Version};
 use crate::snapshot::object::Wire;
+use crate::snapshot::owners::Owners;
 use crate::snapshot::pod_spec::PodSpec;
 use crate::snapshot::program::{Program, ProgramSpec};
 use crate::snapshot::{Facts, Flags, Meta, Placement};
@@ -17,6 +18,7 @@ pub struct DaemonSet {
     pub plugin: Option<Plugin>,
     /// It is kube-proxy or a network plugin.
     pub is_network: bool,
+    pub owners: Owners,
 }
 
 /// The container that is a driver's node plugin.
@@ -48,17 +50,14 @@ impl DaemonSet {
                 fixed_limit: None,
             }),
             is_network: false,
+            owners: Owners::default(),
         }
     }
 }
 
 impl Plugin {
     fn of(container: &Program) -> Option<Self> {
-        let driver = Driver::all().find(|driver| {
-            driver.daemon_set.as_ref().is_some_and(|known| {
-                known.container == container.name || known.image == container.image().0
-            })
-        })?;
+        let driver = container.driver()?;
         let version = container.version();
         let keeps_taint = driver
             .startup_taint
@@ -118,6 +117,7 @@ impl Facts for DaemonSet {
             pod_labels: spec.selector.match_labels.into_iter().collect(),
             plugin,
             is_network,
+            owners: Owners::of(&metadata),
         });
         (metadata.meta(), daemon_set)
     }

@@ -1,12 +1,12 @@
 //! A file for each kind, which says what is read of its objects and what is kept.
 
 pub mod attachment;
-pub mod autoscaler;
 pub mod autoscaler_status;
 pub mod claim;
 pub mod claim_event;
 pub mod class;
 pub mod cluster_api;
+pub mod controller;
 pub mod daemon_set;
 pub mod karpenter;
 pub mod namespace;

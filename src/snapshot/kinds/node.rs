@@ -21,6 +21,8 @@ pub struct Node {
     pub cluster_api: Option<Shared<MachineOwner>>,
     /// `None` when the node reports nothing.
     pub allocatable: Option<Resources>,
+    /// The cpu and memory that count against the limits of its pool.
+    pub capacity: Resources,
     /// The drivers that the kubelet has noted on the node itself.
     pub noted_drivers: Shared<Vec<&'static Driver>>,
 }
@@ -63,6 +65,7 @@ pub struct NodeSpec {
 #[serde(default)]
 pub struct NodeStatus {
     allocatable: Option<Resources>,
+    capacity: Option<Resources>,
     conditions: Vec<Condition>,
 }
 
@@ -102,6 +105,14 @@ impl Facts for Node {
             cluster_api: (!owner.cluster.is_empty() || !owner.group.is_empty())
                 .then(|| owner.into()),
             is_ready: !Condition::denies(&status.conditions, "Ready"),
+            capacity: (status.capacity.as_ref().or(status.allocatable.as_ref()))
+                .map(|all| {
+                    Resources::new(
+                        all.milli_cpu.div_ceil(1000).saturating_mul(1000),
+                        all.memory,
+                    )
+                })
+                .unwrap_or_default(),
             allocatable: status.allocatable,
             noted_drivers: Shared::new(
                 Driver::all()
@@ -147,7 +158,7 @@ impl CsiNode {
 }
 
 /// A driver's entry.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Registration {
     pub driver: &'static Driver,
     pub topology_keys: Vec<Str>,

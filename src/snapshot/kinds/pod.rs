@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::api::{ObjectRef, names};
 use crate::k8s::{Labels, Timestamp};
 use crate::snapshot::neighbours::Neighbours;
-use crate::snapshot::object::{OwnerReference, Wire, WireMeta};
+use crate::snapshot::object::{OwnerReference, Second, Wire, WireMeta};
 use crate::snapshot::pod_spec::{Container, OrDefault, PodSpec};
 use crate::snapshot::{
     Facts, HostPort, Key, Kind, Meta, Object, Placement, PodTerm, Resources, Shared, Spread,
@@ -33,15 +33,28 @@ impl Mount {
 /// The values of [`names::PER_POD_LABELS`], in their order.
 type OwnLabels = Option<Box<[Option<Str>; 2]>>;
 
+/// What the affinity and spread of other pods see of a pod, and its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LabelsAndTerms {
+    pub labels: Labels,
+    pub neighbours: Option<Shared<Neighbours>>,
+}
+
+impl LabelsAndTerms {
+    pub fn new(labels: Labels, neighbours: Neighbours) -> Shared<Self> {
+        let neighbours = (neighbours != Neighbours::default()).then(|| neighbours.into());
+        Shared::new(Self { labels, neighbours })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub node: Option<Shared<Str>>,
-    labels: Shared<Labels>,
+    pub terms: Shared<LabelsAndTerms>,
     /// Those that differ on every pod of a StatefulSet, and would keep the others from being
     /// shared.
     own_labels: OwnLabels,
-    neighbours: Option<Shared<Neighbours>>,
-    /// Left empty for a pod that has a node and no volume.
+    /// Left empty for a DaemonSet's pod that has a node and no volume.
     pub placement: Shared<Placement>,
     pub mounts: Box<[Mount]>,
     /// What made the pod, if it has a volume.
@@ -52,9 +65,9 @@ pub struct Pod {
     /// The phase is Pending, with or without a node. A manifest without a status is not.
     pub is_pending: bool,
     /// While it has a node and may still wait for its volumes: when it got that node.
-    pub mounting_since: Option<Box<Timestamp>>,
+    pub mounting_since: Option<Second>,
     /// For a pod with a volume that is being deleted: when it should have ended.
-    pub overdue_since: Option<Box<Timestamp>>,
+    pub overdue_since: Option<Second>,
     /// It is a DaemonSet's or a static pod, so the next node of its group will have one like it.
     pub is_per_node: bool,
 }
@@ -88,8 +101,7 @@ impl Pod {
     /// The pod that a template gives.
     pub(super) fn of_template(labels: Labels, mut spec: PodSpec<OrDefault<Container>>) -> Self {
         Self {
-            labels: labels.into(),
-            neighbours: Some(spec.take_neighbours().into()),
+            terms: LabelsAndTerms::new(labels, spec.take_neighbours()),
             placement: spec.take_placement().into(),
             mounts: spec.mounts(None),
             requests: spec.requests().into(),
@@ -128,7 +140,8 @@ impl Pod {
 
     pub fn label(&self, key: &str) -> Option<&str> {
         let own = || self.own_labels().find(|(own, _)| *own == key);
-        self.labels
+        self.terms
+            .labels
             .get(key)
             .map(Str::as_str)
             .or_else(|| Some(own()?.1))
@@ -141,24 +154,40 @@ impl Pod {
     }
 
     pub fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let all = self.labels.iter().map(|(key, value)| (&**key, &**value));
+        let all = self
+            .terms
+            .labels
+            .iter()
+            .map(|(key, value)| (&**key, &**value));
         all.chain(self.own_labels())
     }
 
     pub fn spread(&self) -> &[Spread] {
-        self.neighbours.as_ref().map_or(&[], |own| &own.spread)
+        self.terms
+            .neighbours
+            .as_ref()
+            .map_or(&[], |own| &own.spread)
     }
 
     pub fn wanted_pods(&self) -> &[PodTerm] {
-        self.neighbours.as_ref().map_or(&[], |own| &own.wanted)
+        self.terms
+            .neighbours
+            .as_ref()
+            .map_or(&[], |own| &own.wanted)
     }
 
     pub fn avoided_pods(&self) -> &[PodTerm] {
-        self.neighbours.as_ref().map_or(&[], |own| &own.avoided)
+        self.terms
+            .neighbours
+            .as_ref()
+            .map_or(&[], |own| &own.avoided)
     }
 
     pub fn host_ports(&self) -> &[HostPort] {
-        self.neighbours.as_ref().map_or(&[], |own| &own.host_ports)
+        self.terms
+            .neighbours
+            .as_ref()
+            .map_or(&[], |own| &own.host_ports)
     }
 
     /// Whether a controller made it whose pod template we cannot read, such as a database operator.
@@ -173,6 +202,12 @@ impl Pod {
         ];
         let controller = self.controller.as_ref();
         controller.is_some_and(|owner| !BUILT_IN.contains(&owner.kind.as_str()))
+    }
+
+    /// Whether no template that we can read shows its successor: an operator makes that, or a
+    /// program such as JupyterHub that leaves no owner reference.
+    pub fn lacks_template(&self) -> bool {
+        self.controller.is_none() || self.is_an_operators()
     }
 
     /// Whether its successor will have its name, and so cannot be made until it has gone.
@@ -200,6 +235,18 @@ impl Object<Pod> {
             meta: Meta::new(key, Timestamp::MAX),
             facts,
         }
+    }
+
+    /// One to come that has only these.
+    pub fn like(
+        namespace: &Str,
+        terms: &Shared<LabelsAndTerms>,
+        requests: &Shared<Resources>,
+    ) -> Self {
+        let mut pod = Self::to_come(Pod::default().successor(false));
+        pod.meta.key.namespace = namespace.clone();
+        (pod.facts.terms, pod.facts.requests) = (terms.clone(), requests.clone());
+        pod
     }
 
     /// What a person deploys: the pod's controller, or the pod itself if it has none.
@@ -339,9 +386,12 @@ impl Facts for Pod {
         }
         let node = Some(std::mem::take(&mut spec.node_name)).filter(|name| !name.is_empty());
         let mounts = spec.mounts(Some(&meta.key.name));
-        let mut neighbours = spec.take_neighbours();
-        let placement = if node.is_some() && mounts.is_empty() {
-            neighbours.spread.clear();
+        let neighbours = spec.take_neighbours();
+        let is_per_node = metadata
+            .controller()
+            .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"));
+        // Each of those has an affinity of its own, to its node.
+        let placement = if is_per_node && node.is_some() && mounts.is_empty() {
             Placement::default()
         } else {
             spec.take_placement()
@@ -352,9 +402,8 @@ impl Facts for Pod {
             requests: spec.requests().into(),
             unscheduled: node.is_none().then(|| Box::new(unscheduled(spec, &status))),
             node: node.map(Shared::new),
-            labels: Shared::new(labels),
+            terms: LabelsAndTerms::new(labels, neighbours),
             own_labels,
-            neighbours: (neighbours != Neighbours::default()).then(|| neighbours.into()),
             placement: placement.into(),
             controller: workload_of(&metadata)
                 .filter(|_| !mounts.is_empty())
@@ -362,14 +411,12 @@ impl Facts for Pod {
             overdue_since: metadata
                 .deletion_timestamp
                 .filter(|_| !mounts.is_empty())
-                .map(Box::new),
+                .map(Second::from),
             mounts,
             is_pending: status.phase == "Pending",
             mounting_since: is_mounting
-                .then(|| Box::new(status.scheduled_at().unwrap_or(meta.created()))),
-            is_per_node: metadata
-                .controller()
-                .is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node")),
+                .then(|| status.scheduled_at().unwrap_or(meta.created()).into()),
+            is_per_node,
         };
         (meta, Some(pod))
     }

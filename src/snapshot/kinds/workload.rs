@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::claim::ClaimSpec;
 use crate::api::names;
-use crate::snapshot::object::{Condition, Wire};
+use crate::snapshot::object::{Condition, Wire, WireMeta, drop_nulls};
+use crate::snapshot::owners::Owners;
 use crate::snapshot::pod_spec::{Container, OrDefault, Template};
 use crate::snapshot::{ClaimRequest, Facts, Kind, Meta, Object, Pod};
 use crate::text::Str;
@@ -16,17 +17,35 @@ pub struct PodTemplate {
     pub pod: Object<Pod>,
     /// Its generic ephemeral volumes.
     pub ephemeral: Vec<ClaimTemplate>,
+    /// It may add to the placement and the requests, and is not read.
+    pub runtime_class: Str,
+    /// Those of the workload.
+    pub owners: Owners,
 }
 
 impl PodTemplate {
-    fn of(Template { metadata, mut spec }: Template<OrDefault<Container>>) -> Self {
+    fn of(
+        workload: &WireMeta,
+        Template { metadata, mut spec }: Template<OrDefault<Container>>,
+    ) -> Self {
         Self {
+            runtime_class: spec.runtime_class_name.clone(),
+            owners: Owners::of(workload),
             ephemeral: spec
                 .take_ephemeral_requests()
                 .map(|(name, request)| ClaimTemplate { name, request })
                 .collect(),
             pod: Object::to_come(Pod::of_template(metadata.labels.0, spec)),
         }
+    }
+
+    /// That of a manifest's `template` by itself, whether or not it has volumes.
+    pub fn read(mut template: Value) -> Option<Self> {
+        drop_nulls(&mut template);
+        Some(Self::of(
+            &WireMeta::default(),
+            serde_json::from_value(template).ok()?,
+        ))
     }
 
     fn has_volumes(&self) -> bool {
@@ -46,6 +65,8 @@ pub struct StatefulSet {
     pub claim_templates: Box<[ClaimTemplate]>,
     /// Whether a replica that it removes takes its claims with it.
     pub deletes_when_scaled: bool,
+    pub replicas: Option<usize>,
+    pub first_ordinal: usize,
 }
 
 #[derive(Debug, PartialEq)]
@@ -53,6 +74,7 @@ pub struct Deployment {
     pub template: PodTemplate,
     /// Whether an update waits for a new pod to be ready before it stops the last old one.
     pub overlaps: bool,
+    pub replicas: Option<usize>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -74,6 +96,13 @@ pub struct WorkloadSpec {
     volume_claim_templates: Vec<Wire<ClaimSpec>>,
     persistent_volume_claim_retention_policy: RetentionPolicy,
     strategy: Strategy,
+    ordinals: Ordinals,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: usize,
 }
 
 #[derive(Default, Deserialize)]
@@ -127,8 +156,10 @@ impl Facts for StatefulSet {
         };
         let retention = spec.persistent_volume_claim_retention_policy;
         let set = Self {
+            replicas: spec.replicas,
+            first_ordinal: spec.ordinals.start,
             deletes_when_scaled: retention.when_scaled == "Delete",
-            template: PodTemplate::of(spec.template),
+            template: PodTemplate::of(&metadata, spec.template),
             claim_templates: spec
                 .volume_claim_templates
                 .into_iter()
@@ -151,10 +182,15 @@ impl Facts for Deployment {
 
     fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
         let overlaps = spec.strategy.overlaps(spec.replicas.unwrap_or(1));
-        let template = Some(PodTemplate::of(spec.template)).filter(PodTemplate::has_volumes);
+        let template =
+            Some(PodTemplate::of(&metadata, spec.template)).filter(PodTemplate::has_volumes);
         (
             metadata.meta(),
-            template.map(|template| Self { template, overlaps }),
+            template.map(|template| Self {
+                template,
+                overlaps,
+                replicas: spec.replicas,
+            }),
         )
     }
 }
@@ -186,7 +222,7 @@ impl Facts for Job {
         let is_scheduled = metadata
             .controller()
             .is_some_and(|owner| owner.kind == Kind::CronJob.name());
-        let template = Some(PodTemplate::of(spec.template))
+        let template = Some(PodTemplate::of(&metadata, spec.template))
             .filter(|template| template.has_volumes() && !is_over && !is_scheduled);
         (metadata.meta(), template.map(|template| Self { template }))
     }
@@ -212,8 +248,8 @@ impl Facts for CronJob {
     }
 
     fn from_wire(Wire { metadata, spec, .. }: Self::Wire) -> (Meta, Option<Self>) {
-        let template =
-            Some(PodTemplate::of(spec.job_template.spec.template)).filter(PodTemplate::has_volumes);
+        let template = Some(PodTemplate::of(&metadata, spec.job_template.spec.template))
+            .filter(PodTemplate::has_volumes);
         (metadata.meta(), template.map(|template| Self { template }))
     }
 }

@@ -251,6 +251,7 @@ fn convert(group: &AutoScalingGroup, cluster: &str) -> Option<ScalingGroup> {
         template.overrides().first()?.instance_type()
     };
     let converted = ScalingGroup {
+        stamp: Default::default(),
         name: group.auto_scaling_group_name().unwrap_or_default().into(),
         zones: group
             .availability_zones()

@@ -1,101 +1,420 @@
 //! Manifests and Terraform plans, as a change to a cluster.
 
-use std::path::PathBuf;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use foldhash::{HashMap, HashSet};
 
-use super::Loaded;
-use crate::api::ObjectRef;
-use crate::manifest::{Fault, Manifest, field};
+use super::builds::{self, Builds, Rebuilt};
+use super::paths::{files_under, real_path};
+use super::{Loaded, NO_OBJECT, NOTHING_JUDGED, folders, open};
+use crate::manifest::{self, Dialect, Fault, Manifest, display};
 use crate::mutate;
-use crate::plan::terraform::ManifestChange;
-use crate::plan::{Applied, Deleted, Scenario, terraform};
-use crate::snapshot::{Key, Kind, Origin, Pool, Snapshot};
-use crate::text::Str;
+use crate::plan::terraform::{self, ManifestChange};
+use crate::plan::{Document, Scenario, Unjudged};
+use crate::snapshot::{Kind, Origin, Pool};
+use crate::text::{self, Str};
 
-/// The API groups in which eksctl, kOps, ACK and Crossplane describe node groups.
-const GROUP_TOOLS: [&str; 4] = [
-    "eksctl.io/",
-    "kops.k8s.io/",
-    "eks.services.k8s.aws/",
-    "eks.aws.upbound.io/",
+/// Parts of the keys by which a document that is no object, such as a helmfile, may still place
+/// pods.
+const OF_PLACEMENT: [&str; 12] = [
+    "affinity",
+    "limits",
+    "nodegroup",
+    "nodepool",
+    "nodeselector",
+    "persistence",
+    "releases",
+    "requests",
+    "resource_changes",
+    "storageclass",
+    "subnet",
+    "toleration",
 ];
+
+/// The files before a change, or after it.
+struct Side {
+    files: Vec<File>,
+    documents: Vec<Document>,
+    builds: Builds,
+}
+
+struct File {
+    path: PathBuf,
+    /// Its place below the path that was given, which it shares with its twin on the other side.
+    place: PathBuf,
+    /// The place of its name among all files, if it was read.
+    number: Option<u32>,
+    is_of_helm: bool,
+    /// It has YAML that is no object, such as a release's values.
+    has_other_text: bool,
+    /// What is passed over in it, and what could not be read.
+    unjudged: Vec<String>,
+    errors: Vec<String>,
+}
+
+impl File {
+    /// `given` are the paths on the command line.
+    fn new(path: PathBuf, given: &[PathBuf], is_of_helm: bool) -> Self {
+        let place = given.iter().find_map(|own| path.strip_prefix(own).ok());
+        Self {
+            place: place.unwrap_or(&path).to_owned(),
+            number: None,
+            has_other_text: false,
+            unjudged: Vec::new(),
+            errors: Vec::new(),
+            is_of_helm,
+            path,
+        }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.number.is_some() && self.unjudged.is_empty() && self.errors.is_empty()
+    }
+
+    /// Equal for files of one name and content. A pipe has none.
+    fn digest(&self) -> Option<u64> {
+        let mut hasher = DefaultHasher::new();
+        (
+            self.path.file_name(),
+            self.path
+                .is_file()
+                .then(|| std::fs::read(&self.path).ok())??,
+        )
+            .hash(&mut hasher);
+        Some(hasher.finish())
+    }
+}
+
+impl Side {
+    /// Those with a part that is passed over, unless the other side has an equal one in the same
+    /// place, or in a place that this side lacks.
+    fn changed_files(&self, other: Option<&Self>) -> Vec<&File> {
+        let is_partly_read = |file: &&File| !file.is_whole() || file.has_other_text;
+        let places: HashSet<&PathBuf> = self.files.iter().map(|file| &file.place).collect();
+        let theirs = other
+            .into_iter()
+            .flat_map(|own| &own.files)
+            .filter(is_partly_read);
+        let (kept, moved): (Vec<_>, Vec<_>) = theirs.partition(|file| places.contains(&file.place));
+        let kept: HashMap<&PathBuf, Option<u64>> = kept
+            .into_iter()
+            .map(|file| (&file.place, file.digest()))
+            .collect();
+        let mut moved: HashMap<u64, usize> = moved.into_iter().filter_map(File::digest).fold(
+            HashMap::default(),
+            |mut all, digest| {
+                *all.entry(digest).or_default() += 1;
+                all
+            },
+        );
+        let mut is_equal = |file: &File| {
+            let own = other.and_then(|_| file.digest())?;
+            if let Some(&theirs) = kept.get(&file.place) {
+                return Some(theirs? == own);
+            }
+            let left = moved.get_mut(&own)?;
+            *left = left.checked_sub(1)?;
+            Some(true)
+        };
+        self.files
+            .iter()
+            .filter(is_partly_read)
+            .filter(|file| is_equal(file) != Some(true))
+            .collect()
+    }
+
+    /// Names what is passed over, or notes the manifests that it gives values to.
+    fn account(&self, files: &[&File], rebuilt: &mut Rebuilt) -> Vec<String> {
+        let (mut of_helm, mut of_tools, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+        for file in files {
+            rebuilt.values.push(real_path(&file.path));
+            match self.builds.generated_from(&real_path(&file.path)) {
+                Some(name) => _ = rebuilt.generated.insert(name.to_owned()),
+                None if file.is_of_helm => of_helm.push(chart_of(&file.path)),
+                None if file.number.is_none() => of_tools.push(display(&file.path)),
+                None => reasons.extend(file.unjudged.iter().cloned()),
+            }
+        }
+        let tools = (!of_tools.is_empty()).then(|| {
+            format!(
+                "Files that another tool must render are passed over: {}.",
+                text::list(of_tools)
+            )
+        });
+        reasons
+            .into_iter()
+            .chain(folders::of_helm(&of_helm, "plan"))
+            .chain(tools)
+            .collect()
+    }
+
+    /// Gives the documents what the kustomizations around them do.
+    fn follow(&mut self, rebuilt: &Rebuilt) {
+        let paths = self
+            .files
+            .iter()
+            .filter_map(|file| Some((file.number?, real_path(&file.path))));
+        let paths: HashMap<u32, PathBuf> = paths.collect();
+        for document in &mut self.documents {
+            let Some(path) = paths.get(&document.origin.file) else {
+                continue;
+            };
+            if let Some(namespace) = self.builds.namespace_of(path) {
+                (document.key.namespace, document.has_namespace) = (namespace.into(), true);
+            }
+            document.doubt = self
+                .builds
+                .doubt(path, document.object["kind"].as_str().unwrap_or_default());
+            let of_values = || document.changed_input(&rebuilt.generated, &rebuilt.values);
+            document.outside_change = rebuilt.files.get(path).cloned().or_else(of_values);
+        }
+    }
+}
+
+/// The file of the chart that a template belongs to, or else the file itself.
+fn chart_of(path: &Path) -> PathBuf {
+    let charts = path
+        .ancestors()
+        .skip(1)
+        .map(|folder| folder.join("Chart.yaml"));
+    charts
+        .take(5)
+        .find(|file| file.is_file())
+        .unwrap_or(path.to_owned())
+}
 
 impl Loaded {
     /// Goes on from the files that are read already, so that an [`Origin`] means the same in both.
-    pub fn read_change(&mut self, paths: &[PathBuf], namespace: &str) -> Scenario {
-        let mut change = Self {
-            first_file: self.files.len(),
-            files: std::mem::take(&mut self.files),
-            change: Some(Scenario::default()),
-            ..Self::default()
-        };
-        if !paths.is_empty() {
-            change.read_paths(paths, namespace, &|| {});
+    pub fn read_change(
+        &mut self,
+        paths: &[PathBuf],
+        base: &[PathBuf],
+        namespace: &str,
+    ) -> Scenario {
+        let mut scenario = Scenario::default();
+        scenario.unjudged.extend(
+            std::mem::take(&mut self.unjudged)
+                .into_iter()
+                .map(Unjudged::of_all),
+        );
+        let mut old =
+            (!base.is_empty()).then(|| self.read_side(base, namespace, &mut Scenario::default()));
+        (self.notes, self.replacements) = Default::default();
+        let mut new = self.read_side(paths, namespace, &mut scenario);
+        let mut rebuilt = Rebuilt::default();
+        new.builds
+            .compare(old.as_ref().map(|own| &own.builds), &mut rebuilt);
+        let changed = new.changed_files(old.as_ref());
+        self.errors
+            .extend(changed.iter().flat_map(|file| file.errors.iter().cloned()));
+        let mut reasons = new.account(&changed, &mut rebuilt);
+        if let Some(old) = &mut old {
+            old.builds.compare(Some(&new.builds), &mut rebuilt);
+            let unwhole = changed.iter().filter(|file| !file.is_whole());
+            let places: HashSet<&PathBuf> = unwhole.map(|file| &file.place).collect();
+            let mut gone = old.changed_files(Some(&new));
+            gone.retain(|file| !places.contains(&file.place));
+            self.errors.extend(
+                gone.iter()
+                    .filter(|file| file.place.as_os_str().is_empty())
+                    .flat_map(|file| file.errors.iter().cloned()),
+            );
+            let broken = gone.iter().filter_map(|file| file.errors.first());
+            reasons.extend(broken.map(|error| format!("What the base has is not known: {error}.")));
+            reasons.extend(old.account(&gone, &mut rebuilt));
+            // What cannot be read of a file is not taken for deleted.
+            let unread: HashSet<u32> = old
+                .files
+                .iter()
+                .filter(|file| places.contains(&file.place))
+                .filter_map(|file| file.number)
+                .collect();
+            let present: HashSet<&Str> = new.documents.iter().map(|own| &own.key.name).collect();
+            old.documents.retain(|own| {
+                !unread.contains(&own.origin.file) || present.contains(&own.key.name)
+            });
+            old.follow(&rebuilt);
         }
-        (self.files, self.notes) = (change.files, change.notes);
-        self.errors.append(&mut change.errors);
-        change.change.unwrap_or_default()
+        new.follow(&rebuilt);
+        scenario.unjudged.extend(
+            reasons
+                .into_iter()
+                .chain(rebuilt.unseen)
+                .map(Unjudged::of_all),
+        );
+        let stored = self.stored.take().unwrap_or_default();
+        scenario.add_manifests(
+            &new.documents,
+            old.as_ref().map(|own| &own.documents[..]),
+            &stored,
+        );
+        scenario
     }
 
-    pub(super) fn add_to_change(
-        &mut self,
-        change: &mut Scenario,
-        manifest: &Manifest<'_>,
-        origin: Origin,
-        namespace: &str,
-    ) -> Result<(), Fault> {
-        if !manifest.kind.is_empty() || !terraform::is_its_output(manifest.json) {
-            return self.apply(change, manifest, origin, namespace);
-        }
-        (self.objects, self.items) = (self.objects + 1, self.items + 1);
-        let manifests = terraform::read(manifest.json, Some(origin), change)
-            .map_err(|error| Fault::new(manifest.line, error))?;
-        for ManifestChange {
-            address,
-            is_deleted,
-            object,
-        } in manifests
-        {
-            let (json, text) = (object.to_string(), |name: &str| {
-                object[name].as_str().unwrap_or_default()
-            });
-            let own = Manifest {
-                template: None,
-                api_version: text("apiVersion"),
-                kind: text("kind"),
-                json: json.as_bytes(),
-                line: manifest.line,
-                locate: &|_| manifest.line,
-            };
-            if is_deleted {
-                change
-                    .deleted
-                    .extend(places(&own, namespace).map(|(kind, key)| Deleted {
-                        kind,
-                        key,
-                        must_exist: false,
-                    }));
-            } else if let Err(fault) = self.apply(change, &own, origin, namespace) {
-                self.errors.push(format!(
-                    "{}: {address}: {}",
-                    self.place(origin).0,
-                    fault.message
-                ));
+    /// A Terraform plan goes into the scenario at once, since it has both sides.
+    fn read_side(&mut self, paths: &[PathBuf], namespace: &str, scenario: &mut Scenario) -> Side {
+        let mut reader = Self {
+            files: std::mem::take(&mut self.files),
+            ..Self::excluding(&self.exclusions)
+        };
+        let walk = reader.walk_all(paths);
+        let file = |path: PathBuf, is_of_helm: bool| File::new(path, paths, is_of_helm);
+        let mut files: Vec<File> = walk
+            .files
+            .into_iter()
+            .map(|path| file(path, false))
+            .collect();
+        let mut documents = Vec::new();
+        for file in &mut files {
+            let items = reader.items;
+            if let Err(fault) = reader.read_file(file, namespace, scenario, &mut documents) {
+                file.errors.push(fault.within(&file.path));
             }
+            if paths.contains(&file.path) && reader.items == items && file.is_whole() {
+                reader
+                    .notes
+                    .push(Fault::new(0, NOTHING_JUDGED).within(&file.path));
+            }
+        }
+        if reader.objects == 0
+            && reader.errors.is_empty()
+            && walk.of_helm.is_empty()
+            && files.iter().all(File::is_whole)
+        {
+            reader.notes.clear();
+            reader.errors.extend(
+                files
+                    .iter()
+                    .map(|file| Fault::new(0, NO_OBJECT).within(&file.path)),
+            );
+        }
+        let notes = reader.notes.iter().map(|note| format!("{note}."));
+        scenario.unjudged.extend(notes.map(Unjudged::of_all));
+        let of_helm = walk.of_helm.iter().flat_map(|path| files_under(path));
+        files.extend(of_helm.map(|path| file(path, true)));
+        files.extend(walk.of_tools.into_iter().map(|path| file(path, false)));
+        (self.files, self.notes, self.replacements) =
+            (reader.files, reader.notes, reader.replacements);
+        self.errors.append(&mut reader.errors);
+        self.templates.append(&mut reader.templates);
+        let builds = Builds::new(
+            files
+                .iter()
+                .map(|file| (file.path.as_path(), file.place.as_path())),
+        );
+        Side {
+            files,
+            documents,
+            builds,
+        }
+    }
+
+    fn read_file(
+        &mut self,
+        file: &mut File,
+        namespace: &str,
+        scenario: &mut Scenario,
+        documents: &mut Vec<Document>,
+    ) -> Result<(), Fault> {
+        let number = u32::try_from(self.files.len()).unwrap_or(u32::MAX);
+        self.files.push(file.path.clone());
+        file.number = Some(number);
+        let (mut reader, mut head) = (open(&file.path)?, Vec::new());
+        (&mut reader).take(4096).read_to_end(&mut head)?;
+        if terraform::is_its_output(&head) {
+            let origin = Origin {
+                file: number,
+                line: NonZeroU32::MIN,
+            };
+            let manifests = terraform::read(manifest::as_utf8(head, reader)?, origin, scenario)
+                .map_err(|error| Fault::new(1, error))?;
+            let count = usize::from(manifests.is_some());
+            (self.objects, self.items) = (self.objects + count, self.items + count);
+            for change in manifests.into_iter().flatten() {
+                file.errors.extend(
+                    self.add_manifest(&change, origin, namespace, scenario)
+                        .err()
+                        .map(|fault| {
+                            format!(
+                                "{}: {}: {}",
+                                display(&file.path),
+                                change.address,
+                                fault.message
+                            )
+                        }),
+                );
+            }
+            return Ok(());
+        }
+        self.is_in_patch = self.patches.has(&file.path);
+        let objects = self.objects;
+        let mut sink = |manifest: Result<Manifest<'_>, Fault>| {
+            let document = manifest.and_then(|manifest| {
+                let origin = self.origin(&manifest, number);
+                file.has_other_text |= manifest.kind.is_empty();
+                file.unjudged.extend(not_an_object(&manifest, &file.path));
+                self.document(&manifest, origin, namespace)
+            });
+            match document {
+                Ok(document) => documents.extend(document),
+                Err(fault) if fault.is_excused() => file.unjudged.push(fault.within(&file.path)),
+                Err(fault) => file.errors.push(fault.within(&file.path)),
+            }
+        };
+        manifest::read(head.chain(reader), Dialect::Manifest, &mut sink)?;
+        // A pipe without objects comes from a command that failed.
+        if file.path == Path::new("-") && self.objects == objects && file.errors.is_empty() {
+            return Err(Fault::new(0, NO_OBJECT));
         }
         Ok(())
     }
 
-    fn apply(
+    fn add_manifest(
         &mut self,
-        change: &mut Scenario,
+        change: &ManifestChange,
+        origin: Origin,
+        namespace: &str,
+        scenario: &mut Scenario,
+    ) -> Result<(), Fault> {
+        let (json, text) = (change.new.to_string(), |name: &str| {
+            change.new[name].as_str().unwrap_or_default()
+        });
+        let manifest = Manifest {
+            template: None,
+            api_version: text("apiVersion"),
+            kind: text("kind"),
+            json: json.as_bytes(),
+            line: 1,
+            locate: &|_| 1,
+        };
+        self.is_in_patch = false;
+        let new = self.document(&manifest, origin, namespace)?;
+        let old = change.old.is_object().then(|| Document {
+            is_kept: false,
+            ..Document::new(change.old.clone(), namespace, origin)
+        });
+        scenario.add_manifests(new.as_slice(), Some(old.as_slice()), &[]);
+        Ok(())
+    }
+
+    /// `None` for what is no object.
+    fn document(
+        &mut self,
         manifest: &Manifest<'_>,
         origin: Origin,
         namespace: &str,
-    ) -> Result<(), Fault> {
-        self.add(manifest, origin, namespace)?;
-        if is_patch(manifest) {
+    ) -> Result<Option<Document>, Fault> {
+        let mut fault = self.add(manifest, origin, namespace)?;
+        if manifest.kind.is_empty() || manifest.kind.ends_with("List") {
+            return Ok(None);
+        }
+        let document = manifest.document(namespace, origin);
+        if self.is_in_patch {
+            fault.get_or_insert_with(|| "It is a Kustomize patch.".to_owned());
+        } else if fault.is_none() && is_a_part(&document, manifest.json) {
             let advice = "this is only part of an object; render an overlay first, as with \
                           `kubectl kustomize`";
             return Err(Fault::new(
@@ -103,60 +422,36 @@ impl Loaded {
                 format!("{}: {advice}", manifest.title()),
             ));
         }
-        if places(manifest, namespace).next().is_none() {
-            let Key { namespace, name } = key_of(manifest, namespace);
-            change.foreign.insert(ObjectRef {
-                kind: manifest.kind.into(),
-                namespace,
-                name,
-            });
-        }
-        if GROUP_TOOLS
-            .iter()
-            .any(|group| manifest.api_version.starts_with(group))
-        {
-            change.unjudged.push(format!(
-                "{} can change node groups, and its kind is not judged.",
-                manifest.title()
-            ));
-        }
-        for (kind, key) in places(manifest, namespace) {
-            change.applied.push(Applied {
-                kind,
-                key,
-                json: manifest.json.to_vec(),
-                origin: Some(origin),
-            });
-        }
-        Ok(())
+        Ok(Some(Document { fault, ..document }))
     }
 }
 
-fn key_of(manifest: &Manifest<'_>, default_namespace: &str) -> Key {
-    let metadata: Value = field(manifest.json, "metadata").unwrap_or_default();
-    let text = |name: &str| {
-        let text = metadata[name].as_str();
-        text.filter(|text| !text.is_empty()).map(Str::from)
+/// Names a document without a kind that may place pods all the same.
+fn not_an_object(manifest: &Manifest<'_>, file: &Path) -> Option<String> {
+    let text = (manifest.kind.is_empty() && !builds::is_kustomization(file))
+        .then(|| String::from_utf8_lossy(manifest.json).to_lowercase())?;
+    let keys = || {
+        text.split("\":")
+            .filter_map(|part| Some(part.rsplit_once('"')?.1))
     };
-    let name = text("name").or(text("generateName")).unwrap_or_default();
-    let namespace = text("namespace").unwrap_or(default_namespace.into());
-    Key { namespace, name }
-}
-
-/// The tables that keep facts of the manifest's kind, and its key in each.
-fn places(manifest: &Manifest<'_>, default_namespace: &str) -> impl Iterator<Item = (Kind, Key)> {
-    let Key { namespace, name } = key_of(manifest, default_namespace);
-    let kinds = Snapshot::kinds().filter(|kind| kind.is(manifest.api_version, manifest.kind));
-    kinds.map(move |kind| (kind, kind.key(&namespace, &name)))
+    let word = keys().find(|key| OF_PLACEMENT.iter().any(|part| key.contains(part)))?;
+    let word = text::cite(word);
+    Some(
+        Fault::new(
+            manifest.line,
+            format!("this is no Kubernetes object, and is passed over although it has {word}."),
+        )
+        .within(file),
+    )
 }
 
 /// In place of the stored object, a patch would seem to take away all that it does not repeat.
-fn is_patch(manifest: &Manifest<'_>) -> bool {
-    let is = |kind: Kind| kind.is(manifest.api_version, manifest.kind);
-    if is(Kind::NodePool) {
-        return mutate::parse::<Pool>(manifest.json).is_ok_and(|pool| pool.is_fragment);
-    }
-    let spec: Value = field(manifest.json, "spec").unwrap_or_default();
-    (is(Kind::StatefulSet) || is(Kind::Deployment) || is(Kind::DaemonSet))
-        && spec["template"].is_null()
+fn is_a_part(document: &Document, json: &[u8]) -> bool {
+    document.kinds().any(|kind| match kind {
+        Kind::NodePool => mutate::parse::<Pool>(json).is_ok_and(|pool| pool.is_fragment),
+        Kind::StatefulSet | Kind::Deployment | Kind::DaemonSet => {
+            document.object["spec"]["template"].is_null()
+        }
+        _ => false,
+    })
 }

@@ -1,6 +1,6 @@
 //! From the paths on a command line to the files to read.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -32,13 +32,31 @@ impl Exclusion {
     }
 }
 
+/// The ends of the names of files that a tool makes manifests or nodes of.
+const OF_TOOLS: [&str; 12] = [
+    "cue",
+    "env",
+    "gotmpl",
+    "hcl",
+    "j2",
+    "jsonnet",
+    "libsonnet",
+    "tf",
+    "tfvars",
+    "tgz",
+    "tmpl",
+    "tpl",
+];
+
 #[derive(Default)]
-struct Walk {
-    files: Vec<PathBuf>,
+pub(super) struct Walk {
+    pub files: Vec<PathBuf>,
     /// Links are followed, and this keeps them from leading in a circle.
     entered: HashSet<PathBuf>,
-    /// Charts, and values files outside any.
-    of_helm: Vec<PathBuf>,
+    /// The files and folders that only Helm can read.
+    pub of_helm: Vec<PathBuf>,
+    /// The files that only another tool can.
+    pub of_tools: Vec<PathBuf>,
     excluded: usize,
 }
 
@@ -46,6 +64,12 @@ impl Loaded {
     /// Replaces each folder by the YAML and JSON files under it, in order. Hidden entries are
     /// passed over, and so is what only Helm can read.
     pub fn expand(&mut self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        let walk = self.walk_all(paths);
+        self.unjudged.extend(of_helm(&walk.of_helm, "audit"));
+        walk.files
+    }
+
+    pub(super) fn walk_all(&mut self, paths: &[PathBuf]) -> Walk {
         let mut walk = Walk::default();
         for path in paths {
             let seen = |walk: &Walk| walk.files.len() + walk.of_helm.len() + walk.excluded;
@@ -68,23 +92,9 @@ impl Loaded {
             self.errors
                 .push("--exclude leaves no file to read".to_owned());
         }
-        walk.of_helm.sort();
-        walk.of_helm.dedup();
-        if !walk.of_helm.is_empty() {
-            let shown = |path: &PathBuf| {
-                Some(display(path))
-                    .filter(|name| !name.is_empty())
-                    .unwrap_or(".".to_owned())
-            };
-            let places = text::list(walk.of_helm.iter().map(shown));
-            self.unjudged.push(format!(
-                "Helm's templates and values are passed over in {places}. To judge a chart, \
-                 render it: helm template CHART | volumeguard audit -f -"
-            ));
-        }
         let mut seen = HashSet::new();
         walk.files.retain(|file| seen.insert(real_path(file)));
-        walk.files
+        walk
     }
 
     fn is_excluded(&self, path: &Path) -> bool {
@@ -100,7 +110,7 @@ impl Loaded {
             return;
         }
         if real_path(folder).ancestors().take(4).any(helm::is_of_chart) {
-            return walk.of_helm.push(folder.to_owned());
+            return walk.of_helm.push(folder.join("*"));
         }
         let mut entries: Vec<_> = match folder.read_dir().and_then(Iterator::collect) {
             Ok(entries) => entries,
@@ -114,16 +124,17 @@ impl Loaded {
             let path = entry.path();
             match path.metadata() {
                 _ if self.is_excluded(&path) => walk.excluded += 1,
-                Ok(_) if helm::is_of_chart(&path) => walk.of_helm.push(folder.to_owned()),
+                Ok(_) if helm::is_of_chart(&path) => walk.of_helm.push(path),
                 Ok(target) if target.is_dir() => self.walk(&path, walk),
-                Ok(_) if !is_manifest(&path) => {}
+                Ok(_) if ends_in(&path, &OF_TOOLS) => walk.of_tools.push(path),
+                Ok(_) if !ends_in(&path, &["yaml", "yml", "json"]) => {}
                 // Opening a pipe would wait for good.
                 Ok(target) if !target.is_file() => {
                     self.notes.push(
                         Fault::new(0, "it is not a regular file, and is passed over").within(&path),
                     );
                 }
-                Ok(_) if helm::is_values_file(&path) => walk.of_helm.push(folder.to_owned()),
+                Ok(_) if helm::is_values_file(&path) => walk.of_helm.push(path),
                 Ok(_) => walk.files.push(path),
                 // A link that leads nowhere may have been meant for a folder of manifests.
                 Err(error) => self.errors.push(Fault::from(error).within(&path)),
@@ -132,10 +143,27 @@ impl Loaded {
     }
 }
 
-fn is_manifest(path: &Path) -> bool {
+fn ends_in(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| {
-        ["yaml", "yml", "json"]
+        extensions
             .iter()
             .any(|known| own.eq_ignore_ascii_case(known))
+    })
+}
+
+/// Names the folders of what only Helm can read, if there is any.
+pub(super) fn of_helm(paths: &[PathBuf], command: &str) -> Option<String> {
+    let shown = |folder: &Path| {
+        Some(display(folder))
+            .filter(|name| !name.is_empty())
+            .unwrap_or(".".to_owned())
+    };
+    let folders: BTreeSet<&Path> = paths.iter().filter_map(|path| path.parent()).collect();
+    (!folders.is_empty()).then(|| {
+        format!(
+            "Helm's templates and values are passed over in {}. To judge a chart, render it: helm \
+         template CHART | volumeguard {command} -f -",
+            text::list(folders.into_iter().map(shown))
+        )
     })
 }

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::paths::{folders_under, real_path};
@@ -15,7 +16,8 @@ use crate::aws::Driver;
 use crate::manifest::yaml;
 use crate::snapshot::Kind;
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub(super) const FILE_NAMES: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// The parameters whose name or meaning depends on the provisioner.
 const TRANSLATED: [&str; 4] = ["fsType", "zone", "zones", "iopsPerGB"];
 const SEARCH_DEPTH: usize = 10;
@@ -27,10 +29,11 @@ struct Patch {
 }
 
 #[derive(Default)]
-struct Kustomization {
+pub(super) struct Kustomization {
+    pub fields: Value,
     /// Files, and the folders of other kustomizations.
-    parts: Vec<PathBuf>,
-    patch_files: Vec<PathBuf>,
+    pub parts: Vec<PathBuf>,
+    pub patch_files: Vec<PathBuf>,
     /// It gives names a prefix or a suffix.
     renames: bool,
     /// Those that rely on an in-tree class.
@@ -41,7 +44,7 @@ struct Kustomization {
 pub struct Overlays {
     searched: BTreeSet<PathBuf>,
     /// By their folders.
-    kustomizations: BTreeMap<PathBuf, Kustomization>,
+    pub(super) kustomizations: BTreeMap<PathBuf, Kustomization>,
 }
 
 impl Overlays {
@@ -94,7 +97,7 @@ impl Overlays {
     }
 
     /// The folder, and all that its build reads.
-    fn built_by<'a>(&'a self, folder: &'a Path) -> BTreeSet<&'a Path> {
+    pub(super) fn built_by<'a>(&'a self, folder: &'a Path) -> BTreeSet<&'a Path> {
         let (mut built, mut next) = (BTreeSet::new(), vec![folder]);
         while let Some(part) = next.pop() {
             if built.insert(part)
@@ -107,11 +110,28 @@ impl Overlays {
     }
 }
 
-/// Whether a kustomization beside or above the file names it as a patch, which is no whole object.
-pub fn is_patch(file: &Path) -> bool {
-    let file = real_path(file);
-    let mut around = file.ancestors().skip(1).take(3).filter_map(read);
-    around.any(|kustomization| kustomization.patch_files.contains(&file))
+/// The files that the kustomization of each folder names as patches.
+#[derive(Default)]
+pub(super) struct Patches(HashMap<PathBuf, HashSet<PathBuf>>);
+
+impl Patches {
+    /// Whether a kustomization beside or above the file names it as a patch, which is no whole
+    /// object.
+    pub fn has(&mut self, file: &Path) -> bool {
+        let file = real_path(file);
+        file.ancestors().skip(1).take(3).any(|folder| {
+            let of_folder = || {
+                read(folder)
+                    .into_iter()
+                    .flat_map(|own| own.patch_files)
+                    .collect()
+            };
+            self.0
+                .entry(folder.to_owned())
+                .or_insert_with(of_folder)
+                .contains(&file)
+        })
+    }
 }
 
 fn file_in(folder: &Path) -> Option<PathBuf> {
@@ -121,7 +141,7 @@ fn file_in(folder: &Path) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn documents(text: &str) -> Vec<Value> {
+pub(super) fn documents(text: &str) -> Vec<Value> {
     yaml::parse(text, 1)
         .unwrap_or_default()
         .iter()
@@ -129,7 +149,7 @@ fn documents(text: &str) -> Vec<Value> {
         .collect()
 }
 
-fn documents_in(path: &Path) -> Vec<Value> {
+pub(super) fn documents_in(path: &Path) -> Vec<Value> {
     let text = path
         .is_file()
         .then(|| std::fs::read_to_string(path).ok())
@@ -137,7 +157,7 @@ fn documents_in(path: &Path) -> Vec<Value> {
     documents(&text.unwrap_or_default())
 }
 
-fn read(folder: &Path) -> Option<Kustomization> {
+pub(super) fn read(folder: &Path) -> Option<Kustomization> {
     let file = file_in(folder)?;
     let fields = documents_in(&file).into_iter().next()?;
     let list = |name: &&str| fields[name].as_array();
@@ -187,7 +207,7 @@ fn read(folder: &Path) -> Option<Kustomization> {
             place: file.clone(),
         });
     }
-    Some(own)
+    Some(Kustomization { fields, ..own })
 }
 
 /// A file may hold one replacement, or a list of them.

@@ -1,5 +1,6 @@
 //! Manifests from files, folders and standard input, as people really have them.
 
+mod builds;
 mod change;
 mod environments;
 mod folders;
@@ -17,14 +18,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use crate::api::Skipped;
+use crate::manifest::{self, Dialect, Fault, MAX_FILE_BYTES, Manifest, display};
+use crate::plan::Document;
+use crate::snapshot::{Origin, Snapshot};
+use kustomize::Patches;
+
 pub use folders::Exclusion;
 pub use kustomize::Overlays;
 pub use save::save;
-
-use crate::api::Skipped;
-use crate::manifest::{self, Fault, MAX_FILE_BYTES, Manifest, display};
-use crate::plan::Scenario;
-use crate::snapshot::{Origin, Snapshot};
 
 const NO_OBJECT: &str = "it holds no Kubernetes object";
 
@@ -57,10 +59,10 @@ pub struct Loaded {
     objects: usize,
     /// Those that are not lists.
     items: usize,
-    /// Set while the files are read as a change to a cluster.
-    change: Option<Scenario>,
-    /// The entries of `files` before this one were read for another purpose.
-    first_file: usize,
+    dialect: Dialect,
+    patches: Patches,
+    /// In a dump that a change is held against: the objects of other kinds that may matter.
+    stored: Option<Vec<Document>>,
 }
 
 impl Loaded {
@@ -68,6 +70,15 @@ impl Loaded {
         Self {
             exclusions: exclusions.to_vec(),
             ..Self::default()
+        }
+    }
+
+    /// For the dump of a cluster that a change is held against.
+    pub fn for_state(self) -> Self {
+        Self {
+            dialect: Dialect::Dump,
+            stored: Some(Vec::new()),
+            ..self
         }
     }
 
@@ -89,8 +100,8 @@ impl Loaded {
     pub fn read(&mut self, file: &Path, reader: impl Read, namespace: &str, progress: &dyn Fn()) {
         let index = u32::try_from(self.files.len()).unwrap_or(u32::MAX);
         self.files.push(file.to_owned());
-        self.is_in_patch = kustomize::is_patch(file);
-        let (objects, errors) = (self.objects, self.errors.len());
+        self.is_in_patch = self.patches.has(file);
+        let (objects, errors, dialect) = (self.objects, self.errors.len(), self.dialect);
         let mut sink = |manifest: Result<Manifest, Fault>| {
             progress();
             match manifest.and_then(|manifest| self.take(&manifest, index, namespace)) {
@@ -99,7 +110,7 @@ impl Loaded {
                 Ok(()) => {}
             }
         };
-        if let Err(fault) = manifest::read(reader, &mut sink) {
+        if let Err(fault) = manifest::read(reader, dialect, &mut sink) {
             sink(Err(fault));
         }
         // A folder may hold YAML of any sort, but a pipe without objects comes from a command that
@@ -114,7 +125,7 @@ impl Loaded {
         if self.objects == 0 && self.errors.is_empty() && self.unjudged.is_empty() {
             self.notes.clear();
             self.errors.extend(
-                self.files[self.first_file..]
+                self.files
                     .iter()
                     .map(|file| Fault::new(0, NO_OBJECT).within(file)),
             );

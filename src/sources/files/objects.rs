@@ -4,9 +4,12 @@ use std::borrow::Cow;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
+
 use super::Loaded;
-use crate::manifest::variables::Unfilled;
-use crate::manifest::{self, Fault, Manifest, variables};
+use crate::manifest::variables::{self, Unfilled};
+use crate::manifest::{self, Fault, Manifest};
+use crate::plan::{Document, is_harmless};
 use crate::snapshot::{Kind, Origin, Snapshot};
 use crate::text;
 
@@ -19,6 +22,22 @@ impl Loaded {
         file: u32,
         namespace: &str,
     ) -> Result<(), Fault> {
+        let origin = self.origin(manifest, file);
+        if let Some(reason) = self.add(manifest, origin, namespace)? {
+            self.unjudged.push(reason);
+        }
+        if let Some(stored) = &mut self.stored
+            && manifest.api_version.contains('.')
+            && !Snapshot::kinds().any(|known| known.is(manifest.api_version, manifest.kind))
+        {
+            stored.extend(
+                Some(manifest.document(namespace, origin)).filter(|own| !is_harmless(&own.object)),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn origin(&mut self, manifest: &Manifest<'_>, file: u32) -> Origin {
         let line = u32::try_from(manifest.line).ok().and_then(NonZeroU32::new);
         let origin = Origin {
             file,
@@ -30,14 +49,7 @@ impl Loaded {
         {
             self.templates.insert(origin, template.to_owned());
         }
-        match self.change.take() {
-            None => self.add(manifest, origin, namespace),
-            Some(mut change) => {
-                let taken = self.add_to_change(&mut change, manifest, origin, namespace);
-                self.change = Some(change);
-                taken
-            }
-        }
+        origin
     }
 
     fn why_unjudged(&self, manifest: &Manifest<'_>) -> Option<&'static str> {
@@ -52,18 +64,18 @@ impl Loaded {
         }
     }
 
-    fn pass_over(&mut self, manifest: &Manifest<'_>, origin: Origin, reason: &str) {
+    fn passed_over(&self, manifest: &Manifest<'_>, origin: Origin, reason: &str) -> String {
         let (file, line) = self.place(origin);
-        self.unjudged
-            .push(format!("{} at {file}:{line} {reason}.", manifest.title()));
+        format!("{} at {file}:{line} {reason}.", manifest.title())
     }
 
+    /// Returns why it is passed over, if it is.
     pub(super) fn add(
         &mut self,
         manifest: &Manifest<'_>,
         origin: Origin,
         namespace: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<Option<String>, Fault> {
         let Manifest {
             api_version,
             kind,
@@ -76,8 +88,7 @@ impl Loaded {
         self.items += usize::from(!kind.is_empty() && !kind.ends_with("List"));
         if Snapshot::kinds().any(|known| known.name() == kind) {
             if let Some(reason) = self.why_unjudged(manifest) {
-                self.pass_over(manifest, origin, reason);
-                return Ok(());
+                return Ok(Some(self.passed_over(manifest, origin, reason)));
             }
             self.judged_files.insert(origin.file);
         }
@@ -94,8 +105,7 @@ impl Loaded {
             {
                 Some(Unfilled::Dispensable(rest)) => json = rest.into(),
                 Some(Unfilled::Essential) => {
-                    self.pass_over(manifest, origin, UNFILLED);
-                    return Ok(());
+                    return Ok(Some(self.passed_over(manifest, origin, UNFILLED)));
                 }
                 None => break added,
             }
@@ -111,6 +121,18 @@ impl Loaded {
                  not judged"
             ));
         }
-        Ok(())
+        Ok(None)
+    }
+}
+
+impl Manifest<'_> {
+    pub(super) fn document(&self, namespace: &str, origin: Origin) -> Document {
+        let mut object: Value = serde_json::from_slice(self.json).unwrap_or_default();
+        // An item of a typed list names neither.
+        json_patch::merge(
+            &mut object,
+            &json!({"apiVersion": self.api_version, "kind": self.kind}),
+        );
+        Document::new(object, namespace, origin)
     }
 }

@@ -29,3 +29,28 @@ pub(super) fn folders_under(root: &Path, depth: usize) -> Vec<PathBuf> {
     }
     all
 }
+
+/// The file itself, or those in and below a folder. `FOLDER/*` is the folder too.
+pub(super) fn files_under(path: &Path) -> Vec<PathBuf> {
+    const DEPTH: usize = 10;
+    if path.is_file() {
+        return vec![path.to_owned()];
+    }
+    let folders = folders_under(
+        path.parent()
+            .filter(|_| path.ends_with("*"))
+            .unwrap_or(path),
+        DEPTH,
+    );
+    let entries = folders
+        .iter()
+        .filter_map(|folder| folder.read_dir().ok())
+        .flatten()
+        .flatten();
+    let mut files: Vec<PathBuf> = entries
+        .map(|entry| entry.path())
+        .filter(|path| path.is_file())
+        .collect();
+    files.sort();
+    files
+}

@@ -262,7 +262,7 @@ fn compare(comparison: &mut Comparison, version: &str, batch: &Batch) {
     };
     let ours: Vec<Value> = batch.trials.iter().map(explain).collect();
     let (_scheduler, placed) = schedule(&cluster, &batch.trials);
-    settle(&cluster, |event| event["reason"] == "NotTriggerScaleUp");
+    settle(&cluster, 0, |event| event["reason"] == "NotTriggerScaleUp");
     for ((trial, ours), is_placed) in batch.trials.iter().zip(&ours).zip(placed) {
         let theirs = if is_placed {
             Outcome::Placed

@@ -4,7 +4,7 @@ use super::trials::karpenter::{ZONE_ID, shared_objects, trial};
 use super::*;
 
 /// Waits until Karpenter has written the status that the trial foresees.
-fn await_status(cluster: &Cluster, pool: &Value) {
+pub fn await_status(cluster: &Cluster, pool: &Value) {
     let outline = |pool: &Value| {
         json!([
             kwok::condition(pool, "Ready"),
@@ -12,6 +12,10 @@ fn await_status(cluster: &Cluster, pool: &Value) {
         ])
     };
     becomes(&outline(pool), || outline(&cluster.get(pool)));
+}
+
+pub fn is_refusal(event: &Value) -> bool {
+    event["source"]["component"] == "karpenter" && event["reason"] == "FailedScheduling"
 }
 
 fn outcome(claims: &[Value], trial: &Trial) -> Outcome {
@@ -55,9 +59,7 @@ fn compare(comparison: &mut Comparison, version: &str, trials: &[Trial]) {
         .map(|trial| explained(&mut cluster.tool(BINARY), trial, &[]))
         .collect();
     let (_scheduler, placed) = schedule(&cluster, trials);
-    settle(&cluster, |event| {
-        event["source"]["component"] == "karpenter" && event["reason"] == "FailedScheduling"
-    });
+    settle(&cluster, 0, is_refusal);
     let claims = cluster.list("karpenter.sh/v1", "NodeClaim");
     for ((trial, ours), is_placed) in trials.iter().zip(&ours).zip(placed) {
         let theirs = if is_placed {

@@ -135,6 +135,7 @@ pub fn start(cluster: &Cluster) -> Process {
         ("METRICS_PORT", "0"),
         ("HEALTH_PROBE_PORT", "0"),
         ("BATCH_MAX_DURATION", "3s"),
+        ("BATCH_IDLE_DURATION", "300ms"),
     ]);
     Process::start(&mut command, cluster.path("karpenter.log"))
 }

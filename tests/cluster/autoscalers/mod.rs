@@ -1,7 +1,8 @@
 //! Our models of Karpenter and cluster-autoscaler against the real programs. They are not part of
 //! this repository, so these tests run only through `scripts/compare-autoscalers`. Every other run
-//! replays their record, in `src/autoscaler/tests/replay.rs`.
+//! replays their record, in the `replay.rs` of `src/autoscaler/tests` and `src/plan/tests`.
 
+mod changes;
 mod cluster_autoscaler;
 mod drift;
 mod karpenter;
@@ -81,9 +82,10 @@ fn schedule(cluster: &Cluster, trials: &[Trial]) -> (Process, Vec<bool>) {
 
 /// Waits until the autoscaler has refused a pod that nothing fits, and then another. It judges all
 /// Pending pods together, so by then it has acted on every earlier one.
-fn settle(cluster: &Cluster, is_refusal: impl Fn(&Value) -> bool) {
-    for name in ["first-sentinel", "second-sentinel"] {
-        cluster.put(&pod(name, &[]).with(spec(json!({"nodeSelector": {"trial": name}}))));
+fn settle(cluster: &Cluster, round: usize, is_refusal: impl Fn(&Value) -> bool) {
+    for which in ["first", "second"] {
+        let name = format!("{which}-sentinel-{round}");
+        cluster.put(&pod(&name, &[]).with(spec(json!({"nodeSelector": {"trial": name}}))));
         let url =
             format!("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name={name}");
         until("the autoscaler's refusal", || {
@@ -91,6 +93,12 @@ fn settle(cluster: &Cluster, is_refusal: impl Fn(&Value) -> bool) {
                 .iter()
                 .any(&is_refusal)
         });
+    }
+}
+
+fn save(name: &str, record: &str) {
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(root().join(format!("tests/verdicts/{name}.txt")), record).unwrap();
     }
 }
 
@@ -117,13 +125,7 @@ impl Comparison {
     }
 
     fn finish(self) {
-        if std::env::var_os("UPDATE").is_some() {
-            std::fs::write(
-                root().join(format!("tests/verdicts/{}.txt", self.program)),
-                self.record,
-            )
-            .unwrap();
-        }
+        save(self.program, &self.record);
         self.tally.assert_agreement();
     }
 }

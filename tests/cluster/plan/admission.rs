@@ -123,6 +123,45 @@ fn other_changes() -> Vec<Change> {
     ]
 }
 
+/// The same for what a pod needs of its node and its neighbours, and for the driver.
+fn changes_of_needs() -> Vec<Change> {
+    let in_template = |fields: Value| Some(template(fields));
+    let in_zone = |kind: &str, app: &str| in_template(pod_affinity(kind, app, ZONE));
+    vec![
+        Change(
+            dedicated_set("db"),
+            in_template(needing(json!({"cpu": 5000}))),
+            &[DB_0],
+        ),
+        Change(
+            dedicated_set("db"),
+            in_template(needing(json!({"cpu": 2}))),
+            &[],
+        ),
+        Change(
+            dedicated_set("db"),
+            in_zone("podAffinity", "nobody"),
+            &[DB_0],
+        ),
+        Change(
+            dedicated_set("db"),
+            in_zone("podAntiAffinity", "nobody"),
+            &[],
+        ),
+        Change(
+            driver(),
+            in_template(json!({"tolerations": [dedicated("kafka")[0], dedicated("queue")[0]]})),
+            &[DB_0],
+        ),
+        Change(driver(), in_template(json!({"nodeSelector": null})), &[]),
+        Change(
+            driver(),
+            None,
+            &[DB_0, KAFKA_0, KAFKA_1, QUEUE_0, "uploads"],
+        ),
+    ]
+}
+
 impl Change {
     fn target(&self) -> String {
         format!(
@@ -177,9 +216,12 @@ impl Change {
 
 /// The claims that a message names, in order.
 fn named_claims(message: &str) -> Vec<&str> {
-    let words = message.split([' ', ',', '.']);
-    let mut claims: Vec<&str> = words
-        .filter_map(|word| word.strip_prefix("default/"))
+    let words: Vec<&str> = message.split([' ', ',', '.']).collect();
+    let after_no_kind = words
+        .windows(2)
+        .filter(|pair| !pair[0].ends_with("Set") && pair[0] != "Deployment");
+    let mut claims: Vec<&str> = after_no_kind
+        .filter_map(|pair| pair[1].strip_prefix("default/"))
         .collect();
     claims.sort_unstable();
     claims
@@ -217,7 +259,10 @@ fn the_leader_a_follower_and_plan_name_the_same_claims() {
                 == 1
     });
     wait_for_the_check(&cluster);
-    for change in pool_changes().into_iter().chain(other_changes()) {
+    for change in [pool_changes(), other_changes(), changes_of_needs()]
+        .into_iter()
+        .flatten()
+    {
         let what = format!("{} {:?}", change.target(), change.1);
         assert_strands(&change.plan(&cluster), change.2);
         let [first, second] = replicas
@@ -287,54 +332,121 @@ fn a_refusal_gives_way_to_the_annotation_and_to_controllers() {
 }
 
 #[test]
-fn no_other_write_to_a_workload_reaches_the_webhook() {
+fn a_workload_is_judged_when_it_is_created_over_claims_that_exist() {
     let cluster = start("Deny");
-    // With no operator and a webhook that fails closed, a write fails if and only if it is sent.
+    let _operator = cluster.operator();
+    wait_for_the_check(&cluster);
+    let create = |zone: &str| {
+        let workload =
+            deployment("again", &["uploads"]).with(template(json!({"nodeSelector": {ZONE: zone}})));
+        cluster.sh(
+            "kubectl create --dry-run=server -f -",
+            &workload.to_string(),
+        )
+    };
+    assert_eq!(named_claims(&create(B).fails_with(INSIST).err), ["uploads"]);
+    assert_eq!(create(A).ok().err, "");
+}
+
+/// With no operator and a webhook that fails closed, a write fails if and only if it is sent.
+fn failing_closed() -> Cluster {
+    let cluster = start("Deny");
+    cluster.put_all(&[
+        deployment("stateless", &[]),
+        daemon_set("logs"),
+        driver_controller(),
+    ]);
     let configuration = webhook_configuration("Validating");
     let webhooks = items(&cluster.get(&configuration)["webhooks"])
         .iter()
         .map(|webhook| webhook.clone().with(json!({"failurePolicy": "Fail"})))
         .collect::<Value>();
     cluster.patch(&configuration, &json!({"webhooks": webhooks}));
-    let selecting = template(json!({"nodeSelector": {"a": "b"}}));
-    let is_sent = |object: &Value, patch: &Value| {
-        let result = cluster.request(
-            "MERGE",
-            &format!("{}?dryRun=All", Cluster::url(object)),
-            patch,
-        );
-        result
-            .inspect_err(|error| assert!(error.contains("failed calling webhook"), "{error}"))
-            .is_err()
+    until("the new configuration", || {
+        is_sent(&cluster, "MERGE", &web(), &selecting())
+    });
+    cluster
+}
+
+fn selecting() -> Value {
+    template(json!({"nodeSelector": {"a": "b"}}))
+}
+
+fn is_sent(cluster: &Cluster, method: &str, object: &Value, body: &Value) -> bool {
+    let url = if method == "POST" {
+        Cluster::collection(object)
+    } else {
+        Cluster::url(object)
     };
-    until("the new configuration", || is_sent(&web(), &selecting));
-    let stateless = cluster.put(&deployment("stateless", &[]));
-    assert!(!is_sent(&stateless, &selecting));
+    cluster
+        .request(method, &format!("{url}?dryRun=All"), body)
+        .inspect_err(|error| assert!(error.contains("failed calling webhook"), "{error}"))
+        .is_err()
+}
+
+#[test]
+fn no_other_write_to_a_workload_reaches_the_webhook() {
+    let cluster = failing_closed();
+    let is_patch_sent = |object: &Value, patch: &Value| is_sent(&cluster, "MERGE", object, patch);
+    assert!(!is_patch_sent(&deployment("stateless", &[]), &selecting()));
     let preferred = json!({
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": {}}],
     });
+    let spread = |when: &str| {
+        let constraint = json!({"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": when});
+        template(json!({"topologySpreadConstraints": [constraint]}))
+    };
+    let containers = json!([{"name": "app", "image": "app:2"}, {"name": "side", "image": "side"}]);
     for workload in [web(), dedicated_set("db")] {
         for patch in [
-            template(json!({"containers": [{"name": "app", "image": "app:2"}]})),
+            template(json!({"containers": containers})),
             template(json!({"affinity": {"nodeAffinity": preferred}})),
+            spread("ScheduleAnyway"),
             spec(json!({"replicas": 3})),
             annotations(json!({"a": "b"})),
         ] {
-            assert!(!is_sent(&workload, &patch), "{patch}");
+            assert!(!is_patch_sent(&workload, &patch), "{patch}");
         }
         for patch in [
-            &selecting,
-            &template(json!({"nodeName": "n"})),
-            &template(json!({"tolerations": dedicated("x")})),
+            selecting(),
+            template(json!({"nodeName": "n"})),
+            template(json!({"tolerations": dedicated("x")})),
+            template(needing(json!({"cpu": 1}))),
+            template(pod_affinity("podAntiAffinity", "db", ZONE)),
+            template(mounts(&["other"])),
+            spread("DoNotSchedule"),
         ] {
-            assert!(is_sent(&workload, patch), "{patch}");
+            assert!(is_patch_sent(&workload, &patch), "{patch}");
         }
         cluster.delete(&workload);
+        assert!(is_sent(&cluster, "POST", &workload, &workload));
     }
-    assert!(!is_sent(
-        &node_class("default", &[]),
-        &annotations(json!({"karpenter.k8s.aws/ec2nodeclass-hash": "1"}))
-    ));
+    let stateless = deployment("another", &[]);
+    assert!(!is_sent(&cluster, "POST", &stateless, &stateless));
+    let hash = annotations(json!({"karpenter.k8s.aws/ec2nodeclass-hash": "1"}));
+    assert!(!is_patch_sent(&node_class("default", &[]), &hash));
+}
+
+#[test]
+fn of_the_driver_only_a_change_to_where_it_runs_reaches_the_webhook() {
+    let cluster = failing_closed();
+    let is_patch_sent = |object: &Value, patch: &Value| is_sent(&cluster, "MERGE", object, patch);
+    let upgrade = template(json!({"containers": [plugin("v1.65.0")]}));
+    for (object, is_drivers) in [
+        (driver(), true),
+        (driver_controller(), true),
+        (daemon_set("logs"), false),
+    ] {
+        assert_eq!(is_patch_sent(&object, &selecting()), is_drivers);
+        assert_eq!(
+            is_sent(&cluster, "DELETE", &object, &Value::Null),
+            is_drivers
+        );
+        assert!(!is_patch_sent(&object, &upgrade));
+    }
+    let scaled =
+        |count: usize| is_patch_sent(&driver_controller(), &spec(json!({"replicas": count})));
+    assert_eq!((scaled(0), scaled(3)), (true, false));
 }
 
 #[test]

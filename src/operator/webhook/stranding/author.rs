@@ -24,7 +24,7 @@ pub fn is_controller(user: &UserInfo, fleet: &Fleet) -> bool {
     let has_any = |words: [&str; 3]| words.iter().any(|word| account.contains(word));
     let is_built_in =
         account.ends_with("-controller") || ACCOUNTS_IN_KUBE_SYSTEM.contains(&account);
-    let mut autoscalers = fleet.autoscalers.iter();
+    let mut autoscalers = fleet.controllers.iter().filter(|own| own.driver.is_none());
     (namespace == "kube-system" && is_built_in && !has_any(DEPLOYERS))
         || has_any(ACCOUNT_WORDS)
         || autoscalers.any(|program| program.namespace() == namespace && program.account == account)

@@ -1,16 +1,20 @@
 //! What the author of a write is told.
 
 use super::Write;
-use crate::api::names;
+use crate::api::{Severity, names};
 use crate::aws::Zones;
+use crate::groups::Fleet;
+use crate::k8s::Timestamp;
 use crate::operator::webhook::validate::Judgement;
-use crate::plan::{Certainty, Forecast, Stranding};
+use crate::plan::{Certainty, Forecast, Stranding, Unplaced};
 use crate::remedy::ShellCommand;
+use crate::rules::{self, Context, Subject};
+use crate::snapshot::Workloads;
 use crate::text;
 
 /// Once a request's warnings pass 4 KiB together, the API server cuts each to 256 characters.
 const MOST_CAUSES: usize = 4;
-const MAX_CAUSE: usize = 750;
+const MAX_CAUSE: usize = 640;
 
 pub fn unchecked(reason: &str) -> Judgement {
     Judgement::Warn(vec![format!(
@@ -19,7 +23,34 @@ pub fn unchecked(reason: &str) -> Judgement {
 }
 
 pub fn partly_checked(reason: &str) -> String {
-    format!("could not check every volume for stranding: {reason}")
+    let mut whole = format!("could not check every volume for stranding: {reason}");
+    text::truncate(&mut whole, MAX_CAUSE / 2);
+    whole
+}
+
+/// The first pool whose nodes a change to the driver leaves with their startup taint.
+pub fn of_pools(before: &Fleet, after: &Fleet) -> Option<String> {
+    let errors = |fleet: &Fleet| {
+        let workloads = Workloads::default();
+        let report =
+            rules::evaluate_where(&Context::new(fleet, &workloads, Timestamp::MAX), |rule| {
+                rule.subject == Subject::Pool
+            });
+        report
+            .findings
+            .into_iter()
+            .filter(|own| own.severity == Severity::Error)
+            .collect::<Vec<_>>()
+    };
+    let earlier = errors(before);
+    let new = errors(after).into_iter().find(|own| {
+        earlier
+            .iter()
+            .all(|old| (old.rule, &old.object) != (own.rule, &own.object))
+    })?;
+    let mut whole = format!("{}: {}", new.rule, new.message);
+    text::truncate(&mut whole, MAX_CAUSE / 2);
+    Some(whole)
 }
 
 pub fn insisted() -> String {
@@ -49,6 +80,11 @@ pub fn warnings(forecast: &Forecast<'_>) -> Vec<String> {
             text::list(zones)
         ));
     }
+    let unplaced = forecast.unplaced.iter().take(1).map(Unplaced::describe);
+    warnings.extend(unplaced.map(|mut own| {
+        text::truncate(&mut own, MAX_CAUSE / 2);
+        own
+    }));
     warnings
 }
 
@@ -58,15 +94,21 @@ fn describe(stranding: &Stranding<'_>) -> String {
         stranding.place(),
     );
     let start = match stranding.certainty {
-        Certainty::Sure | Certainty::PerhapsAlready => {
-            format!("VolumeStranded: this change strands {count} in {place}")
-        }
-        Certainty::Likely => format!("VolumeStranded: this change may strand {count} in {place}"),
-        Certainty::Possible | Certainty::Unknown | Certainty::LeftToPod => {
+        Certainty::Unknown => {
             format!("could not check whether this change strands {count} in {place}")
         }
+        own => format!(
+            "{}: this change {} {count} in {place}",
+            stranding.rule(),
+            own.verb()
+        ),
     };
-    let mut claims = text::list(stranding.volumes.iter().map(|stranded| stranded.claim));
+    let mut claims = text::list(
+        stranding
+            .volumes
+            .iter()
+            .map(|stranded| &stranded.disk.claim),
+    );
     let mut cause = stranding.words.cause.clone();
     text::truncate(&mut claims, MAX_CAUSE * 2 / 5);
     text::truncate(&mut cause, MAX_CAUSE * 2 / 5);

@@ -16,8 +16,9 @@ use crate::api::{Severity, StrandingChanges, names};
 use crate::consumers::ConsumerCache;
 use crate::groups::Fleet;
 use crate::manifest::field;
-use crate::plan::{Applied, Certainty, Cluster, Deleted, Forecast, Rollout, Scenario, foretell};
-use crate::snapshot::{Doubts, Inputs, Key, Kind, ReadError, Snapshot, TableSet, Trust};
+use crate::plan::{Applied, Certainty, Deleted, Forecast, Rollout, Scenario, Unjudged, foretell};
+use crate::snapshot::TableSet;
+use crate::snapshot::{Doubts, Infrastructure, Inputs, Key, Kind, ReadError, Snapshot, Trust};
 
 /// A write that may strand a volume.
 pub struct Write {
@@ -30,8 +31,8 @@ pub struct Write {
 }
 
 enum Change {
-    /// `new` is `None` for a deletion.
-    ToGroup {
+    /// To a node group, or to what its nodes need. `new` is `None` for a deletion.
+    ToFleet {
         old: Vec<u8>,
         new: Option<Vec<u8>>,
     },
@@ -40,9 +41,8 @@ enum Change {
 
 /// The request's kind, if a write to it can strand a volume.
 pub fn guarded_kind(request: &Request) -> Option<Kind> {
-    let is_guarded = |kind: &Kind| {
-        Scenario::shapes_groups(*kind) || [Kind::StatefulSet, Kind::Deployment].contains(kind)
-    };
+    const OF_PODS: [Kind; 3] = [Kind::StatefulSet, Kind::Deployment, Kind::DaemonSet];
+    let is_guarded = |kind: &Kind| Scenario::shapes_groups(*kind) || OF_PODS.contains(kind);
     let api_version = request.kind.api_version();
     Snapshot::kinds()
         .filter(is_guarded)
@@ -60,33 +60,45 @@ impl Write {
         {
             return None;
         }
-        let (kind, old) = (guarded_kind(request)?, request.old_object.as_ref()?);
-        let new = match request.operation {
-            Operation::Update => Some(request.object.as_ref()?.json.get().as_bytes()),
-            Operation::Delete => None,
-            _ => return None,
+        let (old, new) = match request.operation {
+            Operation::Create => (None, Some(request.object.as_ref()?)),
+            Operation::Update => (
+                Some(request.old_object.as_ref()?),
+                Some(request.object.as_ref()?),
+            ),
+            Operation::Delete => (Some(request.old_object.as_ref()?), None),
+            Operation::Connect => return None,
         };
-        let (key, old) = (
-            kind.key(&old.key.namespace, &old.key.name),
-            old.json.get().as_bytes(),
-        );
-        let change = match new {
-            _ if !metadata(old)["deletionTimestamp"].is_null() => return None,
-            Some(new) if has_same_shape(kind, old, new) => return None,
-            _ if Scenario::shapes_groups(kind) => Ok(Change::ToGroup {
-                old: old.to_vec(),
+        let (mut kind, own) = (guarded_kind(request)?, old.or(new)?);
+        let key = kind.key(&own.key.namespace, &own.key.name);
+        let [old, new] = [old, new].map(|own| own.map(|own| own.json.get().as_bytes()));
+        if kind == Kind::Deployment && fleet.controllers.at(&key).is_some() {
+            kind = Kind::Controller;
+        }
+        let is_of_driver = || {
+            fleet
+                .daemon_sets
+                .at(&key)
+                .is_some_and(|own| own.plugin.is_some())
+        };
+        let change = match (old, new) {
+            (Some(old), _) if !metadata(old)["deletionTimestamp"].is_null() => return None,
+            (Some(old), Some(new)) if has_same_shape(kind, old, new) => return None,
+            _ if kind == Kind::DaemonSet && !is_of_driver() => return None,
+            _ if Infrastructure::KINDS.contains(&kind) => Ok(Change::ToFleet {
+                old: old?.to_vec(),
                 new: new.map(<[u8]>::to_vec),
             }),
-            _ => Rollout::of_update(kind, &key, old, new?)
+            _ => Rollout::of_write(kind, &key, old, new?)
                 .transpose()?
                 .map(|rollout| Change::ToWorkload(rollout.into())),
         };
+        let is_allowed = metadata(new.or(old)?)["annotations"][names::ALLOW_STRANDING] == "true";
         Some(change.map(|change| Self {
             kind,
             key,
             change,
-            is_allowed: metadata(new.unwrap_or(old))["annotations"][names::ALLOW_STRANDING]
-                == "true",
+            is_allowed,
             is_by_controller: author::is_controller(&request.user_info, fleet),
         }))
     }
@@ -97,21 +109,45 @@ impl Write {
             return message::unchecked(&reason);
         }
         let consumers = &cache.consumers;
+        let unchecked = |all: &[Unjudged], fleet: &Fleet| {
+            let reasons = Unjudged::describe_all(all, fleet, &[consumers]);
+            reasons
+                .iter()
+                .take(1)
+                .map(|reason| message::partly_checked(reason))
+                .collect::<Vec<_>>()
+        };
         match &self.change {
             Change::ToWorkload(rollout) => {
-                let ((had, will_have), cluster) =
-                    (rollout.consumers(consumers), Cluster::as_it_is(fleet));
-                self.answer(&foretell(cluster, &had, cluster, &will_have), fleet, cache)
+                let will_have =
+                    Rollout::next_consumers(std::slice::from_ref(rollout), consumers, fleet);
+                let more = unchecked(rollout.unjudged().as_slice(), fleet);
+                self.answer(
+                    &foretell(fleet, consumers, fleet, &will_have),
+                    more,
+                    fleet,
+                    cache,
+                )
             }
-            Change::ToGroup { old, new } => {
+            Change::ToFleet { old, new } => {
                 let caught_up = self.with_stored(old, fleet);
                 let before = caught_up.as_ref().unwrap_or(fleet);
                 let after = self.scenario(new.as_deref()).settle(before);
                 if let Some(fault) = after.faults.first() {
                     return message::unchecked(fault);
                 }
-                let (before, after) = (Cluster::as_it_is(before), after.cluster());
-                self.answer(&foretell(before, consumers, after, consumers), fleet, cache)
+                let mut more = unchecked(&after.unjudged, before);
+                more.extend(
+                    (self.kind == Kind::DaemonSet)
+                        .then(|| message::of_pools(before, &after.fleet))
+                        .flatten(),
+                );
+                self.answer(
+                    &foretell(before, consumers, &after.fleet, consumers),
+                    more,
+                    fleet,
+                    cache,
+                )
             }
         }
     }
@@ -149,9 +185,16 @@ impl Write {
         }
     }
 
-    fn answer(&self, forecast: &Forecast<'_>, fleet: &Fleet, cache: &ConsumerCache) -> Judgement {
+    /// `more` are further warnings.
+    fn answer(
+        &self,
+        forecast: &Forecast<'_>,
+        more: Vec<String>,
+        fleet: &Fleet,
+        cache: &ConsumerCache,
+    ) -> Judgement {
         let is_sure = forecast.strandings.iter().any(|stranding| {
-            stranding.certainty == Certainty::Sure
+            stranding.certainty <= Certainty::SomeOfThem
                 && stranding.lasts
                 && stranding.severity == Some(Severity::Error)
         });
@@ -162,6 +205,7 @@ impl Write {
             return message::denial(forecast, self);
         }
         let mut warnings = message::warnings(forecast);
+        warnings.extend(more);
         warnings.extend(would_deny.then(message::insisted));
         warnings.extend(cache.omission.as_deref().map(message::partly_checked));
         Judgement::Warn(warnings)

@@ -2,6 +2,7 @@
 //! common.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::api::names;
 use crate::aws::Driver;
@@ -51,6 +52,7 @@ pub struct WireLaunchSpec {
     pub(super) taints: Vec<Taint>,
     pub(super) startup_taints: Option<Vec<Taint>>,
     pub(super) node_class_ref: NodeClassRef,
+    pub(super) kubelet: Value,
 }
 
 #[derive(Deserialize)]

@@ -1,11 +1,13 @@
 //! Karpenter's node classes for AWS.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::aws::Zone;
 use crate::snapshot::object::Wire;
-use crate::snapshot::{Facts, Meta};
+use crate::snapshot::{Facts, Meta, Owners};
 use crate::text::Str;
 
 /// An EC2NodeClass, an AWSNodeTemplate, or a NodeClass of EKS Auto Mode.
@@ -15,6 +17,46 @@ pub struct NodeClass {
     /// A subnet is selected if it matches any of these terms.
     pub subnet_terms: Vec<Value>,
     pub is_windows: bool,
+    /// The fields of its spec that are not read and may bear on a pod, such as `userData`.
+    pub unread: BTreeMap<Str, Value>,
+    pub owners: Owners,
+}
+
+/// The fields that change neither a node's labels and taints nor how much it holds.
+const HARMLESS: [&str; 20] = [
+    "amiSelector",
+    "associatePublicIPAddress",
+    "certificateBundles",
+    "connectionTracking",
+    "context",
+    "detailedMonitoring",
+    "ephemeralStorage",
+    "instanceProfile",
+    "ipPrefixCount",
+    "metadataOptions",
+    "networkPolicy",
+    "networkPolicyEventLogs",
+    "podSecurityGroupSelectorTerms",
+    "role",
+    "securityGroupSelector",
+    "securityGroupSelectorTerms",
+    "snatPolicy",
+    "tags",
+    "advancedNetworking",
+    "advancedSecurity",
+];
+
+fn unread(mut fields: BTreeMap<Str, Value>) -> BTreeMap<Str, Value> {
+    fields.retain(|name, value| !value.is_null() && !HARMLESS.contains(&name.as_str()));
+    // Each disk but the first takes an attachment slot, whatever its size.
+    let disks = fields.remove("blockDeviceMappings");
+    let count = disks.as_ref().and_then(Value::as_array).map(Vec::len);
+    fields.extend(
+        count
+            .filter(|&count| count > 1)
+            .map(|count| ("blockDeviceMappings".into(), count.into())),
+    );
+    fields
 }
 
 impl NodeClass {
@@ -55,6 +97,8 @@ pub struct NodeClassSpec {
     subnet_selector_terms: Vec<Value>,
     /// An AWSNodeTemplate's one term.
     subnet_selector: Option<Value>,
+    #[serde(flatten)]
+    rest: BTreeMap<Str, Value>,
 }
 
 #[derive(Deserialize)]
@@ -93,6 +137,8 @@ impl Facts for NodeClass {
                     .chain(spec.subnet_selector)
                     .collect(),
                 is_windows,
+                unread: unread(spec.rest),
+                owners: Owners::of(&metadata),
             }),
         )
     }

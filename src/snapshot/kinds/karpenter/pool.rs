@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::launch::{LaunchSpec, NodeClassRef, WireLaunchSpec, WireRequirement};
 use crate::api::names;
 use crate::k8s::{Labels, Taint};
 use crate::snapshot::object::{Condition, MutableMeta};
 use crate::snapshot::resources::Lenient;
-use crate::snapshot::{Facts, Kind, Meta, Resources};
+use crate::snapshot::{Facts, Kind, Meta, Owners, Resources};
 use crate::text::Str;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -58,6 +59,7 @@ pub struct Pool {
     /// Only those that a snapshot keeps. `None` when the object has no such map.
     pub annotations: Option<Labels>,
     pub managers: Vec<Str>,
+    pub owners: Owners,
     /// Whether the object that holds the taints exists.
     pub has_template: bool,
     pub template: LaunchSpec,
@@ -73,6 +75,8 @@ pub struct Pool {
     /// What the pool's own status says. It needs no cache, so it covers the moment before a watch
     /// event.
     pub reports_nodes: bool,
+    /// Its kubelet settings, which it had before v1. They change how much a node holds.
+    pub kubelet: Value,
 }
 
 /// One entry of a pool's `limits`, in the unit that [`Resources`] counts it in.
@@ -159,6 +163,7 @@ struct PoolSpec {
     taints: Vec<Taint>,
     startup_taints: Option<Vec<Taint>>,
     provider_ref: NodeClassRef,
+    kubelet_configuration: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -187,6 +192,7 @@ impl PoolSpec {
                     taints: self.taints,
                     startup_taints: self.startup_taints,
                     node_class_ref: self.provider_ref,
+                    kubelet: self.kubelet_configuration,
                 }),
             },
         }
@@ -246,6 +252,7 @@ impl Facts for Pool {
             .unwrap_or_default();
         let has_template = template.spec.is_some();
         let launch = template.spec.unwrap_or_default();
+        let kubelet = launch.kubelet.clone();
         let is_fragment =
             kind == PoolKind::NodePool && !launch.node_class_ref.is_whole(&api_version);
         let mut template = launch.with_labels(template.metadata.labels);
@@ -255,11 +262,19 @@ impl Facts for Pool {
             labels: metadata.labels.clone(),
             annotations: metadata.kept_annotations(),
             managers: metadata.managers(),
+            owners: Owners::new(
+                metadata.controller(),
+                metadata
+                    .labels
+                    .iter()
+                    .chain(metadata.annotations.iter().flat_map(Labels::iter)),
+            ),
             has_template,
             template,
             limits: limits.unwrap_or_default().against(used),
             used: used.clone(),
             is_fragment,
+            kubelet,
             is_ready: !Condition::denies(&status.conditions, "Ready"),
             replicas,
             reports_nodes: status.nodes > 0 || used.milli_cpu > 0 || used.get(names::NODES) > 0,

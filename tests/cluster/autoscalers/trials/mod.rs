@@ -1,12 +1,13 @@
-//! Seeded random clusters, each with one Pending pod, and the test of whether we agree with what an
-//! autoscaler did for that pod. The comparison with the real programs and its replay share this.
+//! Seeded random clusters, each with one Pending pod or with one change, and the test of whether we
+//! agree with what the real programs did. The comparison with them and its replay share this.
 
+pub mod changes;
 pub mod cluster_autoscaler;
 pub mod karpenter;
 mod record;
 mod volumes;
 
-pub use record::{Outcome, Tally, read_record, record_line};
+pub use record::{Forecasts, Outcome, Tally, read_record, record_line};
 
 use super::*;
 
@@ -22,6 +23,8 @@ pub struct Trial {
     pub objects: Vec<Value>,
     /// Auto Scaling groups, for cluster-autoscaler.
     pub groups: Vec<Value>,
+    /// The manifests of a change. Those that it deletes have a `deletionTimestamp`.
+    pub change: Vec<Value>,
     /// Where the pod could run, as far as its volumes go.
     usable_zones: Vec<&'static str>,
     rng: fastrand::Rng,
@@ -34,6 +37,7 @@ impl Trial {
             name: format!("t{seed}"),
             objects: Vec::new(),
             groups: Vec::new(),
+            change: Vec::new(),
             usable_zones: vec![A, B, C, D],
             rng: fastrand::Rng::with_seed(seed),
         }
@@ -49,6 +53,10 @@ impl Trial {
 
     fn pick<T: Clone>(&mut self, options: &[T]) -> T {
         options[usize::from(self.rng.u8(..u8::try_from(options.len()).unwrap()))].clone()
+    }
+
+    fn pick_of<T: Clone>(&mut self, options: impl Iterator<Item = T>) -> T {
+        self.pick(&options.collect::<Vec<_>>())
     }
 
     /// One of the options, or nothing.

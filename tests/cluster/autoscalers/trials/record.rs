@@ -7,7 +7,8 @@ use super::*;
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
-    /// kube-scheduler found a node, so the autoscaler was not asked.
+    /// kube-scheduler found a node, so the autoscaler was not asked. After a change, every pod with
+    /// a volume has one in the end.
     Placed,
     Refused,
     /// With the zones where the node may come.
@@ -19,7 +20,8 @@ pub enum Outcome {
 
 /// FNV-1a. It ties a verdict to the very cluster that it was given for.
 fn fingerprint(trial: &Trial) -> String {
-    let text = json!([trial.objects, trial.groups]).to_string();
+    let mut text = json!([trial.objects, trial.groups]).to_string();
+    text.extend(trial.change.iter().map(Value::to_string));
     let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     format!("{:08x}", text.bytes().fold(0x811c_9dc5, step))
 }
@@ -177,5 +179,54 @@ impl fmt::Display for Tally {
              {unknown} unknown, {placed} placed without a launch, {} disagreements",
             self.disagreements.len()
         )
+    }
+}
+
+/// What `plan` said of changes, against what came of them.
+#[derive(Default)]
+pub struct Forecasts {
+    /// By our answer, and by whether a pod with a volume stayed Pending.
+    counts: BTreeMap<(&'static str, bool), Vec<u64>>,
+}
+
+impl Forecasts {
+    pub fn add(&mut self, trial: &Trial, theirs: &Outcome, verdict: &Value, has_error: bool) {
+        let ours = match verdict.as_str().unwrap() {
+            "Safe" => "Safe",
+            "Unknown" => "Unknown",
+            _ if has_error => "Error",
+            _ => "at risk",
+        };
+        let seeds = self.counts.entry((ours, *theirs == Outcome::Refused));
+        seeds.or_default().push(trial.seed);
+    }
+
+    #[track_caller]
+    pub fn assert_agreement(&self) {
+        for ((ours, is_pending), seeds) in &self.counts {
+            let theirs = if *is_pending {
+                "a pod is Pending"
+            } else {
+                "all run"
+            };
+            println!("{ours}, and {theirs}: {}", seeds.len());
+        }
+        let seeds = |key| self.counts.get(&key).cloned().unwrap_or_default();
+        assert_eq!(
+            (seeds(("Safe", true)), seeds(("Error", false))),
+            (vec![], vec![]),
+            "the seeds that were called Safe in error, and the false Errors"
+        );
+        let all: usize = self.counts.values().map(Vec::len).sum();
+        let unknown = [seeds(("Unknown", true)), seeds(("Unknown", false))].concat();
+        assert!(all >= 200, "too few changes");
+        assert!(
+            10 * unknown.len() <= all,
+            "too many are Unknown: {unknown:?}"
+        );
+        let rarer = seeds(("Safe", false))
+            .len()
+            .min(seeds(("Error", true)).len());
+        assert!(5 * rarer >= all, "one verdict is rare");
     }
 }

@@ -1,16 +1,20 @@
-//! The Deployments of cluster-autoscaler and Karpenter: which version runs, and with which flags.
+//! The Deployments of cluster-autoscaler, Karpenter and a driver's controller: which version runs,
+//! and with which flags.
 
 use serde::Deserialize;
 
 use crate::api::names;
+use crate::aws::Driver;
 use crate::k8s::Version;
 use crate::snapshot::object::Wire;
+use crate::snapshot::owners::Owners;
+use crate::snapshot::placement::Placement;
 use crate::snapshot::program::{Program, ProgramSpec};
 use crate::snapshot::{Facts, Meta};
 use crate::text::Str;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Autoscaler {
+pub struct Controller {
     pub version: Option<Version>,
     /// Its ServiceAccount.
     pub account: Str,
@@ -18,8 +22,12 @@ pub struct Autoscaler {
     pub is_down: bool,
     /// It is scaled to zero. Such a cluster-autoscaler has usually made way for Karpenter.
     pub is_stopped: bool,
-    /// cluster-autoscaler's. `None` for Karpenter.
+    /// cluster-autoscaler's. `None` for the others.
     pub flags: Option<Flags>,
+    /// Set if it is this driver's controller.
+    pub driver: Option<&'static Driver>,
+    pub placement: Placement,
+    pub owners: Owners,
 }
 
 /// A command line, as the names and values of its flags.
@@ -81,11 +89,12 @@ fn is_cluster_autoscaler(container: &Program) -> bool {
     })
 }
 
-impl Facts for Autoscaler {
+impl Facts for Controller {
     type Wire = Wire<ProgramSpec, DeploymentStatus>;
 
     fn from_wire(wire: Self::Wire) -> (Meta, Option<Self>) {
-        let (metadata, spec, status) = (wire.metadata, wire.spec, wire.status);
+        let (metadata, mut spec, status) = (wire.metadata, wire.spec, wire.status);
+        let placement = spec.template.spec.take_placement();
         let containers = &spec.template.spec.containers;
         let is_stopped = spec.replicas == Some(0);
         let facts = |container: &Program, flags: Option<Flags>| Self {
@@ -94,6 +103,9 @@ impl Facts for Autoscaler {
             is_down: is_stopped || (status.ready_replicas == 0 && status.unavailable_replicas > 0),
             is_stopped,
             flags,
+            driver: container.driver(),
+            placement: placement.clone(),
+            owners: Owners::of(&metadata),
         };
         let cluster_autoscaler = containers
             .iter()
@@ -110,7 +122,14 @@ impl Facts for Autoscaler {
             .or(containers.first())
             .filter(|_| is_karpenter)
             .map(|container| facts(container, None));
-        (metadata.meta(), cluster_autoscaler.or(karpenter))
+        let of_driver = containers
+            .iter()
+            .find(|own| own.driver().is_some())
+            .map(|container| facts(container, None));
+        (
+            metadata.meta(),
+            cluster_autoscaler.or(karpenter).or(of_driver),
+        )
     }
 
     fn inherit(&mut self, stored: Self) {

@@ -12,13 +12,13 @@ use crate::{alternate, timed};
 const COMMANDS: [&str; 4] = ["audit", "zones", "explain", "plan"];
 const ROUNDS: usize = 3;
 
-struct Dump {
-    scene: Scene,
-    path: PathBuf,
+pub struct Dump {
+    pub scene: Scene,
+    pub path: PathBuf,
 }
 
 impl Dump {
-    fn write(path: PathBuf, scene: Scene) -> Self {
+    pub fn write(path: PathBuf, scene: Scene) -> Self {
         let mut file = std::io::BufWriter::new(std::fs::File::create(&path).unwrap());
         write!(
             file,
@@ -90,7 +90,8 @@ struct Figures {
 }
 
 impl Figures {
-    /// The tenth runs ten times in each round, so that both sizes meet as much of the machine's noise.
+    /// The tenth runs ten times in each round, so that both sizes meet as much of the machine's
+    /// noise.
     fn of(command: &str, full: &Dump, tenth: &Dump) -> Self {
         let mut best = Self {
             seconds: f64::INFINITY,
@@ -108,7 +109,7 @@ impl Figures {
     }
 }
 
-fn tally(violations: &Value) -> BTreeMap<(&str, &str), usize> {
+pub fn tally(violations: &Value) -> BTreeMap<(&str, &str), usize> {
     let mut counts = BTreeMap::new();
     for violation in items(violations) {
         *counts
@@ -152,7 +153,8 @@ pub fn whole_objects() {
     let dump = Dump::write(folder.path().join("whole.json"), shapes::calm(5000));
     let [[seconds, peak]] = alternate(ROUNDS, &[&dump], |dump| dump.measure("audit"));
     println!(
-        "audit of the calm cluster with whole objects, {} MiB of JSON: {seconds:.1} s, {peak:.0} MiB",
+        "audit of the calm cluster with whole objects, {} MiB of JSON: {seconds:.1} s, \
+         {peak:.0} MiB",
         dump.mib()
     );
 }

@@ -14,6 +14,7 @@ mod admission;
 mod commands;
 mod feeder;
 mod generate;
+mod growth;
 mod leader;
 mod limits;
 mod samples;
@@ -22,10 +23,11 @@ mod stranding;
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("admission", admission::run),
     ("writes", admission::other_writes),
     ("commands", commands::run),
+    ("growth", growth::run),
     ("whole", commands::whole_objects),
     ("replica", leader::on_each_shape),
     ("churn", leader::under_churn),

@@ -52,7 +52,8 @@ fn with_webhook(test: impl FnOnce(&Webhook)) {
     );
     test(&webhook);
     assert!(webhook.is_serving());
-    let grown_mib = (operator.process.peak_kib() - idle_kib) / 1024;
+    // The kernel counts a process's pages only roughly, so a later peak can read as a lower one.
+    let grown_mib = operator.process.peak_kib().saturating_sub(idle_kib) / 1024;
     assert!(grown_mib < 100, "it grew by {grown_mib} MiB");
 }
 

@@ -212,7 +212,8 @@ pub fn run() {
         )
         .ok();
     let (opa, opa_address) = start_opa(&cluster);
-    let operator = cluster.operator_with(|command| command.arg("--cert-mode=secret"));
+    let operator =
+        cluster.operator_with(|command| command.envs(crate::of_image()).arg("--cert-mode=secret"));
 
     let loads = [
         Load {
@@ -249,7 +250,7 @@ pub fn run() {
 pub fn other_writes() {
     let cluster = crate::new_cluster(&json!({}));
     cluster.put_all(&[driver(), node_class("default", &[A, B, C]), pool("general")]);
-    let operator = cluster.operator();
+    let operator = cluster.operator_with(|command| command.envs(crate::of_image()));
     let loads = [&CLASS, &UPKEEP, &NODE_CLAIM].map(|review| Load {
         cluster: &cluster,
         address: &operator.webhook,

@@ -1,8 +1,8 @@
 //! Clusters of any size.
 //!
-//! Each node has 30 pods, 10 of them with a volume. Volume `I` belongs to node `I` modulo the number
-//! of nodes, and 25 in a row to one application. One volume in a hundred has lost its pod and its
-//! zone.
+//! Each node has 30 pods, 10 of them with a volume. Volume `I` belongs to node `I` modulo the
+//! number of nodes, and 25 in a row to one application. One volume in a hundred has lost its pod
+//! and its zone.
 
 use crate::samples::*;
 use crate::support::*;
@@ -71,6 +71,7 @@ impl Series {
             "HEX" => format!("{index:017x}"),
             "APP" => app.to_string(),
             "NS" => format!("team-{}", app % NAMESPACES),
+            "TEAM" => format!("team-{}", index % NAMESPACES),
             "NODE" => format!(
                 "ip-10-0-{}-{}.us-east-1.compute.internal",
                 node / 250,

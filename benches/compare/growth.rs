@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::commands::{Dump, tally};
 use crate::generate::{self, Series};
+use crate::samples::realistic_set;
 use crate::support::*;
 use crate::{alternate, compare, shapes, timed};
 
@@ -19,6 +20,14 @@ pub fn run() {
 fn changed_workloads(folder: &Path) {
     let dumps = [5000, 500].map(|nodes| {
         let mut scene = shapes::calm(nodes);
+        // Each set is in the namespace of its pods.
+        let set = realistic_set().with(json!({"metadata": {"namespace": "@TEAM@"}}));
+        let sets = scene
+            .series
+            .iter_mut()
+            .find(|own| own.sample["kind"] == "StatefulSet")
+            .unwrap();
+        *sets = Series::new(set, sets.indexes.clone(), nodes);
         scene.series = scene.series.into_iter().map(Series::lean).collect();
         (
             nodes,

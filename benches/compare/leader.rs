@@ -75,8 +75,11 @@ impl Fed {
     pub fn start_on(cluster: Cluster, series: Vec<Series>, summary: &Value) -> Self {
         let (kubectl, upstream) = cluster.plain_http(&cluster.kubeconfig_of("volumeguard"));
         let feeder = Feeder::start(&cluster, &upstream, series);
-        let operator =
-            cluster.operator_with(|command| command.env("KUBECONFIG", &feeder.kubeconfig));
+        let operator = cluster.operator_with(|command| {
+            command
+                .envs(crate::of_image())
+                .env("KUBECONFIG", &feeder.kubeconfig)
+        });
         cluster.condition("Ready", "True", "");
         wait_for_verdict(&cluster, &operator, summary);
         Self {
@@ -247,7 +250,7 @@ pub fn stored() {
         };
         std::thread::scope(|scope| (0..6).for_each(|_| _ = scope.spawn(store)));
     }
-    let operator = cluster.operator();
+    let operator = cluster.operator_with(|command| command.envs(crate::of_image()));
     wait_for_verdict(&cluster, &operator, &summary);
     cluster.restart(|| {
         until("the watches to break", || {

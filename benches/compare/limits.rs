@@ -32,7 +32,7 @@ fn padded(padding: &Value) -> Value {
 
 pub fn reviews() {
     let cluster = crate::new_cluster(&json!({}));
-    let operator = cluster.operator();
+    let operator = cluster.operator_with(|command| command.envs(crate::of_image()));
     let bundle = decode(&cluster.get(&tls_secret())["data"]["ca.crt"]);
     println!("| Review | Answer | ms on both routes | Peak MiB so far |");
     for (what, review, is_judged) in [

@@ -99,6 +99,13 @@ fn new_cluster(policy: &support::Value) -> support::Cluster {
     cluster
 }
 
+/// The variables that the image sets for a replica.
+fn of_image() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = include_str!("../../Dockerfile").lines();
+    let all = lines.filter_map(|line| line.strip_prefix("ENV ")?.split_once('='));
+    all.filter(|(name, _)| *name != "PATH")
+}
+
 fn peak_mib(process: &support::Process) -> f64 {
     f64::from(process.peak_kib()) / 1024.0
 }

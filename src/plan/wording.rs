@@ -323,11 +323,15 @@ impl<'a> Wording<'a, '_> {
             || serving
                 .iter()
                 .all(|own| find(self.after, &own.id()).is_some_and(|new| new.halted.is_none()));
-        // A group is removed, and the only new ones lack a label that the pod selects.
+        // A group is removed, and the only new ones in its zone lack a label that the pod selects.
         let new: Vec<&NodeGroup> = if has_successor {
             selected.to_vec()
         } else {
-            self.after.groups.iter().collect()
+            let zones = fit.required.zones().unwrap_or_default();
+            let groups = self.after.groups.iter();
+            groups
+                .filter(|group| !group.zones.is_disjoint(&zones))
+                .collect()
         };
         let objection = |id: &GroupId| {
             let reason = find(self.after, id).map_or("it is removed".to_owned(), |group| {

@@ -155,11 +155,22 @@ impl Change {
             .map(String::as_str)
             .filter(|&name| match &self.after_unknown[name] {
                 Value::Bool(true) => !self.does("delete") || name == "user_data",
-                _ => {
-                    self.before[name] != self.after[name]
-                        && !(is_empty(&self.before[name]) && is_empty(&self.after[name]))
-                }
+                _ => !is_same(&self.before[name], &self.after[name]),
             })
+    }
+}
+
+/// Whether they differ at most in how they say that something is not set, at any depth.
+fn is_same(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| is_same(old, new))
+        }
+        (Value::Object(one), Value::Object(other)) => one
+            .keys()
+            .chain(other.keys())
+            .all(|name| is_same(&old[name], &new[name])),
+        _ => old == new || (is_empty(old) && is_empty(new)),
     }
 }
 

@@ -72,6 +72,18 @@ fn an_attribute_that_is_not_read_is_named() {
 }
 
 #[test]
+fn a_field_of_a_block_that_goes_from_null_to_empty_is_no_change() {
+    let group = |state: Value| {
+        let mut own = kafka_b();
+        own["warm_pool"] = json!([{"pool_state": state}]);
+        own
+    };
+    let updated = |state: &str| planned(&[of_group(&group(Value::Null), &group(state.into()))]);
+    updated("").is_harmless();
+    updated("Stopped").cannot_know(&["The warm_pool of"]);
+}
+
+#[test]
 fn a_group_of_the_same_name_in_another_region_is_left_out() {
     let arn = "arn:aws:eks:eu-west-1:111122223333:nodegroup/prod/kafka-b/1";
     let theirs = managed("kafka-b", &["elsewhere"]).with(json!({"arn": arn}));

@@ -16,8 +16,9 @@ RUN cargo build --release --locked --bin volumeguard \
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /out/ /
 ENV PATH=/usr/local/bin
-# Left to itself, the C library raises this threshold, and then keeps large buffers after they are freed.
-ENV MALLOC_MMAP_THRESHOLD_=131072
+# Left to itself, the C library raises these thresholds, and then keeps large buffers after they are freed.
+ENV MALLOC_MMAP_THRESHOLD_=1048576
+ENV MALLOC_TRIM_THRESHOLD_=2097152
 USER 65532:65532
 EXPOSE 9443 8080
 ENTRYPOINT ["/usr/local/bin/volumeguard"]

@@ -253,13 +253,11 @@ fn make_changes(cluster: &Cluster, trials: &[Trial]) -> Vec<Value> {
                 .clone()
         })
         .collect();
-    let (mut rounds, mut quiet) = (0..MOST_ROUNDS, 0);
+    let (mut round, mut quiet) = (0, 0);
     while quiet < 2 {
-        settle(
-            cluster,
-            rounds.next().expect("it does not settle"),
-            karpenter::is_refusal,
-        );
+        round += 1;
+        assert!(round <= MOST_ROUNDS, "it does not settle");
+        settle(cluster, round, karpenter::is_refusal);
         let steps = [register_nodes(cluster), remove_doomed_nodes(cluster)];
         // Karpenter has to have counted a pool's nodes anew before it is asked for more.
         let has_moved = steps[1] || follow_templates(cluster, &workloads);

@@ -242,40 +242,36 @@ impl InstanceType {
         .map(|(key, value)| value.is_none_or(|value| labels.allows(key, value)).into());
         let all = measured.into_iter().chain(of_family);
         let least = all.fold(self.has_generation(labels), Answer::min);
-        least.min(self.may_have_cpus(labels).into())
+        let cpus = self.allowed_cpus(labels);
+        least.min(cpus.is_none_or(|mut own| own.next().is_some()).into())
     }
 
     /// A size such as `metal` stands for many counts, of which the labels may allow only some.
     fn with_allowed_cpus(mut self, labels: &Requirements) -> Self {
-        let Some(range) = self
-            .milli_cpu
-            .clone()
+        let bounds = self
+            .allowed_cpus(labels)
             .filter(|_| labels.constrains(names::INSTANCE_CPU))
-        else {
-            return self;
-        };
-        let all = range.start() / 1000..=range.end() / 1000;
-        let mut allowed =
-            all.filter(|count| labels.allows(names::INSTANCE_CPU, &count.to_string()));
-        if let Some(least) = allowed.next() {
-            let cpus = least..=allowed.next_back().unwrap_or(least);
+            .and_then(|mut allowed| {
+                let least = allowed.next()?;
+                Some(least..=allowed.next_back().unwrap_or(least))
+            });
+        if let Some(cpus) = bounds {
             self.memory = Some(memory(
                 &self.category,
                 self.family.as_deref(),
                 &self.size,
                 &cpus,
             ));
-            self.milli_cpu = Some(least * 1000..=cpus.end() * 1000);
+            self.milli_cpu = Some(cpus.start() * 1000..=cpus.end() * 1000);
         }
         self
     }
 
-    fn may_have_cpus(&self, labels: &Requirements) -> bool {
-        let is_allowed =
-            |milli_cpu: u64| labels.allows(names::INSTANCE_CPU, &(milli_cpu / 1000).to_string());
-        self.milli_cpu
-            .clone()
-            .is_none_or(|range| range.step_by(1000).any(is_allowed))
+    /// `None` when nothing is known of its size.
+    fn allowed_cpus(&self, labels: &Requirements) -> Option<impl DoubleEndedIterator<Item = u64>> {
+        let range = self.milli_cpu.as_ref()?;
+        let all = range.start() / 1000..=range.end() / 1000;
+        Some(all.filter(|count| labels.allows(names::INSTANCE_CPU, &count.to_string())))
     }
 
     /// Whether a category has a family of a generation and an architecture that the labels allow.

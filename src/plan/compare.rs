@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::evacuation::{Evacuation, ZoneLoss};
-use super::forecast::{Forecast, Stranding, foretell};
+use super::forecast::{Forecast, foretell};
 use super::rollout::Rollout;
 use super::scenario::Scenario;
 use super::settle::Settled;
 use super::stranded::{self, StrandedAlike};
+use super::stranding::Stranding;
 use super::unjudged::{Scope, Unjudged};
 use super::{classes, lost_zones, workloads};
 use crate::api::{Severity, Skipped, WebhookState};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::forecast::Stranded;
+use super::stranding::Stranded;
 use crate::api::ObjectRef;
 use crate::aws::Zones;
 use crate::consumers::{BoundVolume, ConsumerIndex, IndexedConsumer};

@@ -21,6 +21,7 @@ mod scenario;
 mod settle;
 mod sizes;
 mod stranded;
+mod stranding;
 mod subnets;
 pub mod terraform;
 #[cfg(test)]
@@ -32,9 +33,10 @@ mod workloads;
 
 pub use compare::{Plan, Safety, plan};
 pub use evacuation::{Loss, ZoneLoss};
-pub use forecast::{Certainty, Forecast, Stranding, Unplaced, foretell};
+pub use forecast::{Forecast, Unplaced, foretell};
 pub use manifests::{Document, is_harmless};
 pub use rollout::Rollout;
 pub use scenario::{Applied, Deleted, Deletion, Scenario};
 pub use stranded::StrandedAlike;
+pub use stranding::{Certainty, Stranding};
 pub use unjudged::Unjudged;

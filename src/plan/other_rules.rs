@@ -4,8 +4,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::compare::Plan;
-use super::forecast::{Certainty, Forecast, Stranding};
+use super::forecast::Forecast;
 use super::scenario::Scenario;
+use super::stranding::{Certainty, Stranding};
 use crate::api::{ObjectRef, Severity, Skipped};
 use crate::rules::{Finding, POD_STUCK, Report, VOLUME_AT_RISK, VOLUME_STRANDED};
 use crate::text::{self, Str};

@@ -1,8 +1,9 @@
 //! A forecast's volumes as violations.
 
 use super::evacuation::Evacuation;
-use super::forecast::{Certainty, Stranded, Stranding, Unplaced};
+use super::forecast::Unplaced;
 use super::scenario::Scenario;
+use super::stranding::{Certainty, Stranded, Stranding};
 use super::wording::{self, Words};
 use crate::api::{ClaimRef, Severity};
 use crate::aws::Zones;

@@ -9,6 +9,7 @@ mod kustomize;
 mod objects;
 mod paths;
 mod save;
+mod side;
 #[cfg(test)]
 mod tests;
 

@@ -7,6 +7,8 @@ mod options;
 mod placement;
 mod proof;
 mod room;
+mod samples;
+mod spread_domains;
 mod terms;
 mod zone_proof;
 
@@ -27,7 +29,8 @@ use options::Options;
 use placement::ORDERS;
 use proof::Proof;
 use room::{Amounts, Supply};
-use terms::{Samples, Term, Terms};
+use samples::Samples;
+use terms::{Term, Terms};
 
 /// Each proof looks at all the pods, so only this many are tried.
 const MOST_PROOFS: usize = 100;
@@ -161,7 +164,7 @@ impl<'a> Problem<'a> {
                 let fit = PodFit::with(model, &sizes[pod.requests], required, When::Settled);
                 Rc::new(Options::new(&fit, &mut supply))
             });
-            let is_concerned = !own_terms.is_empty() || terms.counts_any(sample);
+            let is_concerned = !own_terms.is_empty() || !terms.counters_of(sample).is_empty();
             let key = (
                 Rc::as_ptr(options),
                 pod.rank,

@@ -7,71 +7,18 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
 use super::Displaced;
-use crate::answer::Answer;
+use super::samples::Samples;
+use super::spread_domains::SpreadDomains;
 use crate::api::names;
 use crate::aws::Zone;
-use crate::consumers::{BoundVolume, IndexedConsumer, OtherPods};
+use crate::consumers::OtherPods;
 use crate::groups::{Fleet, NodeGroup};
-use crate::k8s::Requirement;
-use crate::scheduling::topology_values;
-use crate::scheduling::{Candidate, Model, PlacementKey, PodFit, PodIndex, When, counted_nodes};
-use crate::snapshot::{
-    HostPort, LabelsAndTerms, NodeIndex, NodeSet, Object, Placement, Pod, PodQuery, PodTerm,
-    Shared, Spread,
-};
+use crate::scheduling::{Candidate, Model, PlacementKey, PodIndex, topology_values};
+use crate::snapshot::{HostPort, NodeIndex, Object, Pod, PodQuery, PodTerm, Spread};
 use crate::text::Str;
-
-/// One pod for each namespace, labels and terms that there are.
-pub(super) struct Samples<'a> {
-    keys: IndexSet<(&'a Str, &'a Shared<LabelsAndTerms>), RandomState>,
-    pods: Vec<Object<Pod>>,
-}
-
-impl<'a> Samples<'a> {
-    pub fn new(others: &'a OtherPods, displaced: &[Displaced<'a>]) -> Self {
-        let present = others
-            .terms
-            .iter()
-            .map(|(namespace, terms)| (namespace, terms));
-        let keys: IndexSet<_, _> = present
-            .chain(displaced.iter().map(|pod| (pod.namespace, pod.terms)))
-            .collect();
-        let none = Shared::default();
-        let pods = keys
-            .iter()
-            .map(|(namespace, terms)| Object::like(namespace, terms, &none));
-        Self {
-            pods: pods.collect(),
-            keys,
-        }
-    }
-
-    pub fn of(&self, consumer: &'a IndexedConsumer) -> Option<usize> {
-        self.keys
-            .get_index_of(&(consumer.namespace(), &consumer.terms))
-    }
-
-    /// Whether its affinity reads labels that the samples lack.
-    pub fn is_in_doubt(&self, sample: usize) -> bool {
-        let pod = &self.pods[sample];
-        pod.wanted_pods()
-            .iter()
-            .chain(pod.avoided_pods())
-            .any(|term| {
-                term.needs_namespace_labels()
-                    || term
-                        .keys()
-                        .any(|key| names::PER_POD_LABELS.contains(&key.as_str()))
-            })
-    }
-
-    fn number(&self, pod: &'a Object<Pod>) -> Option<usize> {
-        self.keys.get_index_of(&(pod.namespace(), &pod.terms))
-    }
-}
 
 /// A node that exists, or the one of this number among those to come.
 #[derive(Clone, Copy)]
@@ -128,17 +75,6 @@ pub(super) struct Counter<'a> {
     pub domains: Option<SpreadDomains<'a>>,
 }
 
-pub(super) struct SpreadDomains<'a> {
-    /// Only their pods count.
-    nodes: NodeSet,
-    /// Their values, unless the key is the host name.
-    pub values: Vec<&'a str>,
-    /// The zones that count once a node has come there.
-    pub selected_zones: Vec<&'a str>,
-    /// Karpenter counts those of all its pools from the start.
-    pool_zones: Vec<&'a str>,
-}
-
 /// For each counter, how many pods each domain has, if it has any.
 #[derive(Clone, Default)]
 pub(super) struct Counts<'a>(pub Vec<HashMap<Domain<'a>, usize>>);
@@ -176,8 +112,7 @@ impl<'a> Terms<'a> {
     pub fn of(&mut self, model: &Model<'a>, displaced: &Displaced<'a>) -> (usize, Rc<[Term<'a>]>) {
         let samples = self.samples;
         let sample = samples
-            .keys
-            .get_index_of(&(displaced.namespace, displaced.terms))
+            .number(displaced.namespace, displaced.terms)
             .unwrap_or_default();
         let pod = &samples.pods[sample];
         let placement = (!pod.spread().is_empty())
@@ -280,7 +215,8 @@ impl<'a> Terms<'a> {
         let (number, _) = self
             .counters
             .insert_full(counted, Counter { key, domains: None });
-        for sample in pods.filter_map(|pod| self.samples.number(pod.borrow())) {
+        let sample_of = |pod: &'a Object<Pod>| self.samples.number(pod.namespace(), &pod.terms);
+        for sample in pods.filter_map(|pod| sample_of(pod.borrow())) {
             self.counted_in[sample].push(number);
         }
         number
@@ -302,10 +238,6 @@ impl<'a> Terms<'a> {
 
     pub fn counters_of(&self, sample: usize) -> &[usize] {
         &self.counted_in[sample]
-    }
-
-    pub fn counts_any(&self, sample: usize) -> bool {
-        !self.counted_in[sample].is_empty()
     }
 
     pub fn get(&self, counter: usize) -> &Counter<'a> {
@@ -426,59 +358,4 @@ pub(super) struct Opened<'r, 'a> {
     pub zones: &'r BTreeSet<&'a str>,
     /// The question is whether Karpenter launches one more.
     pub by_karpenter: bool,
-}
-
-impl<'a> SpreadDomains<'a> {
-    fn new(
-        model: &Model<'a>,
-        pod: &'a Object<Pod>,
-        placement: &'a Shared<Placement>,
-        constraint: &'a Spread,
-    ) -> Self {
-        let fit = PodFit::with(
-            model,
-            pod,
-            BoundVolume::requirements(placement, &[]),
-            When::Settled,
-        );
-        let (key, nodes) = (&constraint.topology_key, counted_nodes(&fit, constraint));
-        let zones_of = |is_counted: &dyn Fn(&'a NodeGroup, &'a Zone) -> bool| {
-            let groups = model
-                .fleet
-                .groups
-                .iter()
-                .filter(|group| group.halted.is_none() && names::is_zone_key(key));
-            let all = groups.flat_map(|group| {
-                group
-                    .zones
-                    .iter()
-                    .filter(move |zone| is_counted(group, zone))
-            });
-            let zones: BTreeSet<&str> = all.map(Zone::as_ref).collect();
-            zones.into_iter().collect()
-        };
-        let is_selected = |group, zone| {
-            !constraint.honours_affinity()
-                || Candidate::Group { group, zone }
-                    .is_selected(placement, Answer::Unknown)
-                    .is_ok()
-        };
-        let is_allowed = |group: &NodeGroup, zone: &Zone| {
-            let accepts = |term: &[Requirement]| {
-                term.iter()
-                    .all(|own| !names::is_zone_key(&own.key) || own.accepts(Some(zone.as_ref())))
-            };
-            let affinity = placement.affinity.as_ref();
-            group.is_pool()
-                && accepts(&placement.selector)
-                && affinity.is_none_or(|terms| terms.iter().any(|term| accepts(&term.labels)))
-        };
-        let values = (key != names::HOSTNAME).then(|| model.filter.values_of(key, &nodes));
-        Self {
-            values: values.into_iter().flatten().flatten().collect(),
-            selected_zones: zones_of(&is_selected),
-            pool_zones: zones_of(&is_allowed),
-            nodes,
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! Changes that strand a volume: `plan`, and the same check at admission.
 
 mod admission;
+mod match_conditions;
 mod random;
 mod terraform;
 mod world;

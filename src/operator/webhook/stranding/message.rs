@@ -23,9 +23,14 @@ pub fn unchecked(reason: &str) -> Judgement {
 }
 
 pub fn partly_checked(reason: &str) -> String {
-    let mut whole = format!("could not check every volume for stranding: {reason}");
-    text::truncate(&mut whole, MAX_CAUSE / 2);
-    whole
+    shortened(format!(
+        "could not check every volume for stranding: {reason}"
+    ))
+}
+
+fn shortened(mut warning: String) -> String {
+    text::truncate(&mut warning, MAX_CAUSE / 2);
+    warning
 }
 
 /// The first pool whose nodes a change to the driver leaves with their startup taint.
@@ -48,9 +53,7 @@ pub fn of_pools(before: &Fleet, after: &Fleet) -> Option<String> {
             .iter()
             .all(|old| (old.rule, &old.object) != (own.rule, &own.object))
     })?;
-    let mut whole = format!("{}: {}", new.rule, new.message);
-    text::truncate(&mut whole, MAX_CAUSE / 2);
-    Some(whole)
+    Some(shortened(format!("{}: {}", new.rule, new.message)))
 }
 
 pub fn insisted() -> String {
@@ -81,10 +84,7 @@ pub fn warnings(forecast: &Forecast<'_>) -> Vec<String> {
         ));
     }
     let unplaced = forecast.unplaced.iter().take(1).map(Unplaced::describe);
-    warnings.extend(unplaced.map(|mut own| {
-        text::truncate(&mut own, MAX_CAUSE / 2);
-        own
-    }));
+    warnings.extend(unplaced.map(shortened));
     warnings
 }
 
